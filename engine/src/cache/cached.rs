@@ -1,0 +1,95 @@
+//! An object taken from the cache, and the ways to read it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use warmlog_store::record::FeedSpec;
+use warmlog_store::{Dictionaries, Envelope, Object, Owner};
+
+/// One version of an object. Its body stays compressed until it is asked for.
+#[derive(Clone, Debug)]
+pub struct Cached {
+    pub(crate) object: Arc<Object>,
+    pub(crate) feed: Arc<FeedSpec>,
+    pub(crate) dictionaries: Dictionaries,
+}
+
+/// An object in the cache does not fit the type that it was read as.
+#[derive(Debug, thiserror::Error)]
+#[error("{kind} {key} does not decode: {problem}")]
+pub struct DecodeError {
+    kind: String,
+    key: String,
+    problem: String,
+}
+
+impl Cached {
+    /// Its metadata, which costs nothing to read.
+    pub fn envelope(&self) -> &Envelope {
+        &self.object.envelope
+    }
+
+    /// The feed that it came by.
+    pub fn feed(&self) -> &Arc<FeedSpec> {
+        &self.feed
+    }
+
+    /// The server's JSON. A sensitive object that went while the process was down has only its envelope.
+    pub fn json(&self) -> Result<Box<RawValue>, DecodeError> {
+        let text = String::from_utf8(self.bytes()?).map_err(|error| self.error(error))?;
+        RawValue::from_string(text).map_err(|error| self.error(error))
+    }
+
+    /// The object as a Rust type. An error names the field.
+    pub fn decode<K: DeserializeOwned>(&self) -> Result<K, DecodeError> {
+        let bytes = self.bytes()?;
+        // Tracking the path is slow, so it is done only for the message.
+        serde_json::from_slice(&bytes).map_err(|error| {
+            match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_slice(&bytes)) {
+                Err(error) if self.feed.sensitive => self.error(format_args!("{}: invalid value", error.path())),
+                Err(error) => self.error(error),
+                Ok(_) => self.error(error),
+            }
+        })
+    }
+
+    /// The envelope in the shape of a Kubernetes object. It is all that is ever shown of a sensitive one.
+    pub fn envelope_json(&self) -> Value {
+        let Envelope { key, uid, version, generation, labels, owners, finalizers, created, deleted } = self.envelope();
+        let owner = |owner: &Owner| {
+            json!({
+                "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid,
+                "controller": owner.controller, "blockOwnerDeletion": owner.blocks_deletion,
+            })
+        };
+        let mut metadata = json!({
+            "namespace": key.namespace(),
+            "name": key.name(),
+            "uid": uid,
+            "resourceVersion": version,
+            "generation": generation,
+            "labels": BTreeMap::from_iter(labels.iter().cloned()),
+            "ownerReferences": Vec::from_iter(owners.iter().map(owner)),
+            "finalizers": finalizers,
+            "creationTimestamp": created.map(Timestamp::from),
+            "deletionTimestamp": deleted.map(Timestamp::from),
+        });
+        if let Value::Object(fields) = &mut metadata {
+            fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+        }
+        json!({"apiVersion": self.feed.resource.api_version(), "kind": self.feed.resource.kind, "metadata": metadata})
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>, DecodeError> {
+        let body = self.dictionaries.unpack(&self.object.body).map_err(|damage| self.error(damage))?;
+        Ok(body.unwrap_or_else(|| self.envelope_json().to_string().into_bytes()))
+    }
+
+    fn error(&self, problem: impl ToString) -> DecodeError {
+        DecodeError { kind: self.feed.resource.kind.to_string(), key: self.envelope().key.to_string(), problem: problem.to_string() }
+    }
+}

@@ -1,0 +1,38 @@
+//! The live objects of every feed. All of it is persistent maps, so a clone is a view that costs
+//! next to nothing and never changes.
+
+mod cached;
+mod index;
+mod table;
+
+use imbl::OrdMap;
+use warmlog_store::Key;
+use warmlog_store::record::FeedId;
+
+pub use cached::{Cached, DecodeError};
+pub use table::Table;
+
+/// One table for each feed.
+#[derive(Clone, Default)]
+pub struct Cache(pub(crate) OrdMap<FeedId, Table>);
+
+impl Cache {
+    /// One feed's table.
+    pub fn table(&self, feed: FeedId) -> Option<&Table> {
+        self.0.get(&feed)
+    }
+
+    /// Every table, in the order that their feeds were made.
+    pub fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
+        self.0.iter().map(|(feed, table)| (*feed, table))
+    }
+
+    pub(crate) fn tables_of<'a>(&'a self, feeds: &'a [FeedId]) -> impl Iterator<Item = &'a Table> {
+        feeds.iter().filter_map(|feed| self.table(*feed))
+    }
+
+    /// The object of this key in any of `feeds`.
+    pub(crate) fn find(&self, feeds: &[FeedId], key: &Key) -> Option<Cached> {
+        self.tables_of(feeds).find_map(|table| table.get(key))
+    }
+}

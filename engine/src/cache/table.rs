@@ -1,0 +1,90 @@
+//! One feed's objects, by key, namespace, owner and label.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use warmlog_store::record::{FeedProgress, FeedSpec};
+use warmlog_store::{Dictionaries, Envelope, Key, Object};
+
+use super::Cached;
+use super::index::{Index, Term};
+use crate::Selector;
+
+/// One feed's objects, and how far the feed has come.
+#[derive(Clone, Default)]
+pub struct Table {
+    pub(crate) spec: Arc<FeedSpec>,
+    pub(crate) progress: FeedProgress,
+    pub(crate) dictionaries: Dictionaries,
+    /// A namespace is a range of keys, and needs no index.
+    objects: OrdMap<Key, Arc<Object>>,
+    index: Index,
+}
+
+impl Table {
+    /// What the feed covers.
+    pub fn spec(&self) -> &Arc<FeedSpec> {
+        &self.spec
+    }
+
+    /// The number of objects.
+    pub fn count(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// One object.
+    pub fn get(&self, key: &Key) -> Option<Cached> {
+        self.objects.get(key).map(|object| self.cached(object))
+    }
+
+    /// The objects that match, in order of key, leaving out those up to `after`.
+    pub fn select<'a>(&'a self, namespace: Option<&'a str>, selector: &'a Selector, after: Option<&'a Key>) -> impl Iterator<Item = Cached> {
+        let start = Key::start_of(namespace);
+        let from = after.filter(|after| **after > start).cloned().unwrap_or(start);
+        let candidates: Box<dyn Iterator<Item = &Arc<Object>>> = match selector.required_label() {
+            Some((name, value)) => Box::new(self.under(Term::label(name, value), from)),
+            None => Box::new(self.objects.range(from..).map(|(_, object)| object)),
+        };
+        candidates
+            .take_while(move |object| namespace.is_none() || object.envelope.key.namespace() == namespace)
+            .filter(move |object| Some(&object.envelope.key) != after && selector.matches(&object.envelope))
+            .map(|object| self.cached(object))
+    }
+
+    /// The objects that name `owner`. As for the garbage collector, a reference cannot cross namespaces.
+    pub fn owned_by<'a>(&'a self, owner: &'a Envelope) -> impl Iterator<Item = Cached> {
+        let namespace = owner.key.namespace();
+        self.under(Term::owner(&owner.uid), Key::start_of(namespace))
+            .take_while(move |child| namespace.is_none() || child.envelope.key.namespace() == namespace)
+            .filter(|child| child.envelope.owners.iter().any(|reference| reference.uid == owner.uid))
+            .map(|child| self.cached(child))
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values()
+    }
+
+    pub(crate) fn cached(&self, object: &Arc<Object>) -> Cached {
+        Cached { object: object.clone(), feed: self.spec.clone(), dictionaries: self.dictionaries.clone() }
+    }
+
+    pub(crate) fn put(&mut self, object: Arc<Object>) {
+        let old = self.objects.insert(object.envelope.key.clone(), object.clone());
+        self.index.replace(old.as_ref().map(|old| &old.envelope), Some(&object.envelope));
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) {
+        let old = self.objects.remove(key);
+        self.index.replace(old.as_ref().map(|old| &old.envelope), None);
+    }
+
+    /// Keeps only what is true of any cluster.
+    pub(crate) fn forget_cluster(&mut self) {
+        let progress = FeedProgress { cursor: None, schema: None, ..self.progress.clone() };
+        *self = Self { spec: self.spec.clone(), progress, ..Self::default() };
+    }
+
+    fn under(&self, term: Term, from: Key) -> impl Iterator<Item = &Arc<Object>> {
+        self.index.keys(term, from).filter_map(|key| self.objects.get(key))
+    }
+}

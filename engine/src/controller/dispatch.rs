@@ -1,0 +1,171 @@
+//! Starting attempts, and turning their results into records.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{debug, info, warn};
+use warmlog_store::record::{ControllerId, Lane, Outcome, SweepReason};
+use warmlog_store::{Dictionaries, Key, Position, Record, Time};
+
+use super::throttle::{Next, Throttle};
+use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job};
+use crate::cache::Cached;
+use crate::journal::Journal;
+use crate::state::ControllerState;
+use crate::text::{clipped, counted, printable, span};
+
+const MAX_ERROR_BYTES: usize = 1024;
+
+/// A controller that takes part in this run.
+pub(crate) struct Controller {
+    pub(super) id: ControllerId,
+    pub(crate) definition: Definition,
+    throttle: Throttle,
+    /// Attempts that have not returned. It outlasts a queue that was voided under them.
+    in_flight: HashMap<Key, Position>,
+}
+
+/// An attempt to run, once its start is committed.
+pub struct Launch {
+    /// Identifies the attempt to [`Engine::finish`](crate::Engine::finish).
+    pub ticket: Ticket,
+    /// What the reconciler is given.
+    pub attempt: Attempt,
+    /// Who runs it.
+    pub reconciler: Arc<dyn Reconciler>,
+    /// How long it may take.
+    pub timeout: Duration,
+}
+
+/// Names a running attempt.
+#[derive(Debug)]
+pub struct Ticket {
+    pub(crate) controller: ControllerId,
+    key: Key,
+}
+
+impl Controller {
+    /// Logs the controller's arrival. Attempts that its last run left open were cut off by a crash.
+    pub(crate) fn attach(id: ControllerId, definition: Definition, journal: &mut Journal) -> Self {
+        journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
+        let throttle = Throttle::new(&definition.tuning, journal.now);
+        let controller = Self { id, definition, throttle, in_flight: HashMap::new() };
+        let queue = controller.state(journal).queue.clone();
+        for (key, _) in queue.iter().filter(|(_, work)| work.running.is_some()) {
+            let (failures, delay) = controller.next_failure(key, journal);
+            warn!("{}: the process died during attempt {failures}; next in {}", controller.label(key), span(delay));
+            controller.end(key, Outcome::Crashed { retry_at: journal.now + delay }, journal);
+        }
+        controller
+    }
+
+    /// Starts attempts while there are free workers. Returns when there may be more to start.
+    pub(crate) fn dispatch(&mut self, journal: &mut Journal, launches: &mut Vec<Launch>) -> Option<Time> {
+        self.sweep_if_owed(journal);
+        while self.in_flight.len() < self.definition.tuning.workers.get() {
+            let queue = &self.state(journal).queue;
+            match self.throttle.next(queue, journal.now, |key| self.in_flight.contains_key(key)) {
+                Next::Run(key, lane) => launches.extend(self.start(key, lane, journal)),
+                Next::WaitUntil(time) => return time,
+            }
+        }
+        None
+    }
+
+    pub(crate) fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
+        let Ticket { key, .. } = ticket;
+        let started = self.in_flight.remove(key);
+        let running = self.state(journal).queue.get(key).and_then(|work| work.running);
+        if running.is_none_or(|running| Some(running.since.position) != started) {
+            return;
+        }
+        let outcome = match result {
+            Ok(action) => {
+                debug!("{}: succeeded", self.label(key));
+                Outcome::Succeeded { requeue_at: action.requeue_after.map(|delay| journal.now + delay) }
+            }
+            Err(failure) => {
+                let error = clipped(&failure.text(self.reads_sensitive(journal)), MAX_ERROR_BYTES);
+                let (failures, delay) = self.next_failure(key, journal);
+                warn!("{}: attempt {failures} failed; next in {}: {}", self.label(key), span(delay), printable(&error));
+                Outcome::Failed { error, retry_at: journal.now + delay }
+            }
+        };
+        self.end(key, outcome, journal);
+    }
+
+    pub(crate) fn abandon_attempts(&mut self, journal: &mut Journal) {
+        for key in std::mem::take(&mut self.in_flight).keys() {
+            warn!("{}: stopping before the attempt has ended; it runs again at the next start", self.label(key));
+            self.end(key, Outcome::Abandoned, journal);
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    fn sweep_if_owed(&self, journal: &mut Journal) {
+        let ControllerState { spec, progress, .. } = self.state(journal);
+        let overdue = journal.now.since(progress.last_sweep) >= self.definition.tuning.sweep_every;
+        if let Some(reason) = progress.owed_sweep.or(overdue.then_some(SweepReason::Periodic)) {
+            let keys = journal.state.cache.tables_of(&spec.primary).map(|table| table.count()).sum();
+            info!("controller {}: sweeping {}, because {reason}", spec.name, counted(keys, "key"));
+            journal.log(Record::Swept { controller: self.id, reason });
+        }
+    }
+
+    fn start(&mut self, key: Key, lane: Lane, journal: &mut Journal) -> Option<Launch> {
+        let position = journal.log(Record::AttemptStarted { controller: self.id, key: key.clone(), lane });
+        let Some(attempt) = self.attempt(&key, position, journal) else {
+            // The queue holds no key without an object. Should it, the key must not block a worker.
+            self.end(&key, Outcome::Succeeded { requeue_at: None }, journal);
+            return None;
+        };
+        self.in_flight.insert(key.clone(), position);
+        let Definition { reconciler, tuning, .. } = &self.definition;
+        Some(Launch { ticket: Ticket { controller: self.id, key }, attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
+    }
+
+    fn attempt(&self, key: &Key, position: Position, journal: &Journal) -> Option<Attempt> {
+        let (ControllerState { spec, queue, .. }, view) = (self.state(journal), journal.state.cache.clone());
+        let (removal, job) = next_job(queue.get(key)?);
+        let object = match removal {
+            Some(removal) => Cached { object: removal.object.clone(), feed: removal.feed.clone(), dictionaries: Dictionaries::default() },
+            None => view.find(&spec.primary, key)?,
+        };
+        Some(Attempt {
+            controller: spec.clone(),
+            number: job.failures.saturating_add(1),
+            position,
+            time: journal.now.into(),
+            departure: removal.map(|_| Departure::Deleted),
+            object,
+            view,
+        })
+    }
+
+    fn end(&self, key: &Key, outcome: Outcome, journal: &mut Journal) {
+        journal.log(Record::AttemptEnded { controller: self.id, key: key.clone(), outcome });
+    }
+
+    /// The count and the wait that one more failure brings.
+    fn next_failure(&self, key: &Key, journal: &Journal) -> (u32, Duration) {
+        let before = self.state(journal).queue.get(key).map_or(0, |work| next_job(work).1.failures);
+        let failures = before.saturating_add(1);
+        (failures, self.definition.tuning.backoff.delay(failures))
+    }
+
+    fn reads_sensitive(&self, journal: &Journal) -> bool {
+        self.definition.spec.feeds().filter_map(|feed| journal.state.cache.table(feed)).any(|table| table.spec.sensitive)
+    }
+
+    fn state<'a>(&self, journal: &'a Journal) -> &'a ControllerState {
+        journal.state.controllers.get(&self.id).expect("an attached controller is never dropped")
+    }
+
+    fn label(&self, key: &Key) -> String {
+        format!("controller {}, {}", self.definition.spec.name, printable(&key.to_string()))
+    }
+}

@@ -1,0 +1,65 @@
+//! Controllers: changes are routed to keys, keys wait in a durable queue, and attempts run them.
+
+mod attempt;
+mod dispatch;
+mod queue;
+mod route;
+mod throttle;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use attempt::{Action, Attempt, Departure, Failure, Reconciler};
+pub(crate) use dispatch::Controller;
+pub use dispatch::{Launch, Ticket};
+pub(crate) use queue::{Queue, next_job, places};
+pub(crate) use route::Change;
+use warmlog_store::record::ControllerSpec;
+
+use crate::Backoff;
+
+/// A controller, as it is given to the engine.
+#[derive(Clone)]
+pub struct Definition {
+    /// The part that is logged, and compared between runs.
+    pub spec: ControllerSpec,
+    /// The part that can change between runs with no sweep.
+    pub tuning: Tuning,
+    /// What runs its attempts.
+    pub reconciler: Arc<dyn Reconciler>,
+}
+
+/// How fast and how patiently a controller works.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// The most attempts at once.
+    pub workers: NonZeroUsize,
+    /// How long an attempt may take.
+    pub timeout: Duration,
+    /// The wait after a key fails.
+    pub backoff: Backoff,
+    /// Retries a second, over all keys.
+    pub retry_rate: NonZeroU32,
+    /// Retries that may go at once before `retry_rate` applies.
+    pub retry_burst: NonZeroU32,
+    /// Attempts a second for one key, which holds back a key that triggers itself.
+    pub key_rate: NonZeroU32,
+    /// How often every key runs, changed or not.
+    pub sweep_every: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        const TEN: NonZeroU32 = NonZeroU32::new(10).expect("not zero");
+        Self {
+            workers: const { NonZeroUsize::new(4).expect("not zero") },
+            timeout: Duration::from_mins(1),
+            backoff: Backoff::default(),
+            retry_rate: TEN,
+            retry_burst: TEN.saturating_mul(TEN),
+            key_rate: TEN,
+            sweep_every: Duration::from_hours(10),
+        }
+    }
+}

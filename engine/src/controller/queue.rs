@@ -1,0 +1,175 @@
+//! The durable queue. It is a fold of records, and decides nothing.
+//!
+//! - A key stays due until an attempt that began after the trigger succeeds.
+//! - A running key is in no lane, so it never runs twice at once.
+//! - Triggers for a waiting key merge, and it keeps its place.
+//! - Removals run before a successor of the same name.
+//! - A change cuts a retry wait short, unless the wait follows a crash. A sweep never does.
+
+use std::time::Duration;
+
+use imbl::{OrdMap, OrdSet};
+use warmlog_store::record::{Job, Lane, Outcome, Removal, Running, Subject, Timer, TimerKind, Work};
+use warmlog_store::{Key, Position, Stamp};
+
+#[derive(Clone, Default)]
+pub(crate) struct Queue {
+    /// Holds no key that is owed nothing.
+    work: OrdMap<Key, Work>,
+    /// For each [`Lane`], exactly the [`places`] of `work`.
+    lanes: [OrdSet<(Stamp, Key)>; 4],
+}
+
+impl Queue {
+    pub(crate) fn get(&self, key: &Key) -> Option<&Work> {
+        self.work.get(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Key, &Work)> {
+        self.work.iter()
+    }
+
+    /// The keys in a lane, by when they became due or will.
+    pub(crate) fn lane(&self, lane: Lane) -> impl Iterator<Item = &(Stamp, Key)> {
+        self.lanes[lane as usize].iter()
+    }
+
+    pub(crate) fn trigger(&mut self, key: &Key, lane: Lane, stamp: Stamp) {
+        self.update(key, |work| make_due(&mut work.live, lane, stamp));
+    }
+
+    pub(crate) fn add_removal(&mut self, removal: Removal, stamp: Stamp) {
+        self.update(&removal.object.envelope.key.clone(), |work| {
+            let running = usize::from(work.running.is_some_and(|running| running.subject == Subject::Removal));
+            let uid = &removal.object.envelope.uid;
+            // One object can leave a selector many times.
+            match work.removals.iter_mut().skip(running).find(|(queued, _)| queued.object.envelope.uid == *uid) {
+                Some((queued, _)) => *queued = removal,
+                None => work.removals.push((removal, Job { due: Some((Lane::Change, stamp)), ..Job::default() })),
+            }
+        });
+    }
+
+    /// The object is gone, and a successor starts with a clean record.
+    pub(crate) fn forget_live(&mut self, key: &Key) {
+        self.update(key, |work| {
+            work.live = Job::default();
+            disown(work, Subject::Live);
+        });
+    }
+
+    pub(crate) fn start(&mut self, key: &Key, lane: Lane, since: Stamp) {
+        self.update(key, |work| {
+            let (job, subject) = match work.removals.first_mut() {
+                Some((_, job)) => (job, Subject::Removal),
+                None => (&mut work.live, Subject::Live),
+            };
+            (job.due, job.timer) = (None, None);
+            work.running = Some(Running { since, lane, subject });
+        });
+    }
+
+    pub(crate) fn end(&mut self, key: &Key, outcome: Outcome) {
+        self.update(key, |work| {
+            let Some(running) = work.running.take() else { return };
+            match (running.subject, work.removals.first_mut()) {
+                (Subject::Live, _) => settle(&mut work.live, running, outcome),
+                (Subject::Removal, Some(_)) if matches!(outcome, Outcome::Succeeded { .. }) => drop(work.removals.remove(0)),
+                (Subject::Removal, Some((_, job))) => settle(job, running, outcome),
+                (Subject::Removal, None) | (Subject::Gone, _) => {}
+            }
+        });
+    }
+
+    /// Drops the work that a new definition has no use for.
+    pub(crate) fn retain(&mut self, is_live: impl Fn(&Key) -> bool, is_wanted: impl Fn(&Removal) -> bool) {
+        for (key, work) in &self.work.clone() {
+            if !is_live(key) {
+                self.forget_live(key);
+            }
+            if !work.removals.iter().all(|(removal, _)| is_wanted(removal)) {
+                self.update(key, |work| {
+                    work.removals.clear();
+                    disown(work, Subject::Removal);
+                });
+            }
+        }
+    }
+
+    pub(crate) fn set_back(&mut self, by: Duration) {
+        for key in self.work.clone().keys() {
+            self.update(key, |work| {
+                for job in work.removals.iter_mut().map(|(_, job)| job).chain([&mut work.live]) {
+                    job.timer = job.timer.map(|timer| Timer { at: timer.at - by, ..timer });
+                    job.due = job.due.map(|(lane, since)| (lane, Stamp { time: since.time - by, ..since }));
+                }
+            });
+        }
+    }
+
+    pub(crate) fn update(&mut self, key: &Key, change: impl FnOnce(&mut Work)) {
+        let mut work = self.work.remove(key).unwrap_or_default();
+        for (lane, stamp) in places(&work) {
+            self.lanes[lane as usize].remove(&(stamp, key.clone()));
+        }
+        change(&mut work);
+        for (lane, stamp) in places(&work) {
+            self.lanes[lane as usize].insert((stamp, key.clone()));
+        }
+        if work != Work::default() {
+            self.work.insert(key.clone(), work);
+        }
+    }
+}
+
+/// The job that a key's next attempt is for.
+pub(crate) fn next_job(work: &Work) -> (Option<&Removal>, &Job) {
+    work.removals.first().map_or((None, &work.live), |(removal, job)| (Some(removal), job))
+}
+
+/// The lanes that a key waits in, the one that comes first in front.
+pub(crate) fn places(work: &Work) -> impl Iterator<Item = (Lane, Stamp)> + use<> {
+    let (_, job) = next_job(work);
+    let due = job.due.filter(|(lane, _)| match job.timer.map(|timer| timer.kind) {
+        None | Some(TimerKind::Requeue) => true,
+        Some(TimerKind::Retry) => *lane == Lane::Change,
+        // An object that kills the process after changing itself would otherwise do so at every start.
+        Some(TimerKind::RetryAfterCrash) => false,
+    });
+    let timer = job.timer.map(|Timer { at, kind }| {
+        let lane = if kind == TimerKind::Requeue { Lane::Requeue } else { Lane::Retry };
+        (lane, Stamp { time: at, position: Position::default() })
+    });
+    let waiting = work.running.is_none();
+    due.into_iter().chain(timer).filter(move |_| waiting)
+}
+
+fn make_due(job: &mut Job, lane: Lane, stamp: Stamp) {
+    if job.due.is_none_or(|(waiting_in, _)| lane < waiting_in) {
+        job.due = Some((lane, stamp));
+    }
+}
+
+fn disown(work: &mut Work, subject: Subject) {
+    if let Some(running) = work.running.as_mut().filter(|running| running.subject == subject) {
+        running.subject = Subject::Gone;
+    }
+}
+
+fn settle(job: &mut Job, running: Running, outcome: Outcome) {
+    let mut fail = |error: &str, at, kind| {
+        job.failures = job.failures.saturating_add(1);
+        job.last_error = Some(error.into());
+        job.timer = Some(Timer { at, kind });
+    };
+    match outcome {
+        Outcome::Failed { error, retry_at } => fail(&error, retry_at, TimerKind::Retry),
+        Outcome::Crashed { retry_at } => fail("the process died during the attempt", retry_at, TimerKind::RetryAfterCrash),
+        Outcome::Succeeded { requeue_at } => {
+            let timer = requeue_at.map(|at| Timer { at, kind: TimerKind::Requeue });
+            *job = Job { due: job.due, timer, ..Job::default() };
+        }
+        Outcome::Abandoned if running.lane == Lane::Sweep => make_due(job, Lane::Sweep, running.since),
+        Outcome::Abandoned => make_due(job, Lane::Change, running.since),
+    }
+}

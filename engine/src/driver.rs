@@ -1,0 +1,201 @@
+//! The one thread that runs the engine and writes the log.
+//!
+//! It takes the calls that are waiting, commits what they led to, and only then lets anything out:
+//! replies, readiness and attempts. That order is what "logged before seen" rests on.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+use std::{io, thread};
+
+use futures::FutureExt;
+use tokio::runtime;
+use tokio::sync::{mpsc, oneshot, watch};
+use warmlog_store::{Epoch, Log, Store, Time};
+
+use crate::controller::{Failure, Launch};
+use crate::report::Overview;
+use crate::text::span;
+use crate::{Engine, State};
+
+/// Also the most calls in one commit. Each feed and each attempt has at most one waiting.
+const WAITING_CALLS: usize = 256;
+/// Bounds how late retention, a periodic sweep or a change of the clock is noticed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+type AfterCommit = Box<dyn FnOnce() + Send>;
+type Call = Box<dyn FnOnce(&mut Engine) -> AfterCommit + Send>;
+
+/// The engine has stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("warmlog has stopped")]
+#[non_exhaustive]
+pub struct Stopped;
+
+/// Why the engine stopped unasked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The log cannot be written.
+    #[error(transparent)]
+    Store(#[from] warmlog_store::Error),
+    /// The thread could not start.
+    #[error("cannot start the engine's thread: {0}")]
+    Thread(#[from] io::Error),
+    /// The thread panicked.
+    #[error("the engine panicked, which is a bug in warmlog")]
+    Panicked,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Published {
+    epoch: Epoch,
+    ready: bool,
+}
+
+/// A way to reach the engine from async code.
+#[derive(Clone)]
+pub struct Handle {
+    calls: mpsc::Sender<Call>,
+    published: watch::Receiver<Published>,
+    store: Store,
+}
+
+/// Owns the engine's thread. Dropping it stops the engine with no grace.
+pub struct Driver {
+    grace: watch::Sender<Duration>,
+    ended: oneshot::Receiver<Result<(), Error>>,
+}
+
+/// Starts the engine on a restored state. Attempts run on the caller's tokio runtime.
+pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), Error> {
+    let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
+    let (calls, inbox) = mpsc::channel(WAITING_CALLS);
+    let (publisher, published) = watch::channel(Published { epoch: log.epoch(), ready: false });
+    let (grace, stop) = watch::channel(Duration::ZERO);
+    let (end, ended) = oneshot::channel();
+    let handle = Handle { calls, published, store };
+
+    let worker = Worker { engine, log, inbox, stop, publisher, handle: handle.clone(), attempts: runtime::Handle::current() };
+    // Its own runtime, because it blocks on the disk.
+    let timers = runtime::Builder::new_current_thread().enable_time().build()?;
+    thread::Builder::new().name("warmlog-engine".into()).spawn(move || end.send(timers.block_on(worker.run())))?;
+    Ok((Driver { grace, ended }, handle))
+}
+
+impl Driver {
+    /// Asks the engine to stop, giving running attempts this long. A second call can shorten it.
+    pub fn stop(&self, grace: Duration) {
+        self.grace.send_replace(grace);
+    }
+
+    /// Waits until the log is closed. It can be cancelled, but not awaited to its end twice.
+    pub async fn ended(&mut self) -> Result<(), Error> {
+        (&mut self.ended).await.unwrap_or(Err(Error::Panicked))
+    }
+}
+
+impl Handle {
+    /// Runs `call` on the engine, and returns once all that it led to is committed.
+    pub async fn call<T: Send + 'static>(&self, call: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T, Stopped> {
+        let (reply, replied) = oneshot::channel();
+        let call: Call = Box::new(move |engine| {
+            let value = call(engine);
+            Box::new(move || drop(reply.send(value)))
+        });
+        self.calls.send(call).await.map_err(|_| Stopped)?;
+        replied.await.map_err(|_| Stopped)
+    }
+
+    /// The committed state, and the health of the run.
+    pub async fn overview(&self) -> Result<Overview, Stopped> {
+        let (state, health) = self.call(|engine| (engine.state().clone(), engine.health())).await?;
+        Ok(Overview::live(self.store.clone(), self.published.borrow().epoch, state, health))
+    }
+
+    /// Whether every feed has caught up. It never waits for the engine.
+    pub fn is_ready(&self) -> bool {
+        self.published.borrow().ready && !self.calls.is_closed()
+    }
+
+    /// Waits until every feed has caught up.
+    pub async fn ready(&self) -> Result<(), Stopped> {
+        self.published.clone().wait_for(|published| published.ready).await.map(drop).map_err(|_| Stopped)
+    }
+
+    /// Runs `work` for as long as the engine does.
+    pub async fn while_running(&self, work: impl Future) {
+        tokio::select! {
+            _ = work => {}
+            () = self.calls.closed() => {}
+        }
+    }
+}
+
+struct Worker {
+    engine: Engine,
+    log: Log,
+    inbox: mpsc::Receiver<Call>,
+    stop: watch::Receiver<Duration>,
+    publisher: watch::Sender<Published>,
+    handle: Handle,
+    attempts: runtime::Handle,
+}
+
+impl Worker {
+    async fn run(mut self) -> Result<(), Error> {
+        let mut replies: Vec<AfterCommit> = Vec::new();
+        loop {
+            let (now, effects) = (self.engine.now(), self.engine.step());
+            self.log.commit(now, &effects.records)?;
+            if let Some(cause) = effects.new_epoch {
+                self.engine.begin_epoch(|state| self.log.begin_epoch(now, state, cause).map(|()| self.log.next_position()))?;
+            }
+
+            let published = Published { epoch: self.log.epoch(), ready: self.engine.is_ready() };
+            self.publisher.send_if_modified(|old| std::mem::replace(old, published) != published);
+            for launch in effects.launches {
+                self.attempts.spawn(run_attempt(launch, self.handle.clone()));
+            }
+            replies.drain(..).for_each(|reply| reply());
+            if effects.stopped {
+                self.inbox.close();
+                return Ok(self.log.close()?);
+            }
+
+            self.log.maintain(now, self.engine.state())?;
+            self.take_calls(effects.wake_at, &mut replies).await;
+        }
+    }
+
+    async fn take_calls(&mut self, wake_at: Option<Time>, replies: &mut Vec<AfterCommit>) {
+        let sleep = wake_at.map_or(LONGEST_SLEEP, |at| at.since(Time::now()).min(LONGEST_SLEEP));
+        let mut calls = Vec::new();
+        let grace = tokio::select! {
+            changed = self.stop.changed() => Some(changed.map_or(Duration::ZERO, |()| *self.stop.borrow())),
+            _ = self.inbox.recv_many(&mut calls, WAITING_CALLS) => None,
+            () = tokio::time::sleep(sleep) => None,
+        };
+        self.engine.set_time(Time::now());
+        if let Some(grace) = grace {
+            self.engine.stop(grace);
+        }
+        replies.extend(calls.into_iter().map(|call| call(&mut self.engine)));
+    }
+}
+
+async fn run_attempt(Launch { ticket, attempt, reconciler, timeout }: Launch, handle: Handle) {
+    let attempt = async {
+        let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
+        let result = match tokio::time::timeout(timeout, reconciling).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(panic)) => Err(Failure::new("the reconciler panicked").with_detail(panic_message(&*panic))),
+            Err(_) => Err(Failure::new(format!("the attempt timed out after {}", span(timeout)))),
+        };
+        handle.call(move |engine| engine.finish(&ticket, result)).await
+    };
+    handle.while_running(attempt).await;
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or_default()
+}

@@ -1,0 +1,112 @@
+//! An object as it arrives. Its envelope is read here, once, and the rest is left as it came.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use warmlog_store::record::Resource;
+use warmlog_store::{Envelope, Key, Owner, ResourceVersion, Text, Time, Uid};
+
+/// An object from the server.
+#[derive(Clone)]
+pub struct Incoming {
+    pub(super) envelope: Envelope,
+    pub(super) json: Vec<u8>,
+}
+
+/// The server sent something that is not an object. The message quotes none of it.
+#[derive(Debug, thiserror::Error)]
+#[error("the server sent an object with missing or malformed metadata, near byte {0}")]
+pub struct Malformed(usize);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outline {
+    kind: Option<IgnoredAny>,
+    api_version: Option<IgnoredAny>,
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Text,
+    namespace: Option<Text>,
+    uid: Option<Uid>,
+    resource_version: Option<ResourceVersion>,
+    generation: Option<i64>,
+    labels: Option<BTreeMap<Text, Option<Text>>>,
+    owner_references: Option<Vec<Reference>>,
+    finalizers: Option<Vec<Text>>,
+    creation_timestamp: Option<Text>,
+    deletion_timestamp: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Reference {
+    api_version: Text,
+    kind: Text,
+    name: Text,
+    uid: Uid,
+    controller: Option<bool>,
+    block_owner_deletion: Option<bool>,
+}
+
+impl Incoming {
+    /// Reads one object of `resource`.
+    pub fn parse(json: &str, resource: &Resource) -> Result<Self, Malformed> {
+        let fields = json.trim().strip_prefix('{').ok_or(Malformed(0))?;
+        let outline: Outline = serde_json::from_str(json).map_err(|error| Malformed(error.column()))?;
+
+        // Items of a built-in list lack their type. With it in front, they equal the bytes of a watch.
+        let mut json = Vec::with_capacity(fields.len() + 64);
+        json.push(b'{');
+        let mut add = |name, value: &str| json.extend(format!("\"{name}\":{},", serde_json::Value::from(value)).bytes());
+        if outline.kind.is_none() {
+            add("kind", &resource.kind);
+        }
+        if outline.api_version.is_none() {
+            add("apiVersion", &resource.api_version());
+        }
+        json.extend_from_slice(fields.as_bytes());
+        Ok(Self { envelope: outline.metadata.into(), json })
+    }
+
+    /// Its metadata.
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("envelope", &self.envelope).finish_non_exhaustive()
+    }
+}
+
+impl From<Metadata> for Envelope {
+    fn from(metadata: Metadata) -> Self {
+        let time = |text: Option<Text>| text?.parse::<Timestamp>().ok().map(Time::from);
+        let labels = metadata.labels.unwrap_or_default();
+        Self {
+            key: Key::new(metadata.namespace.as_deref(), &metadata.name),
+            uid: metadata.uid.unwrap_or_default(),
+            version: metadata.resource_version.unwrap_or_default(),
+            generation: metadata.generation,
+            labels: labels.into_iter().map(|(name, value)| (name, value.unwrap_or_default())).collect(),
+            owners: metadata.owner_references.unwrap_or_default().into_iter().map(Owner::from).collect(),
+            finalizers: metadata.finalizers.unwrap_or_default().into(),
+            created: time(metadata.creation_timestamp),
+            deleted: time(metadata.deletion_timestamp),
+        }
+    }
+}
+
+impl From<Reference> for Owner {
+    fn from(Reference { api_version, kind, name, uid, controller, block_owner_deletion }: Reference) -> Self {
+        Self { api_version, kind, name, uid, controller: controller == Some(true), blocks_deletion: block_owner_deletion == Some(true) }
+    }
+}

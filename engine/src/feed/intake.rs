@@ -1,0 +1,129 @@
+//! From what the server sent to records: only differences are logged, and only real ones are routed.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use memchr::memmem;
+use serde_json::Value;
+use warmlog_store::record::{ControllerId, FeedId};
+use warmlog_store::{Body, Dictionary, Object, Packer, Record, ResourceVersion};
+
+use super::Incoming;
+use crate::cache::{Cached, Table};
+use crate::controller::{Change, Controller};
+use crate::journal::Journal;
+
+const SAMPLES_TO_TRAIN: usize = 100;
+const MAX_SAMPLE_BYTES: usize = 16 << 10;
+
+/// Where one feed's records go.
+pub(crate) struct Sink<'a> {
+    pub(crate) feed: FeedId,
+    pub(crate) journal: &'a mut Journal,
+    pub(crate) controllers: &'a BTreeMap<ControllerId, Controller>,
+    pub(crate) packer: &'a mut Packer,
+}
+
+impl Sink<'_> {
+    pub(super) fn table(&self) -> &Table {
+        self.journal.state.cache.table(self.feed).expect("an open feed is never dropped")
+    }
+
+    /// Logs the object unless the cache has it already. Says whether it did.
+    pub(super) fn put(&mut self, incoming: Incoming) -> io::Result<bool> {
+        let cached = self.table().get(&incoming.envelope.key);
+        let (old, predecessor) = match cached {
+            Some(cached) if cached.envelope().uid != incoming.envelope.uid => (None, Some(cached)),
+            cached => (cached, None),
+        };
+        let unchanged = old.as_ref().is_some_and(|old| same_content(old, &incoming));
+        if unchanged && old.as_ref().is_some_and(|old| old.envelope().version == incoming.envelope.version) {
+            if self.table().spec.sensitive {
+                // A restore left the envelope alone. The body comes back with no record.
+                let object = self.pack(incoming)?;
+                self.journal.state.table(self.feed, |table| table.put(object));
+            }
+            return Ok(false);
+        }
+
+        let object = self.pack(incoming)?;
+        if let Some(predecessor) = predecessor {
+            self.remove(predecessor.object);
+        }
+        let new = self.table().cached(&object);
+        let position = self.journal.log(Record::Put { feed: self.feed, object });
+        if !unchanged {
+            self.route(&Change { feed: self.feed, position, old, new, removed: false });
+        }
+        Ok(true)
+    }
+
+    pub(super) fn remove(&mut self, last: Arc<Object>) {
+        let (old, new) = (self.table().get(&last.envelope.key), self.table().cached(&last));
+        let position = self.journal.log(Record::Removed { feed: self.feed, object: last });
+        self.route(&Change { feed: self.feed, position, old, new, removed: true });
+    }
+
+    pub(super) fn pack(&mut self, Incoming { envelope, json }: Incoming) -> io::Result<Arc<Object>> {
+        let body = if self.table().spec.sensitive {
+            Body::Sensitive(Some(json.into()))
+        } else {
+            let dictionaries = self.table().dictionaries.clone();
+            self.packer.pack(&dictionaries, &json)?
+        };
+        Ok(Arc::new(Object { envelope, body }))
+    }
+
+    /// What a first list brings is not news, and is left to the sweep that follows it.
+    fn route(&mut self, change: &Change) {
+        if self.table().progress.schema.is_some() {
+            self.controllers.values().for_each(|controller| controller.route(change, self.journal));
+        }
+    }
+}
+
+/// Whether nothing but the resourceVersion differs.
+fn same_content(old: &Cached, new: &Incoming) -> bool {
+    let (old_version, new_version) = (&old.envelope().version, &new.envelope.version);
+    let Ok(Some(old_json)) = old.dictionaries.unpack(&old.object.body) else {
+        return old.feed.sensitive && old_version == new_version;
+    };
+    if old_version != new_version {
+        return around(&old_json, old_version) == around(&new.json, new_version);
+    }
+    // A list and a watch may spell one object differently.
+    let parsed = |json| serde_json::from_slice::<Value>(json).ok();
+    old_json == new.json || parsed(&old_json).is_some_and(|old| Some(old) == parsed(&new.json))
+}
+
+/// The bytes before and after the resourceVersion.
+fn around<'a>(json: &'a [u8], version: &ResourceVersion) -> (&'a [u8], &'a [u8]) {
+    let field = format!("\"resourceVersion\":\"{version}\"");
+    memmem::find(json, field.as_bytes()).map_or((json, &[]), |at| (&json[..at], &json[at + field.len()..]))
+}
+
+/// Gathers a feed's first objects, and trains its dictionary from them.
+#[derive(Default)]
+pub(super) struct Trainer {
+    samples: Vec<Box<[u8]>>,
+    gave_up: bool,
+}
+
+impl Trainer {
+    pub(super) fn learn<'a>(&mut self, objects: impl Iterator<Item = &'a Incoming> + Clone, sink: &mut Sink<'_>) {
+        let table = sink.table();
+        if self.gave_up || table.spec.sensitive || !table.dictionaries.as_slice().is_empty() {
+            return;
+        }
+        // A page is sorted by name, and neighbours are more alike than the feed as a whole.
+        let stride = (objects.clone().count() / SAMPLES_TO_TRAIN).max(1);
+        self.samples.extend(objects.step_by(stride).map(|object| object.json[..object.json.len().min(MAX_SAMPLE_BYTES)].into()));
+        if self.samples.len() >= SAMPLES_TO_TRAIN {
+            match Dictionary::train(&std::mem::take(&mut self.samples)) {
+                Some(dictionary) => _ = sink.journal.log(Record::DictionaryTrained { feed: sink.feed, dictionary: Arc::new(dictionary) }),
+                None => self.gave_up = true,
+            }
+        }
+    }
+}

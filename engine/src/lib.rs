@@ -1,0 +1,28 @@
+//! Every decision that warmlog makes. **Internal to `warmlog`**: nothing here is a stable interface.
+//!
+//! [`Engine`] is synchronous, and does no I/O: replies and the time go in, and records, requests
+//! and attempts come out. [`driver`] runs it against a log. `ARCHITECTURE.md` follows one event.
+
+mod backoff;
+pub mod cache;
+pub mod controller;
+pub mod driver;
+mod engine;
+pub mod feed;
+mod journal;
+mod names;
+pub mod query;
+pub mod report;
+mod selector;
+mod state;
+pub mod text;
+
+pub use backoff::{Backoff, InvalidBackoff};
+pub use engine::{Awaited, Effects, Engine};
+pub use names::{InvalidName, ResourceName};
+pub use selector::{InvalidSelector, Selector};
+pub use state::State;
+pub use warmlog_store::{Key, Position};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,131 @@
+//! Resource names as kubectl reads them: `po`, `Pod`, `deployments.apps`, `widgets.v1.example.com`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use warmlog_store::record::Resource;
+
+/// What someone typed to mean a resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResourceName(String);
+
+/// Text that cannot name a resource.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a resource name; use a form such as pods, deployments.apps or widgets.v1.example.com")]
+pub struct InvalidName(String);
+
+impl FromStr for ResourceName {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        // kubectl spells the core group as a trailing dot: `pods.v1.`.
+        let valid = text.strip_suffix('.').unwrap_or(text).split('.').all(word);
+        if valid { Ok(Self(text.into())) } else { Err(InvalidName(text.into())) }
+    }
+}
+
+impl fmt::Display for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl ResourceName {
+    /// The version, if one was given.
+    pub fn version(&self) -> Option<&str> {
+        self.0.split('.').nth(1).filter(|part| looks_like_version(part))
+    }
+
+    /// The group, if one was given.
+    pub fn group(&self) -> Option<&str> {
+        let (_, qualifier) = self.0.split_once('.')?;
+        match self.version() {
+            Some(_) => Some(qualifier.split_once('.').map_or("", |(_, group)| group)),
+            None => Some(qualifier),
+        }
+    }
+
+    /// Whether a CustomResourceDefinition could add this resource. Their groups have a dot.
+    pub fn could_be_custom(&self) -> bool {
+        self.group().is_some_and(|group| group.contains('.'))
+    }
+
+    /// The same name, in whatever version.
+    #[must_use]
+    pub fn in_any_version(&self) -> Self {
+        match self.group() {
+            Some(group) => Self(format!("{}.{group}", self.noun())),
+            None => self.clone(),
+        }
+    }
+
+    /// The best match among `resources`, which stand in the server's order of preference.
+    pub fn find<'a>(&self, resources: impl IntoIterator<Item = &'a Resource>) -> Option<&'a Resource> {
+        let ranked = resources.into_iter().filter_map(|resource| Some((self.distance(resource)?, resource)));
+        ranked.min_by_key(|(distance, _)| *distance).map(|(_, resource)| resource)
+    }
+
+    fn noun(&self) -> &str {
+        self.0.split('.').next().unwrap_or_default()
+    }
+
+    /// A whole group beats the start of one, and a full name beats a short one.
+    fn distance(&self, resource: &Resource) -> Option<(bool, bool)> {
+        if self.version().is_some_and(|version| version != resource.version) {
+            return None;
+        }
+        let abbreviated_group = match self.group() {
+            Some(group) if !group.eq_ignore_ascii_case(&resource.group) => {
+                resource.group.strip_prefix(group)?.strip_prefix('.').map(|_| true)?
+            }
+            _ => false,
+        };
+        let is_noun = |name: &warmlog_store::Text| name.eq_ignore_ascii_case(self.noun());
+        let full = [&resource.plural, &resource.singular, &resource.kind].into_iter().any(is_noun);
+        (full || resource.short_names.iter().any(is_noun)).then_some((abbreviated_group, !full))
+    }
+}
+
+fn looks_like_version(text: &str) -> bool {
+    let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    text.strip_prefix('v').is_some_and(|rest| match rest.split_once("alpha").or_else(|| rest.split_once("beta")) {
+        Some((major, minor)) => digits(major) && digits(minor),
+        None => digits(rest),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_resolve_as_in_kubectl() {
+        let served = [
+            ("", "v1", "Pod", "po"),
+            ("", "v1", "Event", "ev"),
+            ("events.k8s.io", "v1", "Event", "ev"),
+            ("apps", "v1", "Deployment", "widget"),
+            ("example.com", "v2", "Widget", "wd"),
+            ("example.com", "v1beta1", "Widget", "wd"),
+        ]
+        .map(|(group, version, kind, short)| Resource { short_names: vec![short.into()], ..crate::tests::resource(group, version, kind) });
+        let find = |name: &str| {
+            let found = name.parse::<ResourceName>().unwrap().find(&served);
+            served.iter().position(|resource| Some(resource) == found)
+        };
+        for name in ["po", "Pod", "PODS", "pods.v1", "pods.v1.", "pods."] {
+            assert_eq!(find(name), Some(0), "{name}");
+        }
+        assert_eq!(["ev", "events.events.k8s.io", "events.events"].map(find), [Some(1), Some(2), Some(2)]);
+        assert_eq!(["deployments.apps", "Deployment.v1.apps"].map(find), [Some(3); 2]);
+        assert_eq!(["widget", "wd.example.com", "widgets.v1beta1.example.com"].map(find), [Some(4), Some(4), Some(5)]);
+        assert_eq!(["podz", "pods.apps", "widgets.v3.example.com", "widgets.exam"].map(find), [None; 4]);
+    }
+
+    #[test]
+    fn only_a_dotted_group_can_come_later() {
+        let could = |name: &str| name.parse::<ResourceName>().unwrap().could_be_custom();
+        assert_eq!(["a.example.com", "a.v1.example.com", "a.v1.apps", "a.apps", "a"].map(could), [true, true, false, false, false]);
+    }
+}

@@ -1,0 +1,74 @@
+//! The keys that controllers are owed work on. `docs/cli.md` describes each field.
+#![allow(missing_docs)]
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::Lane;
+
+use super::Overview;
+use crate::controller::{next_job, places};
+use crate::state::ControllerState;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueueReport {
+    pub items: Vec<QueuedKey>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueuedKey {
+    pub controller: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub state: KeyState,
+    pub reason: Lane,
+    pub removal: bool,
+    pub at: Timestamp,
+    pub failures: u32,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KeyState {
+    Running,
+    Interrupted,
+    Retrying,
+    Due,
+    Scheduled,
+}
+
+impl Overview {
+    /// Running and failing keys come first.
+    pub fn queue(&self) -> QueueReport {
+        let mut items: Vec<_> = self.state.controllers.values().flat_map(|stored| self.keys_of(stored)).collect();
+        items.sort_by_key(|item| (item.state, item.reason, item.at));
+        QueueReport { items }
+    }
+
+    pub(super) fn keys_of(&self, stored: &ControllerState) -> impl Iterator<Item = QueuedKey> {
+        let attached = self.health.is_some() && stored.progress.routed_to.is_none();
+        stored.queue.iter().filter_map(move |(key, work)| {
+            let (state, reason, stamp) = match (work.running, places(work).next()) {
+                (Some(running), _) if attached => (KeyState::Running, running.lane, running.since),
+                (Some(running), _) => (KeyState::Interrupted, running.lane, running.since),
+                (None, Some((lane @ Lane::Retry, at))) => (KeyState::Retrying, lane, at),
+                (None, Some((lane @ Lane::Requeue, at))) => (KeyState::Scheduled, lane, at),
+                (None, Some((lane, since))) => (KeyState::Due, lane, since),
+                (None, None) => return None,
+            };
+            let (removal, job) = next_job(work);
+            Some(QueuedKey {
+                controller: stored.spec.name.to_string(),
+                namespace: key.namespace().map(Into::into),
+                name: key.name().into(),
+                state,
+                reason,
+                removal: removal.is_some(),
+                at: stamp.time.into(),
+                failures: job.failures,
+                last_error: job.last_error.as_deref().map(Into::into),
+            })
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! The store, its feeds and its controllers. `docs/cli.md` describes each field.
+#![allow(missing_docs)]
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::{FeedId, ListReason};
+use warmlog_store::{Error, Position};
+
+use super::{KeyState, Overview, QueuedKey};
+use crate::cache::Table;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub live: bool,
+    pub ready: bool,
+    pub store: StoreStatus,
+    pub feeds: Vec<FeedStatus>,
+    pub controllers: Vec<ControllerStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoreStatus {
+    pub epoch: String,
+    pub position: Position,
+    pub oldest: Option<Timestamp>,
+    pub newest: Timestamp,
+    pub bytes: u64,
+    pub generations: usize,
+    pub set_aside: usize,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FeedStatus {
+    pub resource: String,
+    pub version: Option<String>,
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+    pub field_selector: Option<String>,
+    pub sensitive: bool,
+    pub state: FeedState,
+    pub cursor: Option<String>,
+    pub objects: usize,
+    pub resumes: u64,
+    pub lists: BTreeMap<ListReason, u64>,
+    pub last_error: Option<FeedError>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FeedState {
+    Waiting,
+    CatchingUp,
+    Listing,
+    Watching,
+    Reconnecting,
+    Retrying,
+    #[default]
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedError {
+    pub time: Timestamp,
+    pub message: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerStatus {
+    pub name: String,
+    pub revision: Option<String>,
+    pub state: ControllerState,
+    pub running: usize,
+    pub due: usize,
+    pub retrying: usize,
+    pub scheduled: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ControllerState {
+    Waiting,
+    Running,
+    Stopping,
+    #[default]
+    Stopped,
+}
+
+impl Overview {
+    /// It measures the folder, and so blocks.
+    pub fn status(&self) -> Result<Status, Error> {
+        let usage = self.store.usage()?;
+        let store = StoreStatus {
+            epoch: self.epoch.to_string(),
+            position: self.state.last.position,
+            oldest: usage.oldest.map(Timestamp::from),
+            newest: self.state.last.time.into(),
+            bytes: usage.bytes,
+            generations: usage.generations,
+            set_aside: usage.set_aside,
+        };
+        let ready = self.health.as_ref().is_some_and(|health| health.ready);
+        Ok(Status { live: self.health.is_some(), ready, store, feeds: self.feeds(), controllers: self.controllers() })
+    }
+
+    fn feeds(&self) -> Vec<FeedStatus> {
+        let awaited = self.health.iter().flat_map(|health| &health.awaited.resources).map(|(resource, reason)| FeedStatus {
+            resource: resource.clone(),
+            state: FeedState::Waiting,
+            last_error: Some(FeedError { time: self.state.last.time.into(), message: reason.clone() }),
+            ..FeedStatus::default()
+        });
+        self.state.cache.tables().map(|(feed, table)| self.feed(feed, table)).chain(awaited).collect()
+    }
+
+    fn feed(&self, feed: FeedId, table: &Table) -> FeedStatus {
+        let Table { spec, progress, .. } = table;
+        let health = self.health.as_ref().and_then(|health| health.feeds.get(&feed));
+        let unless_empty = |text: &String| (!text.is_empty()).then(|| text.clone());
+        FeedStatus {
+            resource: spec.resource.to_string(),
+            version: Some(spec.resource.version.to_string()),
+            namespace: spec.namespace.as_ref().map(ToString::to_string),
+            selector: unless_empty(&spec.labels),
+            field_selector: unless_empty(&spec.fields),
+            sensitive: spec.sensitive,
+            state: health.map(|health| health.state).unwrap_or_default(),
+            cursor: progress.cursor.as_ref().map(ToString::to_string),
+            objects: table.count(),
+            resumes: progress.resumes,
+            lists: progress.lists.clone(),
+            last_error: health.and_then(|health| health.last_error.clone()),
+        }
+    }
+
+    fn controllers(&self) -> Vec<ControllerStatus> {
+        let stored = self.state.controllers.iter().map(|(id, stored)| {
+            let keys: Vec<QueuedKey> = self.keys_of(stored).collect();
+            let count = |states: &[KeyState]| keys.iter().filter(|key| states.contains(&key.state)).count();
+            ControllerStatus {
+                name: stored.spec.name.to_string(),
+                revision: stored.spec.revision.as_ref().map(ToString::to_string),
+                state: self.health.as_ref().and_then(|health| health.controllers.get(id).copied()).unwrap_or_default(),
+                running: count(&[KeyState::Running]),
+                due: count(&[KeyState::Due, KeyState::Interrupted]),
+                retrying: count(&[KeyState::Retrying]),
+                scheduled: count(&[KeyState::Scheduled]),
+            }
+        });
+        let mut all: Vec<_> = stored.collect();
+        for name in self.health.iter().flat_map(|health| &health.awaited.controllers) {
+            match all.iter_mut().find(|status| status.name == *name) {
+                Some(status) => status.state = ControllerState::Waiting,
+                None => all.push(ControllerStatus { name: name.clone(), state: ControllerState::Waiting, ..Default::default() }),
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,197 @@
+//! The fold of the log: the cache and every queue. Nothing else changes them, live or in a restore.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use warmlog_store::record::*;
+use warmlog_store::{Fold, Object, Record, Stamp};
+
+use crate::cache::{Cache, Table};
+use crate::controller::Queue;
+
+/// All that the log says, as of one position. Cloning is cheap.
+#[derive(Clone, Default)]
+pub struct State {
+    pub(crate) last: Stamp,
+    pub(crate) cluster: ClusterIdentity,
+    pub(crate) cache: Cache,
+    pub(crate) controllers: OrdMap<ControllerId, ControllerState>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ControllerState {
+    pub(crate) spec: Arc<ControllerSpec>,
+    pub(crate) progress: ControllerProgress,
+    pub(crate) queue: Queue,
+}
+
+impl Fold for State {
+    fn apply(&mut self, stamp: Stamp, record: Record) {
+        self.last = stamp;
+        match record {
+            Record::Started { .. } => self.each_controller(|controller| {
+                controller.progress.routed_to.get_or_insert(stamp.position);
+            }),
+            Record::Stopped {} => {}
+            Record::EpochBegan { .. } => self.each_controller(|controller| {
+                controller.progress.owed_sweep.get_or_insert(SweepReason::MissedRecords);
+            }),
+            Record::ClusterSeen { cluster } => self.see_cluster(cluster),
+
+            Record::FeedDefined { feed, spec } => self.cache.0.entry(feed).or_default().spec = spec,
+            Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
+            Record::DictionaryTrained { feed, dictionary } => self.table(feed, |table| table.dictionaries.push(dictionary)),
+            Record::ListStarted { feed, reason } => self.table(feed, |table| {
+                table.progress.cursor = None;
+                *table.progress.lists.entry(reason).or_default() += 1;
+            }),
+            Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
+            Record::Resumed { feed } => self.table(feed, |table| table.progress.resumes += 1),
+            Record::Bookmark { feed, cursor } => self.table(feed, |table| table.progress.cursor = Some(cursor)),
+            Record::Put { feed, object } => self.table(feed, |table| {
+                note_change(table, &object, stamp);
+                table.put(object);
+            }),
+            Record::Removed { feed, object } => self.remove(feed, &object, stamp),
+            Record::FeedSaved { feed, progress } => self.table(feed, |table| table.progress = progress),
+
+            Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
+            Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
+            Record::Triggered { controller, key, .. } => self.queue(controller, |queue| queue.trigger(&key, Lane::Change, stamp)),
+            Record::RemovalQueued { controller, removal } => self.queue(controller, |queue| queue.add_removal(removal, stamp)),
+            Record::Swept { controller, .. } => self.sweep(controller, stamp),
+            Record::AttemptStarted { controller, key, lane } => self.queue(controller, |queue| queue.start(&key, lane, stamp)),
+            Record::AttemptEnded { controller, key, outcome } => self.queue(controller, |queue| queue.end(&key, outcome)),
+            Record::ClockSetBack { by } => self.each_controller(|controller| {
+                controller.queue.set_back(by);
+                controller.progress.last_sweep = controller.progress.last_sweep - by;
+            }),
+            Record::ControllerSaved { controller, progress } => self.controller(controller, |found| found.progress = progress),
+            Record::KeySaved { controller, key, work } => self.queue(controller, |queue| queue.update(&key, |slot| *slot = work)),
+        }
+    }
+
+    fn snapshot(&self) -> impl Iterator<Item = Record> {
+        let feeds = self.cache.tables().flat_map(|(feed, table)| {
+            let dictionaries = table.dictionaries.as_slice().iter().cloned();
+            [Record::FeedDefined { feed, spec: table.spec.clone() }]
+                .into_iter()
+                .chain(dictionaries.map(move |dictionary| Record::DictionaryTrained { feed, dictionary }))
+                .chain(table.objects().map(move |object| Record::Put { feed, object: object.clone() }))
+                .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
+        });
+        let controllers = self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue })| {
+            let saved = move |(key, work): (&_, &Work)| Record::KeySaved { controller, key: Clone::clone(key), work: work.clone() };
+            [Record::ControllerAttached { controller, spec: spec.clone() }]
+                .into_iter()
+                .chain(queue.iter().map(saved))
+                .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
+        });
+        [Record::ClusterSeen { cluster: self.cluster.clone() }].into_iter().chain(feeds).chain(controllers)
+    }
+}
+
+impl State {
+    /// The live objects.
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    fn see_cluster(&mut self, cluster: ClusterIdentity) {
+        if self.cluster.differs_from(&cluster) {
+            for feed in Vec::from_iter(self.cache.0.keys().copied()) {
+                self.table(feed, Table::forget_cluster);
+            }
+            self.each_controller(|controller| controller.queue = Queue::default());
+        }
+        self.cluster = cluster;
+    }
+
+    /// A feed's first list triggers nothing, so whoever reads the feed is owed a sweep.
+    fn end_list(&mut self, feed: FeedId, cursor: warmlog_store::ResourceVersion, schema: Schema) {
+        let Some(table) = self.cache.0.get_mut(&feed) else { return };
+        table.progress.cursor = Some(cursor);
+        if table.progress.schema.replace(schema).is_none() {
+            self.each_controller(|controller| {
+                if controller.spec.feeds().any(|read| read == feed) {
+                    controller.progress.owed_sweep = Some(SweepReason::New);
+                }
+            });
+        }
+    }
+
+    fn remove(&mut self, feed: FeedId, object: &Object, stamp: Stamp) {
+        self.table(feed, |table| {
+            note_change(table, object, stamp);
+            table.remove(&object.envelope.key);
+        });
+        self.each_controller(|controller| {
+            if controller.spec.primary.contains(&feed) {
+                controller.queue.forget_live(&object.envelope.key);
+            }
+        });
+    }
+
+    fn attach(&mut self, id: ControllerId, spec: Arc<ControllerSpec>) {
+        let sweep = self.controllers.get(&id).map_or(Some(SweepReason::New), |old| old.sweep_for(&spec, &self.cache));
+        let controller = self.controllers.entry(id).or_default();
+        let resource = self.cache.tables_of(&spec.primary).next().map(|table| &table.spec.resource);
+        controller.queue.retain(
+            |key| self.cache.find(&spec.primary, key).is_some(),
+            |removal| spec.removals && resource.is_some_and(|resource| resource.is_same_as(&removal.feed.resource)),
+        );
+        controller.progress.owed_sweep = controller.progress.owed_sweep.or(sweep);
+        controller.progress.routed_to = None;
+        controller.spec = spec;
+    }
+
+    fn sweep(&mut self, id: ControllerId, stamp: Stamp) {
+        let Some(ControllerState { spec, progress, queue }) = self.controllers.get_mut(&id) else { return };
+        for object in self.cache.tables_of(&spec.primary).flat_map(Table::objects) {
+            queue.trigger(&object.envelope.key, Lane::Sweep, stamp);
+        }
+        progress.owed_sweep = None;
+        progress.last_sweep = stamp.time;
+    }
+
+    pub(crate) fn table(&mut self, feed: FeedId, change: impl FnOnce(&mut Table)) {
+        self.cache.0.get_mut(&feed).map(change);
+    }
+
+    fn controller(&mut self, id: ControllerId, change: impl FnOnce(&mut ControllerState)) {
+        self.controllers.get_mut(&id).map(change);
+    }
+
+    fn queue(&mut self, id: ControllerId, change: impl FnOnce(&mut Queue)) {
+        self.controller(id, |controller| change(&mut controller.queue));
+    }
+
+    fn each_controller(&mut self, mut change: impl FnMut(&mut ControllerState)) {
+        for id in Vec::from_iter(self.controllers.keys().copied()) {
+            self.controller(id, &mut change);
+        }
+    }
+}
+
+impl ControllerState {
+    /// Why settled keys cannot be left alone when the controller comes back as `spec`.
+    fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
+        let changed_since = |routed_to| spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > routed_to);
+        if spec.revision.is_none() {
+            Some(SweepReason::NoRevision)
+        } else if spec.revision != self.spec.revision {
+            Some(SweepReason::NewRevision)
+        } else if *spec != *self.spec {
+            Some(SweepReason::NewDefinition)
+        } else {
+            self.progress.routed_to.is_some_and(changed_since).then_some(SweepReason::MissedRecords)
+        }
+    }
+}
+
+fn note_change(table: &mut Table, object: &Object, stamp: Stamp) {
+    table.progress.last_change = stamp.position;
+    if let Some(cursor) = &mut table.progress.cursor {
+        cursor.clone_from(&object.envelope.version);
+    }
+}

@@ -1,0 +1,91 @@
+//! What can go wrong with a store.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A store cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// There is nothing to read.
+    #[error("there is no store at {0}; give --store the folder that `warmlog run` writes to")]
+    Missing(PathBuf),
+    /// The path holds something else.
+    #[error("{path} is not a warmlog store: {reason}; give --store a store, or a new or empty folder for `run`")]
+    NotAStore {
+        /// The path that was given.
+        path: PathBuf,
+        /// What was found there.
+        reason: String,
+    },
+    /// Another process writes to it.
+    #[error("the store {0} is in use by another warmlog process; stop that one, or give this one its own --store")]
+    Locked(PathBuf),
+    /// A later release wrote it.
+    #[error("{0} was written by a newer warmlog; read it with that release")]
+    Newer(PathBuf),
+    /// No part of it can be read.
+    #[error("the store cannot be read, and the next `warmlog run` will rebuild it: {0}")]
+    Damaged(Damage),
+    /// The operating system refused.
+    #[error("cannot {action} {path}: {cause}")]
+    Io {
+        /// A verb.
+        action: &'static str,
+        /// Its object.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+/// Stored bytes are not the ones that were written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Damage(String);
+
+impl Damage {
+    pub(crate) fn new(what: impl Into<String>) -> Self {
+        Self(what.into())
+    }
+}
+
+/// Why reading stopped early. Each calls for a different remedy.
+#[derive(Debug)]
+pub(crate) enum Unreadable {
+    Damaged(Damage),
+    Newer,
+    Failed(Error),
+}
+
+impl Unreadable {
+    pub(crate) fn damaged(what: impl Into<String>) -> Self {
+        Self::Damaged(Damage::new(what))
+    }
+
+    /// A file that is missing or short is damage. Any other refusal may pass, so nothing is given up for it.
+    pub(crate) fn reading(path: &Path, cause: io::Error) -> Self {
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+        match cause.kind() {
+            NotFound | UnexpectedEof | IsADirectory | NotADirectory => {
+                Self::damaged(format!("{} is missing or cut short", path.display()))
+            }
+            _ => Self::Failed(Error::Io { action: "read", path: path.into(), cause }),
+        }
+    }
+}
+
+impl From<Error> for Unreadable {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(crate) trait IoContext<T> {
+    fn while_trying(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn while_trying(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io { action, path: path.into(), cause })
+    }
+}

@@ -1,0 +1,132 @@
+//! The store's folder: telling it from other folders, locking it, and finding the log in it.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::error::IoContext;
+use crate::{Error, files};
+
+/// The format that this release writes and reads.
+pub(crate) const FORMAT: u32 = 1;
+/// An empty file that marks a store, and is its lock.
+const MARKER: &str = "warmlog.lock";
+/// A process that was just killed may hold the lock a little longer.
+const WAIT_FOR_WRITER: Duration = Duration::from_secs(2);
+const WAIT_FOR_READERS: Duration = Duration::from_secs(60);
+
+/// A folder that is a store, or may become one.
+#[derive(Clone, Debug)]
+pub struct Store {
+    path: PathBuf,
+}
+
+/// The right to write to a store. It ends with the process.
+#[derive(Debug)]
+pub struct Lock {
+    pub(crate) store: Store,
+    _marker: File,
+}
+
+/// One log in a store. There are several only after a rollback from a newer release.
+#[derive(Clone, Debug)]
+pub(crate) struct LogFolder {
+    number: u32,
+    pub(crate) format: u32,
+    pub(crate) path: PathBuf,
+}
+
+impl Store {
+    /// Checks that `path` is a store, an empty folder or nothing. It writes nothing.
+    pub fn at(path: impl Into<PathBuf>) -> Result<Self, Error> {
+        let store = Self { path: path.into() };
+        let not_a_store = |reason| Err(Error::NotAStore { path: store.path.clone(), reason });
+        if store.path.exists() && !store.path.is_dir() {
+            return not_a_store("it is a file".into());
+        }
+        let entries = files::entries(&store.path)?;
+        // The root of a fresh volume holds lost+found.
+        let foreign = entries.iter().map(|entry| files::name(entry)).find(|name| *name != "lost+found");
+        match foreign {
+            Some(name) if !store.exists() && store.newest_log()?.is_none() => not_a_store(format!("it holds {name:?}")),
+            _ => Ok(store),
+        }
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the store has been made.
+    pub fn exists(&self) -> bool {
+        self.marker().exists()
+    }
+
+    /// Takes the store for writing, and makes it if it does not exist.
+    pub fn lock(&self) -> Result<Lock, Error> {
+        let path = self.marker();
+        if !self.exists() {
+            fs::create_dir_all(&self.path).while_trying("create", &self.path)?;
+            // A mounted volume may belong to someone else. The folders inside are private anyway.
+            let _ = fs::set_permissions(&self.path, Permissions::from_mode(0o700));
+        }
+        let marker = File::options().read(true).append(true).create(true).open(&path).while_trying("open", &path)?;
+        let start = Instant::now();
+        while !acquired(marker.try_lock(), &path)? {
+            let only_readers = self.lock_for_reading().is_ok();
+            if start.elapsed() > if only_readers { WAIT_FOR_READERS } else { WAIT_FOR_WRITER } {
+                return Err(Error::Locked(self.path.clone()));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(Lock { store: self.clone(), _marker: marker })
+    }
+
+    /// Keeps writers out while the file is held. A store that has lost its marker has no writer.
+    pub(crate) fn lock_for_reading(&self) -> Result<Option<File>, Error> {
+        if !self.exists() {
+            return Ok(None);
+        }
+        let path = self.marker();
+        let marker = File::open(&path).while_trying("open", &path)?;
+        if acquired(marker.try_lock_shared(), &path)? {
+            Ok(Some(marker))
+        } else {
+            Err(Error::Locked(self.path.clone()))
+        }
+    }
+
+    fn marker(&self) -> PathBuf {
+        self.path.join(MARKER)
+    }
+
+    pub(crate) fn set_aside_path(&self) -> PathBuf {
+        self.path.join("set-aside")
+    }
+
+    pub(crate) fn newest_log(&self) -> Result<Option<LogFolder>, Error> {
+        let parse = |path: PathBuf| {
+            let (number, format) = files::name(&path).strip_prefix("log-")?.split_once(".v")?;
+            Some(LogFolder { number: number.parse().ok()?, format: format.parse().ok()?, path })
+        };
+        Ok(files::entries(&self.path)?.into_iter().filter_map(parse).max_by_key(|log| log.number))
+    }
+
+    pub(crate) fn create_log(&self) -> Result<LogFolder, Error> {
+        let number = self.newest_log()?.map_or(1, |newest| newest.number.saturating_add(1));
+        let path = self.path.join(format!("log-{number}.v{FORMAT}"));
+        files::create_private_folder(&path)?;
+        Ok(LogFolder { number, format: FORMAT, path })
+    }
+}
+
+fn acquired(attempt: Result<(), TryLockError>, path: &Path) -> Result<bool, Error> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(cause).while_trying("lock", path),
+    }
+}

@@ -1,0 +1,87 @@
+//! A generation is a folder: a header, a snapshot of all that came before, and a tail of commits.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::Chain;
+use crate::error::Unreadable;
+use crate::tail::End;
+use crate::{Epoch, Error, Position, Record, Stamp, Time, codec, files, snapshot};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) epoch: Epoch,
+    pub(crate) first: Position,
+    /// The checksum that the previous generation ended with. It seeds the snapshot and the tail.
+    pub(crate) chain: Chain,
+    pub(crate) created: Time,
+}
+
+impl Header {
+    pub(crate) fn start(&self) -> End {
+        End { next: self.first, chain: self.chain }
+    }
+
+    /// The stamp that the snapshot's records share.
+    pub(crate) fn snapshot_stamp(&self) -> Stamp {
+        Stamp { time: self.created, position: self.first.previous() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Generation {
+    number: u64,
+    pub(crate) path: PathBuf,
+}
+
+impl Generation {
+    /// The generations of a log, oldest first.
+    pub(crate) fn list(log: &Path) -> Result<Vec<Self>, Error> {
+        let numbered = |path: PathBuf| Some(Self { number: files::name(&path).parse().ok()?, path });
+        Ok(files::entries(log)?.into_iter().filter_map(numbered).collect())
+    }
+
+    /// Adds a generation to a log. `fill` can add to it before it appears.
+    pub(crate) fn create(
+        log: &Path,
+        header: &Header,
+        fill: impl FnOnce(&Self) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let number = Self::list(log)?.last().map_or(1, |newest| newest.number.saturating_add(1));
+        let path = log.join(format!("{number:010}"));
+        let partial = Self { number, path: path.with_extension(files::PARTIAL) };
+        // A crash may have left one.
+        let _ = fs::remove_dir_all(&partial.path);
+        files::create_private_folder(&partial.tail_path())?;
+        files::write_whole(&partial.path.join("header"), |file| file.write_all(&codec::seal(header)))?;
+        fill(&partial)?;
+        files::rename(&partial.path, &path)?;
+        Ok(Self { number, path })
+    }
+
+    pub(crate) fn header(&self) -> Result<Header, Unreadable> {
+        let path = self.path.join("header");
+        let bytes = fs::read(&path).map_err(|cause| Unreadable::reading(&path, cause))?;
+        codec::unseal(&bytes).map_err(|_| Unreadable::damaged(format!("{} fails its checksum", path.display())))
+    }
+
+    pub(crate) fn tail_path(&self) -> PathBuf {
+        self.path.join("tail")
+    }
+
+    pub(crate) fn snapshot_path(&self) -> PathBuf {
+        self.path.join("snapshot")
+    }
+
+    /// Until it has its snapshot, a generation can be read only by way of the one before it.
+    pub(crate) fn has_snapshot(&self) -> bool {
+        self.snapshot_path().exists()
+    }
+
+    pub(crate) fn write_snapshot(&self, header: &Header, records: impl Iterator<Item = Record>) -> Result<(), Error> {
+        snapshot::write(&self.snapshot_path(), header.chain, records)
+    }
+}

@@ -1,0 +1,151 @@
+//! A Kubernetes object as the log keeps it: an envelope that is read often, and a body that is not.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Body, Time};
+
+/// A string that needs no allocation when it is short, as most labels and kinds are.
+pub type Text = compact_str::CompactString;
+
+/// An object's namespace and name. Keys sort in the order of the API server's lists.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// The key of `name` in `namespace`, which is `None` for a cluster-scoped object.
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        // The slash is always there, so that a name with one in it cannot pass for a namespace.
+        Self(format!("{}/{name}", namespace.unwrap_or_default()).into())
+    }
+
+    /// Sorts before every key in `namespace`, or before every key at all.
+    #[doc(hidden)]
+    pub fn start_of(namespace: Option<&str>) -> Self {
+        namespace.map_or_else(|| Self("".into()), |namespace| Self::new(Some(namespace), ""))
+    }
+
+    /// The namespace, unless the object is cluster-scoped.
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.split_once('/').map(|(namespace, _)| namespace).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.strip_prefix('/').unwrap_or(&self.0))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_string(), f)
+    }
+}
+
+macro_rules! opaque_text {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub struct $name(Text);
+
+        impl $name {
+            /// The text that the server sent.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+opaque_text! {
+    /// Tells an object from its predecessors of the same name.
+    Uid
+}
+
+opaque_text! {
+    /// A point in one resource's history on the API server.
+    ResourceVersion
+}
+
+impl ResourceVersion {
+    /// The version as a number that can be compared. Some aggregated servers use other text.
+    pub fn number(&self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+}
+
+/// One entry of `metadata.ownerReferences`, as written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    /// The owner's group and version. Nothing says that it parses.
+    pub api_version: Text,
+    /// The owner's kind.
+    pub kind: Text,
+    /// The owner's name.
+    pub name: Text,
+    /// The owner's UID.
+    pub uid: Uid,
+    /// Whether this owner is the managing controller.
+    pub controller: bool,
+    /// Whether a foreground deletion of the owner waits for this object.
+    pub blocks_deletion: bool,
+}
+
+/// What is read from an object once, on arrival. It is logged even when the body is not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Namespace and name.
+    pub key: Key,
+    /// `metadata.uid`.
+    pub uid: Uid,
+    /// `metadata.resourceVersion`.
+    pub version: ResourceVersion,
+    /// `metadata.generation`, which some resources lack.
+    pub generation: Option<i64>,
+    /// `metadata.labels`, sorted by name.
+    pub labels: Box<[(Text, Text)]>,
+    /// `metadata.ownerReferences`.
+    pub owners: Box<[Owner]>,
+    /// `metadata.finalizers`.
+    pub finalizers: Box<[Text]>,
+    /// `metadata.creationTimestamp`.
+    pub created: Option<Time>,
+    /// `metadata.deletionTimestamp`.
+    pub deleted: Option<Time>,
+}
+
+impl Envelope {
+    /// The value of one label.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.iter().find(|(label, _)| label == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// One version of one object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    /// Its metadata.
+    pub envelope: Envelope,
+    /// The server's own bytes.
+    pub body: Body,
+}

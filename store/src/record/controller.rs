@@ -1,0 +1,198 @@
+//! What records say about controllers and their queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{FeedId, FeedSpec};
+use crate::{Object, Position, Stamp, Text, Time};
+
+/// Stands for a controller's name in records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ControllerId(pub u64);
+
+/// What decides which keys a controller runs for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControllerSpec {
+    /// The name that its queue is kept under.
+    pub name: Text,
+    /// The version of its logic, if it declares one.
+    pub revision: Option<Text>,
+    /// The feeds of the resource that it is for, one for each namespace.
+    pub primary: Vec<FeedId>,
+    /// The feeds of the resources that it owns.
+    pub owned: Vec<FeedId>,
+    /// Whether it has a removal handler.
+    pub removals: bool,
+}
+
+impl ControllerSpec {
+    /// Every feed that it reads.
+    pub fn feeds(&self) -> impl Iterator<Item = FeedId> {
+        self.primary.iter().chain(&self.owned).copied()
+    }
+}
+
+/// How far a controller has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControllerProgress {
+    /// The position that it has routed up to, or `None` while it routes every record.
+    pub routed_to: Option<Position>,
+    /// A sweep that it is owed.
+    pub owed_sweep: Option<SweepReason>,
+    /// When it was last swept.
+    pub last_sweep: Time,
+}
+
+/// The record that made a key due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// A change to the object itself.
+    Itself(Position),
+    /// A change to an object that it owns.
+    Owned(Position),
+}
+
+/// Why every key of a controller runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SweepReason {
+    /// The controller or one of its feeds is new.
+    New,
+    /// It declares no revision.
+    NoRevision,
+    /// Its revision changed.
+    NewRevision,
+    /// Its feeds changed.
+    NewDefinition,
+    /// Changes were logged without it, or records were lost.
+    MissedRecords,
+    /// The interval has passed.
+    Periodic,
+}
+
+impl fmt::Display for SweepReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::New => "it has not seen these objects",
+            Self::NoRevision => "it declares no revision",
+            Self::NewRevision => "its revision changed",
+            Self::NewDefinition => "its definition changed",
+            Self::MissedRecords => "it missed records",
+            Self::Periodic => "its sweep interval has passed",
+        })
+    }
+}
+
+/// The line that a key waits in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Lane {
+    /// Something changed.
+    Change,
+    /// The last attempt failed.
+    Retry,
+    /// The last attempt asked to run again.
+    Requeue,
+    /// Every key runs.
+    Sweep,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// It succeeded.
+    Succeeded {
+        /// When it asked to run again.
+        requeue_at: Option<Time>,
+    },
+    /// It failed.
+    Failed {
+        /// What it said.
+        error: String,
+        /// When it runs again if nothing changes.
+        retry_at: Time,
+    },
+    /// The process died during it. It counts as a failure.
+    Crashed {
+        /// When it runs again, whatever changes.
+        retry_at: Time,
+    },
+    /// A clean stop ran out of patience. The key is due again, and has not failed.
+    Abandoned,
+}
+
+/// An object that went, for the removal handler. It does not depend on its feed being kept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Removal {
+    /// The feed that it left.
+    pub feed: Arc<FeedSpec>,
+    /// Its last known state, packed without a dictionary.
+    pub object: Arc<Object>,
+}
+
+/// Everything that one key is owed. Removals run first, in order, and then the live object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// Predecessors of the live object, oldest first.
+    pub removals: Vec<(Removal, Job)>,
+    /// The live object's job.
+    pub live: Job,
+    /// The attempt under way.
+    pub running: Option<Running>,
+}
+
+/// The schedule of one object, live or removed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    /// The first trigger that no attempt has answered.
+    pub due: Option<(Lane, Stamp)>,
+    /// The retry or requeue that it waits for.
+    pub timer: Option<Timer>,
+    /// Its failures in a row.
+    pub failures: u32,
+    /// What the last of them said.
+    pub last_error: Option<Arc<str>>,
+}
+
+/// A time to run at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timer {
+    /// When it fires.
+    pub at: Time,
+    /// What set it.
+    pub kind: TimerKind,
+}
+
+/// What set a timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TimerKind {
+    /// A success that asked to run again.
+    Requeue,
+    /// A failure.
+    Retry,
+    /// A crash during the attempt.
+    RetryAfterCrash,
+}
+
+/// An attempt under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Running {
+    /// The record of its start.
+    pub since: Stamp,
+    /// The lane that it came from.
+    pub lane: Lane,
+    /// The job that its outcome counts for.
+    pub subject: Subject,
+}
+
+/// What a running attempt is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    /// The live object.
+    Live,
+    /// The oldest removal.
+    Removal,
+    /// An object that has gone since. The outcome counts for nothing.
+    Gone,
+}

@@ -1,0 +1,180 @@
+//! What records say about feeds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Position, ResourceVersion, Text, Uid};
+
+/// Stands for a [`FeedSpec`] in records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FeedId(pub u64);
+
+/// One version of one resource, as discovery describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    /// The API group, empty for the core group.
+    pub group: Text,
+    /// The API version.
+    pub version: Text,
+    /// The name in URLs.
+    pub plural: Text,
+    /// The singular name.
+    pub singular: Text,
+    /// The kind of its objects.
+    pub kind: Text,
+    /// Names such as `po`.
+    pub short_names: Vec<Text>,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+}
+
+impl Resource {
+    /// The `apiVersion` of its objects.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// Whether `other` serves the same objects, in whatever version.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.group == other.group && self.plural == other.plural
+    }
+
+    /// `name`, followed by the group if there is one.
+    pub fn qualify(&self, name: &str) -> String {
+        if self.group.is_empty() { name.to_owned() } else { format!("{name}.{}", self.group) }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.qualify(&self.plural))
+    }
+}
+
+/// One list-and-watch stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedSpec {
+    /// What it lists.
+    pub resource: Resource,
+    /// The one namespace that it covers, or `None` for all.
+    pub namespace: Option<Text>,
+    /// A label selector in canonical form, or nothing.
+    pub labels: String,
+    /// A field selector, or nothing.
+    pub fields: String,
+    /// Whether bodies stay off the disk.
+    pub sensitive: bool,
+}
+
+impl FeedSpec {
+    /// Whether both ask the server for the same thing, and keep the same of it.
+    pub fn is_same_stream(&self, other: &Self) -> bool {
+        self.resource.is_same_as(&other.resource)
+            && self.resource.version == other.resource.version
+            && self.namespace == other.namespace
+            && self.labels == other.labels
+            && self.fields == other.fields
+            && self.sensitive == other.sensitive
+    }
+
+    /// Whether an object can leave the feed without being deleted.
+    pub fn is_filtered(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
+    }
+}
+
+impl fmt::Display for FeedSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.resource.fmt(f)?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        [&self.labels, &self.fields].iter().filter(|text| !text.is_empty()).try_for_each(|text| write!(f, " ({text})"))
+    }
+}
+
+/// What tells one cluster from another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterIdentity {
+    /// The UID of the `kube-system` namespace, where it may be read.
+    pub system_uid: Option<Uid>,
+    /// Hashes of the certificate authorities that the client trusts.
+    pub authorities: Vec<u64>,
+}
+
+impl ClusterIdentity {
+    /// Whether there is evidence that `other` is another cluster.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        if let (Some(ours), Some(theirs)) = (&self.system_uid, &other.system_uid) {
+            return ours != theirs;
+        }
+        let both_known = !self.authorities.is_empty() && !other.authorities.is_empty();
+        both_known && !self.authorities.iter().any(|authority| other.authorities.contains(authority))
+    }
+}
+
+/// What decides how the server spells an object. Defaults change bodies without changing versions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schema {
+    /// The API server's release.
+    pub server: Text,
+    /// A mark of the CustomResourceDefinition, for a resource that has one.
+    pub definition: Option<Text>,
+}
+
+/// Why a feed listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ListReason {
+    /// The store had not recorded the feed.
+    FirstUse,
+    /// The server could no longer replay from the cursor.
+    Gap,
+    /// Nothing showed that the feed had caught up.
+    Unproven,
+    /// The API server's release changed.
+    ServerChanged,
+    /// The CustomResourceDefinition changed.
+    DefinitionChanged,
+    /// The server's history does not hold the cursor.
+    Rewound,
+    /// The store came from another cluster.
+    OtherCluster,
+    /// Bodies are not stored.
+    Sensitive,
+    /// The last list did not finish.
+    Unfinished,
+}
+
+impl fmt::Display for ListReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FirstUse => "the store had not recorded this feed",
+            Self::Gap => "the server could no longer replay from the cursor",
+            Self::Unproven => "no event or bookmark showed that the feed had caught up",
+            Self::ServerChanged => "the API server's version changed",
+            Self::DefinitionChanged => "the CustomResourceDefinition changed",
+            Self::Rewound => "the server's history went back, as after an etcd restore",
+            Self::OtherCluster => "the store came from another cluster",
+            Self::Sensitive => "its objects are sensitive, and kept in memory only",
+            Self::Unfinished => "the last list did not finish",
+        })
+    }
+}
+
+/// How far a feed has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedProgress {
+    /// The last version logged. It is `None` from the start of a list to its end.
+    pub cursor: Option<ResourceVersion>,
+    /// The schema at the last whole list, or `None` before the first.
+    pub schema: Option<Schema>,
+    /// The last record that changed an object.
+    pub last_change: Position,
+    /// The lists begun, by reason.
+    pub lists: BTreeMap<ListReason, u64>,
+    /// The starts that needed no list.
+    pub resumes: u64,
+}

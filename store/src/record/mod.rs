@@ -1,0 +1,116 @@
+//! Everything that the log can say.
+//!
+//! bincode is positional, so the fields of a record and of every type in it are part of the
+//! format, as is the order of an enum's variants. `docs/store.md` says how to add to them.
+
+mod controller;
+mod feed;
+
+use std::sync::Arc;
+
+pub use controller::*;
+pub use feed::*;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{self, Malformed};
+use crate::{Dictionary, Key, Object, ResourceVersion, Text};
+
+/// Why an epoch began.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EpochCause {
+    /// The store was damaged, in the way described.
+    Damage(String),
+    /// The machine stopped while the store was open, so the last second may be lost.
+    PowerLoss,
+    /// The store held data of a newer release.
+    NewerFormat,
+    /// The store was pointed at another cluster.
+    OtherCluster,
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $tag:literal $name:ident { $($field:ident: $type:ty),* },)*) => {
+        /// One entry of the log or of a snapshot.
+        #[derive(Clone, Debug, PartialEq)]
+        #[allow(missing_docs, reason = "a variant's sentence covers its fields")]
+        pub enum Record {
+            $($(#[$doc])* $name { $($field: $type),* },)*
+        }
+
+        impl Record {
+            /// Appends the fields to `out`, and returns the tag.
+            pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u16 {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        codec::encode(&($($field,)*), out);
+                        $tag
+                    })*
+                }
+            }
+
+            /// Returns `None` for a tag that this release does not know.
+            pub(crate) fn decode(tag: u16, bytes: &[u8]) -> Result<Option<Self>, Malformed> {
+                Ok(match tag {
+                    $($tag => {
+                        let ($($field,)*) = codec::decode(bytes)?;
+                        Some(Self::$name { $($field),* })
+                    })*
+                    _ => None,
+                })
+            }
+        }
+    };
+}
+
+records! {
+    /// A process opened the store.
+    1 Started { release: Text },
+    /// It stopped cleanly.
+    2 Stopped {},
+    /// The line of positions was broken here.
+    3 EpochBegan { cause: EpochCause },
+    /// The feeds come from this cluster. If it is another one, all objects and queues are void.
+    4 ClusterSeen { cluster: ClusterIdentity },
+
+    /// A feed was made, or discovery now describes its resource differently.
+    10 FeedDefined { feed: FeedId, spec: Arc<FeedSpec> },
+    /// A feed is no longer wanted.
+    11 FeedDropped { feed: FeedId },
+    /// The feed's bodies are packed with this dictionary from now on.
+    12 DictionaryTrained { feed: FeedId, dictionary: Arc<Dictionary> },
+    /// The feed has no cursor until the list ends.
+    13 ListStarted { feed: FeedId, reason: ListReason },
+    /// The feed's objects are those of the server at `cursor`.
+    14 Listed { feed: FeedId, cursor: ResourceVersion, schema: Schema },
+    /// The feed caught up from its cursor, with no list.
+    15 Resumed { feed: FeedId },
+    /// The cursor moved with no change to any object.
+    16 Bookmark { feed: FeedId, cursor: ResourceVersion },
+    /// An object was added or changed. Outside a list, its version is the new cursor.
+    17 Put { feed: FeedId, object: Arc<Object> },
+    /// An object went, in this last known state. Outside a list, its version is the new cursor.
+    18 Removed { feed: FeedId, object: Arc<Object> },
+    /// In snapshots: how far a feed has come.
+    19 FeedSaved { feed: FeedId, progress: FeedProgress },
+
+    /// A controller takes part in this run.
+    30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
+    /// A controller's queue is no longer wanted.
+    31 ControllerDropped { controller: ControllerId },
+    /// A record made this key due.
+    32 Triggered { controller: ControllerId, key: Key, cause: Cause },
+    /// The removal handler is owed a call.
+    33 RemovalQueued { controller: ControllerId, removal: Removal },
+    /// Every key is due, behind real changes.
+    34 Swept { controller: ControllerId, reason: SweepReason },
+    /// An attempt began, on the cache as it stands at this position.
+    35 AttemptStarted { controller: ControllerId, key: Key, lane: Lane },
+    /// The key's running attempt ended.
+    36 AttemptEnded { controller: ControllerId, key: Key, outcome: Outcome },
+    /// The wall clock was set back, and every timer moves with it.
+    37 ClockSetBack { by: std::time::Duration },
+    /// In snapshots: how far a controller has come.
+    38 ControllerSaved { controller: ControllerId, progress: ControllerProgress },
+    /// In snapshots: the work that one key is owed.
+    39 KeySaved { controller: ControllerId, key: Key, work: Work },
+}

@@ -1,0 +1,103 @@
+//! Keeping the store inside its budget. sled never gives space back, so whole generations go.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::error::IoContext;
+use crate::generation::Generation;
+use crate::{Error, Store, Time, files};
+
+/// How much history a store keeps. What a restart needs is kept whatever the limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// The most that the folder may hold.
+    pub max_bytes: u64,
+    /// The age of the oldest record.
+    pub max_age: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_bytes: 1 << 30, max_age: Duration::from_hours(7 * 24) }
+    }
+}
+
+/// What a store takes up.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    /// The size of the folder.
+    pub bytes: u64,
+    /// The number of generations.
+    pub generations: usize,
+    /// When the retained history begins.
+    pub oldest: Option<Time>,
+    /// The number of damaged generations that were set aside.
+    pub set_aside: usize,
+}
+
+impl Store {
+    /// Measures the folder. It needs no lock.
+    pub fn usage(&self) -> Result<Usage, Error> {
+        let generations = match self.newest_log()? {
+            Some(log) => Generation::list(&log.path)?,
+            None => Vec::new(),
+        };
+        Ok(Usage {
+            bytes: files::size(self.path()),
+            generations: generations.len(),
+            oldest: generations.iter().find_map(|generation| generation.header().ok()).map(|header| header.created),
+            set_aside: files::entries(&self.set_aside_path())?.len(),
+        })
+    }
+
+    /// Moves a damaged generation to where a person can look at it.
+    pub(crate) fn set_aside(&self, generation: &Generation, now: Time) -> Result<(), Error> {
+        files::create_private_folder(&self.set_aside_path())?;
+        let name = format!("{}-{}", now.0, files::name(&generation.path));
+        files::rename(&generation.path, &self.set_aside_path().join(name))
+    }
+}
+
+impl Retention {
+    /// Deletes the oldest history until `reserve` more bytes fit. Says whether the store is in budget.
+    pub(crate) fn prune(self, store: &Store, log: &Path, reserve: u64, now: Time) -> Result<bool, Error> {
+        let mut generations = Generation::list(log)?;
+        generations.truncate(generations.iter().rposition(Generation::has_snapshot).unwrap_or(0));
+
+        let set_aside = files::entries(&store.set_aside_path())?;
+        let mut spare: Vec<(Time, PathBuf)> = set_aside.into_iter().map(|path| (set_aside_at(&path), path)).collect();
+        // Times only rise here, so that a clock that was set back cannot make a hole in the history.
+        let mut since = Time::default();
+        for generation in generations {
+            // One that has no snapshot cannot be read alone, and goes with the one before it.
+            if let (true, Ok(header)) = (generation.has_snapshot(), generation.header()) {
+                since = header.created.max(since + Duration::from_micros(1));
+            }
+            spare.push((since, generation.path));
+        }
+        spare.sort();
+
+        let mut bytes = files::size(store.path());
+        for group in spare.chunk_by(|(a, _), (b, _)| a == b) {
+            if bytes.saturating_add(reserve) <= self.max_bytes && now.since(group[0].0) <= self.max_age {
+                break;
+            }
+            for (_, path) in group {
+                bytes = bytes.saturating_sub(files::size(path));
+                delete(path)?;
+            }
+        }
+        Ok(bytes <= self.max_bytes)
+    }
+}
+
+fn set_aside_at(path: &Path) -> Time {
+    Time(files::name(path).split('-').next().and_then(|micros| micros.parse().ok()).unwrap_or_default())
+}
+
+fn delete(path: &Path) -> Result<(), Error> {
+    // The snapshot goes first, so that what a crash leaves behind is never restored from.
+    let _ = fs::remove_file(path.join("snapshot"));
+    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.while_trying("delete", path)
+}

@@ -1,0 +1,54 @@
+//! A snapshot is the shortest run of records that rebuilds the state, in one flat file.
+//!
+//! It is not kept in sled, which is several times slower to read and holds on to all that it read.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use crate::block::{self, Chain};
+use crate::error::Unreadable;
+use crate::{Error, Record, codec, files};
+
+const BLOCK_BYTES: usize = 128 << 10;
+
+/// The file appears only when it is whole and synced.
+pub(crate) fn write(path: &Path, mut chain: Chain, records: impl Iterator<Item = Record>) -> Result<(), Error> {
+    files::write_whole(path, |file| {
+        let mut frames = Vec::new();
+        for record in records {
+            codec::write_frame(&record, &mut frames);
+            if frames.len() >= BLOCK_BYTES {
+                file.write_all(&chain.seal(&frames))?;
+                frames.clear();
+            }
+        }
+        if !frames.is_empty() {
+            file.write_all(&chain.seal(&frames))?;
+        }
+        // An empty block marks the end, so that a file cut between blocks is noticed.
+        file.write_all(&chain.seal(&[]))
+    })
+}
+
+pub(crate) fn read(path: &Path, mut chain: Chain, mut apply: impl FnMut(Record)) -> Result<(), Unreadable> {
+    let unreadable = |cause| Unreadable::reading(path, cause);
+    let mut file = File::open(path).map_err(unreadable)?;
+    let mut block = Vec::new();
+    loop {
+        read_block(&mut file, &mut block).map_err(unreadable)?;
+        match chain.open(&block) {
+            None => return Err(Unreadable::damaged(format!("{} fails its checksum", path.display()))),
+            Some([]) => return Ok(()),
+            Some(frames) => codec::read_frames(frames)?.into_iter().flatten().for_each(&mut apply),
+        }
+    }
+}
+
+fn read_block(file: &mut File, block: &mut Vec<u8>) -> io::Result<()> {
+    block.resize(block::HEADER_BYTES, 0);
+    file.read_exact(block)?;
+    // A damaged length allocates nothing: the buffer grows only with what the file holds.
+    let rest = block::size(block).unwrap_or(0).saturating_sub(block.len() as u64);
+    file.take(rest).read_to_end(block).map(drop)
+}
