@@ -75,7 +75,8 @@ pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), E
     let (end, ended) = oneshot::channel();
     let handle = Handle { calls, published, store };
 
-    let worker = Worker { engine, log, inbox, stop, publisher, handle: handle.clone(), attempts: runtime::Handle::current() };
+    let worker =
+        Worker { engine, log, inbox, stop, publisher, handle: handle.clone(), attempts: runtime::Handle::current() };
     // Its own runtime, because it blocks on the disk.
     let timers = runtime::Builder::new_current_thread().enable_time().build()?;
     thread::Builder::new().name("warmlog-engine".into()).spawn(move || end.send(timers.block_on(worker.run())))?;
@@ -96,7 +97,10 @@ impl Driver {
 
 impl Handle {
     /// Runs `call` on the engine, and returns once all that it led to is committed.
-    pub async fn call<T: Send + 'static>(&self, call: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T, Stopped> {
+    pub async fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
         let (reply, replied) = oneshot::channel();
         let call: Call = Box::new(move |engine| {
             let value = call(engine);
@@ -148,7 +152,8 @@ impl Worker {
             let (now, effects) = (self.engine.now(), self.engine.step());
             self.log.commit(now, &effects.records)?;
             if let Some(cause) = effects.new_epoch {
-                self.engine.begin_epoch(|state| self.log.begin_epoch(now, state, cause).map(|()| self.log.next_position()))?;
+                self.engine
+                    .begin_epoch(|state| self.log.begin_epoch(now, state, cause).map(|()| self.log.next_position()))?;
             }
 
             let published = Published { epoch: self.log.epoch(), ready: self.engine.is_ready() };
@@ -197,5 +202,9 @@ async fn run_attempt(Launch { ticket, attempt, reconciler, timeout }: Launch, ha
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or_default()
+    panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| panic.downcast_ref::<&str>().copied())
+        .unwrap_or_default()
 }

@@ -140,7 +140,10 @@ impl Engine {
         for (&controller, stored) in &controllers {
             let wanted = awaited.controllers.iter().any(|name| *name == stored.spec.name);
             if !wanted && !stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed)) {
-                info!("controller {}: its queue is dropped, because its objects are no longer recorded", stored.spec.name);
+                info!(
+                    "controller {}: its queue is dropped, because its objects are no longer recorded",
+                    stored.spec.name
+                );
                 self.journal.log(Record::ControllerDropped { controller });
             }
         }
@@ -152,7 +155,8 @@ impl Engine {
         if let Reply::Identified(identity) = &reply {
             self.see_cluster(&identity.cluster);
         }
-        let mut sink = Sink { feed, journal: &mut self.journal, controllers: &self.controllers, packer: &mut self.packer };
+        let mut sink =
+            Sink { feed, journal: &mut self.journal, controllers: &self.controllers, packer: &mut self.packer };
         Some(self.feeds.get_mut(&feed)?.advance(reply, &mut sink))
     }
 
@@ -178,7 +182,13 @@ impl Engine {
         };
         let nothing_awaited = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
         self.ready |= nothing_awaited && self.feeds.values().all(Feed::is_current);
-        Effects { records: mem::take(&mut self.journal.staged), new_epoch: self.new_epoch.take(), launches, wake_at, stopped }
+        Effects {
+            records: mem::take(&mut self.journal.staged),
+            new_epoch: self.new_epoch.take(),
+            launches,
+            wake_at,
+            stopped,
+        }
     }
 
     /// Lets `begin` start an epoch from the state, and goes on at the position that it returns.
@@ -225,7 +235,9 @@ impl Engine {
         let known = &self.journal.state.cluster;
         let mut cluster = seen.clone();
         if known.differs_from(seen) {
-            warn!("this store was written against another cluster; its objects and queues are void, and every feed lists");
+            warn!(
+                "this store was written against another cluster; its objects and queues are void, and every feed lists"
+            );
             self.feeds.values_mut().for_each(Feed::forget_cluster);
             self.new_epoch = Some(EpochCause::OtherCluster);
         } else if cluster.system_uid.is_none() {

@@ -109,7 +109,10 @@ mod tests {
             ("example.com", "v2", "Widget", "wd"),
             ("example.com", "v1beta1", "Widget", "wd"),
         ]
-        .map(|(group, version, kind, short)| Resource { short_names: vec![short.into()], ..crate::tests::resource(group, version, kind) });
+        .map(|(group, version, kind, short)| Resource {
+            short_names: vec![short.into()],
+            ..crate::tests::resource(group, version, kind)
+        });
         let find = |name: &str| {
             let found = name.parse::<ResourceName>().unwrap().find(&served);
             served.iter().position(|resource| Some(resource) == found)
@@ -126,6 +129,9 @@ mod tests {
     #[test]
     fn only_a_dotted_group_can_come_later() {
         let could = |name: &str| name.parse::<ResourceName>().unwrap().could_be_custom();
-        assert_eq!(["a.example.com", "a.v1.example.com", "a.v1.apps", "a.apps", "a"].map(could), [true, true, false, false, false]);
+        assert_eq!(
+            ["a.example.com", "a.v1.example.com", "a.v1.apps", "a.apps", "a"].map(could),
+            [true, true, false, false, false]
+        );
     }
 }

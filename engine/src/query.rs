@@ -77,7 +77,8 @@ impl Overview {
     /// One page. A sensitive object is never more than its envelope.
     pub fn page(&self, query: &PageQuery) -> Result<ObjectPage, PageError> {
         let name: ResourceName = query.resource.parse().map_err(|error| PageError::Invalid(format!("{error}")))?;
-        let selector = query.label_selector.parse().map_err(|error| PageError::Invalid(format!("bad selector: {error}")))?;
+        let selector =
+            query.label_selector.parse().map_err(|error| PageError::Invalid(format!("bad selector: {error}")))?;
         let resource = self.recorded(&name)?;
         let namespace = query.namespace.as_deref().filter(|_| resource.namespaced);
         let tables = self.covering(resource, namespace)?;
@@ -121,13 +122,18 @@ impl Overview {
     fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, PageError> {
         let same = |other: &Resource| other.is_same_as(resource) && other.version == resource.version;
         let all = self.state.cache.tables().filter(|(_, table)| same(&table.spec.resource));
-        let (tables, elsewhere): (Tables, Tables) =
-            all.partition(|(_, table)| namespace.zip(table.spec.namespace.as_deref()).is_none_or(|(asked, held)| asked == held));
+        let (tables, elsewhere): (Tables, Tables) = all.partition(|(_, table)| {
+            namespace.zip(table.spec.namespace.as_deref()).is_none_or(|(asked, held)| asked == held)
+        });
         if let (Some(namespace), []) = (namespace, tables.as_slice()) {
-            let message = format!("the store does not record {resource} in {namespace}; it has {}: use -n or -A", described(&elsewhere));
+            let message = format!(
+                "the store does not record {resource} in {namespace}; it has {}: use -n or -A",
+                described(&elsewhere)
+            );
             return Err(PageError::NotRecorded(message));
         }
-        let is_behind = |feed| self.health.as_ref().is_some_and(|health| health.feeds.get(feed).is_none_or(|feed| !feed.caught_up));
+        let is_behind =
+            |feed| self.health.as_ref().is_some_and(|health| health.feeds.get(feed).is_none_or(|feed| !feed.caught_up));
         match tables.iter().find(|(feed, _)| is_behind(feed)) {
             Some((_, table)) => Err(PageError::NotCaughtUp(table.spec.to_string())),
             None => Ok(tables),
@@ -136,10 +142,15 @@ impl Overview {
 
     fn notices(&self, name: &ResourceName, resource: &Resource, tables: &Tables<'_>, query: &PageQuery) -> Vec<String> {
         let any = |test: fn(&Table) -> bool| tables.iter().any(|(_, table)| test(table));
-        let whole = |(_, table): &(_, &Table)| !table.spec.is_filtered() && (table.spec.namespace.is_none() || query.namespace.is_some());
+        let whole = |(_, table): &(_, &Table)| {
+            !table.spec.is_filtered() && (table.spec.namespace.is_none() || query.namespace.is_some())
+        };
         let mut notices = Vec::new();
         if self.health.is_none() {
-            notices.push(format!("the store is stopped; this is its state at {:.0}", Timestamp::from(self.state.last.time)));
+            notices.push(format!(
+                "the store is stopped; this is its state at {:.0}",
+                Timestamp::from(self.state.last.time)
+            ));
         }
         if let Some(asked) = name.version().filter(|asked| *asked != resource.version) {
             notices.push(format!("{resource} is recorded in {}, not {asked}", resource.version));

@@ -73,7 +73,9 @@ impl FromStr for Selector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        let parse = |term: &str| requirement(term.trim()).map_err(|problem| InvalidSelector { term: term.trim().into(), problem });
+        let parse = |term: &str| {
+            requirement(term.trim()).map_err(|problem| InvalidSelector { term: term.trim().into(), problem })
+        };
         terms.map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
@@ -82,7 +84,8 @@ fn requirement(term: &str) -> Result<Requirement, &'static str> {
     if let Some(label) = term.strip_prefix('!') {
         return Ok(Requirement { label: label_name(label.trim())?, test: Test::Missing });
     }
-    let (label, rest) = term.split_at(term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len()));
+    let (label, rest) =
+        term.split_at(term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len()));
     let rest = rest.trim_start();
     let after = |operator| rest.strip_prefix(operator).map(str::trim);
     let number = |text: &str| text.parse().map_err(|_| "compares with something that is not a whole number");
@@ -107,7 +110,8 @@ fn requirement(term: &str) -> Result<Requirement, &'static str> {
 }
 
 fn value_set(text: &str) -> Result<BTreeSet<String>, &'static str> {
-    let values = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).ok_or("needs its values in parentheses")?;
+    let values =
+        text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).ok_or("needs its values in parentheses")?;
     values.split(',').map(|value| label_value(value.trim())).collect()
 }
 

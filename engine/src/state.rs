@@ -40,7 +40,9 @@ impl Fold for State {
 
             Record::FeedDefined { feed, spec } => self.cache.0.entry(feed).or_default().spec = spec,
             Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
-            Record::DictionaryTrained { feed, dictionary } => self.table(feed, |table| table.dictionaries.push(dictionary)),
+            Record::DictionaryTrained { feed, dictionary } => {
+                self.table(feed, |table| table.dictionaries.push(dictionary))
+            }
             Record::ListStarted { feed, reason } => self.table(feed, |table| {
                 table.progress.cursor = None;
                 *table.progress.lists.entry(reason).or_default() += 1;
@@ -57,17 +59,29 @@ impl Fold for State {
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
             Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
-            Record::Triggered { controller, key, .. } => self.queue(controller, |queue| queue.trigger(&key, Lane::Change, stamp)),
-            Record::RemovalQueued { controller, removal } => self.queue(controller, |queue| queue.add_removal(removal, stamp)),
+            Record::Triggered { controller, key, .. } => {
+                self.queue(controller, |queue| queue.trigger(&key, Lane::Change, stamp))
+            }
+            Record::RemovalQueued { controller, removal } => {
+                self.queue(controller, |queue| queue.add_removal(removal, stamp))
+            }
             Record::Swept { controller, .. } => self.sweep(controller, stamp),
-            Record::AttemptStarted { controller, key, lane } => self.queue(controller, |queue| queue.start(&key, lane, stamp)),
-            Record::AttemptEnded { controller, key, outcome } => self.queue(controller, |queue| queue.end(&key, outcome)),
+            Record::AttemptStarted { controller, key, lane } => {
+                self.queue(controller, |queue| queue.start(&key, lane, stamp))
+            }
+            Record::AttemptEnded { controller, key, outcome } => {
+                self.queue(controller, |queue| queue.end(&key, outcome))
+            }
             Record::ClockSetBack { by } => self.each_controller(|controller| {
                 controller.queue.set_back(by);
                 controller.progress.last_sweep = controller.progress.last_sweep - by;
             }),
-            Record::ControllerSaved { controller, progress } => self.controller(controller, |found| found.progress = progress),
-            Record::KeySaved { controller, key, work } => self.queue(controller, |queue| queue.update(&key, |slot| *slot = work)),
+            Record::ControllerSaved { controller, progress } => {
+                self.controller(controller, |found| found.progress = progress)
+            }
+            Record::KeySaved { controller, key, work } => {
+                self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
+            }
         }
     }
 
@@ -80,13 +94,18 @@ impl Fold for State {
                 .chain(table.objects().map(move |object| Record::Put { feed, object: object.clone() }))
                 .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
         });
-        let controllers = self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue })| {
-            let saved = move |(key, work): (&_, &Work)| Record::KeySaved { controller, key: Clone::clone(key), work: work.clone() };
-            [Record::ControllerAttached { controller, spec: spec.clone() }]
-                .into_iter()
-                .chain(queue.iter().map(saved))
-                .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
-        });
+        let controllers =
+            self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue })| {
+                let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
+                    controller,
+                    key: Clone::clone(key),
+                    work: work.clone(),
+                };
+                [Record::ControllerAttached { controller, spec: spec.clone() }]
+                    .into_iter()
+                    .chain(queue.iter().map(saved))
+                    .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
+            });
         [Record::ClusterSeen { cluster: self.cluster.clone() }].into_iter().chain(feeds).chain(controllers)
     }
 }
@@ -176,7 +195,9 @@ impl State {
 impl ControllerState {
     /// Why settled keys cannot be left alone when the controller comes back as `spec`.
     fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
-        let changed_since = |routed_to| spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > routed_to);
+        let changed_since = |routed_to| {
+            spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > routed_to)
+        };
         if spec.revision.is_none() {
             Some(SweepReason::NoRevision)
         } else if spec.revision != self.spec.revision {

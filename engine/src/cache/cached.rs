@@ -90,6 +90,10 @@ impl Cached {
     }
 
     fn error(&self, problem: impl ToString) -> DecodeError {
-        DecodeError { kind: self.feed.resource.kind.to_string(), key: self.envelope().key.to_string(), problem: problem.to_string() }
+        DecodeError {
+            kind: self.feed.resource.kind.to_string(),
+            key: self.envelope().key.to_string(),
+            problem: problem.to_string(),
+        }
     }
 }

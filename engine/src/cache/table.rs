@@ -38,7 +38,12 @@ impl Table {
     }
 
     /// The objects that match, in order of key, leaving out those up to `after`.
-    pub fn select<'a>(&'a self, namespace: Option<&'a str>, selector: &'a Selector, after: Option<&'a Key>) -> impl Iterator<Item = Cached> {
+    pub fn select<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+        selector: &'a Selector,
+        after: Option<&'a Key>,
+    ) -> impl Iterator<Item = Cached> {
         let start = Key::start_of(namespace);
         let from = after.filter(|after| **after > start).cloned().unwrap_or(start);
         let candidates: Box<dyn Iterator<Item = &Arc<Object>>> = match selector.required_label() {

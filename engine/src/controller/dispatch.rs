@@ -125,14 +125,23 @@ impl Controller {
         };
         self.in_flight.insert(key.clone(), position);
         let Definition { reconciler, tuning, .. } = &self.definition;
-        Some(Launch { ticket: Ticket { controller: self.id, key }, attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
+        Some(Launch {
+            ticket: Ticket { controller: self.id, key },
+            attempt,
+            reconciler: reconciler.clone(),
+            timeout: tuning.timeout,
+        })
     }
 
     fn attempt(&self, key: &Key, position: Position, journal: &Journal) -> Option<Attempt> {
         let (ControllerState { spec, queue, .. }, view) = (self.state(journal), journal.state.cache.clone());
         let (removal, job) = next_job(queue.get(key)?);
         let object = match removal {
-            Some(removal) => Cached { object: removal.object.clone(), feed: removal.feed.clone(), dictionaries: Dictionaries::default() },
+            Some(removal) => Cached {
+                object: removal.object.clone(),
+                feed: removal.feed.clone(),
+                dictionaries: Dictionaries::default(),
+            },
             None => view.find(&spec.primary, key)?,
         };
         Some(Attempt {
@@ -158,7 +167,11 @@ impl Controller {
     }
 
     fn reads_sensitive(&self, journal: &Journal) -> bool {
-        self.definition.spec.feeds().filter_map(|feed| journal.state.cache.table(feed)).any(|table| table.spec.sensitive)
+        self.definition
+            .spec
+            .feeds()
+            .filter_map(|feed| journal.state.cache.table(feed))
+            .any(|table| table.spec.sensitive)
     }
 
     fn state<'a>(&self, journal: &'a Journal) -> &'a ControllerState {

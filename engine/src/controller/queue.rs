@@ -74,7 +74,9 @@ impl Queue {
             let Some(running) = work.running.take() else { return };
             match (running.subject, work.removals.first_mut()) {
                 (Subject::Live, _) => settle(&mut work.live, running, outcome),
-                (Subject::Removal, Some(_)) if matches!(outcome, Outcome::Succeeded { .. }) => drop(work.removals.remove(0)),
+                (Subject::Removal, Some(_)) if matches!(outcome, Outcome::Succeeded { .. }) => {
+                    drop(work.removals.remove(0))
+                }
                 (Subject::Removal, Some((_, job))) => settle(job, running, outcome),
                 (Subject::Removal, None) | (Subject::Gone, _) => {}
             }
@@ -164,7 +166,9 @@ fn settle(job: &mut Job, running: Running, outcome: Outcome) {
     };
     match outcome {
         Outcome::Failed { error, retry_at } => fail(&error, retry_at, TimerKind::Retry),
-        Outcome::Crashed { retry_at } => fail("the process died during the attempt", retry_at, TimerKind::RetryAfterCrash),
+        Outcome::Crashed { retry_at } => {
+            fail("the process died during the attempt", retry_at, TimerKind::RetryAfterCrash)
+        }
         Outcome::Succeeded { requeue_at } => {
             let timer = requeue_at.map(|at| Timer { at, kind: TimerKind::Requeue });
             *job = Job { due: job.due, timer, ..Job::default() };

@@ -54,7 +54,10 @@ fn owner_keys(child: &Envelope, resource: &Resource) -> impl Iterator<Item = Key
     let namespace = child.key.namespace().filter(|_| resource.namespaced);
     child.owners.iter().filter(|owner| owner.kind == resource.kind).filter_map(move |owner| {
         let Some(group) = group_of(&owner.api_version) else {
-            warn!("{:?} names an owner whose apiVersion {:?} does not parse; skipping it", child.key, owner.api_version);
+            warn!(
+                "{:?} names an owner whose apiVersion {:?} does not parse; skipping it",
+                child.key, owner.api_version
+            );
             return None;
         };
         (group == resource.group).then(|| Key::new(namespace, &owner.name))

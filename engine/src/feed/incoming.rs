@@ -64,7 +64,8 @@ impl Incoming {
         // Items of a built-in list lack their type. With it in front, they equal the bytes of a watch.
         let mut json = Vec::with_capacity(fields.len() + 64);
         json.push(b'{');
-        let mut add = |name, value: &str| json.extend(format!("\"{name}\":{},", serde_json::Value::from(value)).bytes());
+        let mut add =
+            |name, value: &str| json.extend(format!("\"{name}\":{},", serde_json::Value::from(value)).bytes());
         if outline.kind.is_none() {
             add("kind", &resource.kind);
         }
@@ -107,6 +108,13 @@ impl From<Metadata> for Envelope {
 
 impl From<Reference> for Owner {
     fn from(Reference { api_version, kind, name, uid, controller, block_owner_deletion }: Reference) -> Self {
-        Self { api_version, kind, name, uid, controller: controller == Some(true), blocks_deletion: block_owner_deletion == Some(true) }
+        Self {
+            api_version,
+            kind,
+            name,
+            uid,
+            controller: controller == Some(true),
+            blocks_deletion: block_owner_deletion == Some(true),
+        }
     }
 }

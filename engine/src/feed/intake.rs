@@ -118,10 +118,16 @@ impl Trainer {
         }
         // A page is sorted by name, and neighbours are more alike than the feed as a whole.
         let stride = (objects.clone().count() / SAMPLES_TO_TRAIN).max(1);
-        self.samples.extend(objects.step_by(stride).map(|object| object.json[..object.json.len().min(MAX_SAMPLE_BYTES)].into()));
+        self.samples.extend(
+            objects.step_by(stride).map(|object| object.json[..object.json.len().min(MAX_SAMPLE_BYTES)].into()),
+        );
         if self.samples.len() >= SAMPLES_TO_TRAIN {
             match Dictionary::train(&std::mem::take(&mut self.samples)) {
-                Some(dictionary) => _ = sink.journal.log(Record::DictionaryTrained { feed: sink.feed, dictionary: Arc::new(dictionary) }),
+                Some(dictionary) => {
+                    _ = sink
+                        .journal
+                        .log(Record::DictionaryTrained { feed: sink.feed, dictionary: Arc::new(dictionary) })
+                }
                 None => self.gave_up = true,
             }
         }

@@ -115,14 +115,19 @@ impl Feed {
             (phase, Reply::Failed(fault)) => return self.failed(phase, fault, sink),
             (Phase::Identifying, Reply::Identified(identity)) => Ok(self.identified(identity, sink)),
             (Phase::Probing, Reply::Probed { target, sightings }) => Ok(self.probed(&target, sightings, sink)),
-            (Phase::Confirming(proof), Reply::Probed { target, sightings }) => Ok(self.confirmed(proof, &target, &sightings, sink)),
+            (Phase::Confirming(proof), Reply::Probed { target, sightings }) => {
+                Ok(self.confirmed(proof, &target, &sightings, sink))
+            }
             (Phase::Listing(listing), Reply::Page(page)) => self.paged(listing, page, sink),
             (Phase::Watching(watching), Reply::Opened) => Ok(self.opened(watching, sink)),
             (Phase::Watching(watching), Reply::Events(events)) => self.received(watching, events, sink),
             (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
             _ => Ok(Request::Identify),
         };
-        step.map_or_else(|error| self.failed(Phase::Identifying, Fault::other(format!("cannot compress: {error}")), sink), Order::from)
+        step.map_or_else(
+            |error| self.failed(Phase::Identifying, Fault::other(format!("cannot compress: {error}")), sink),
+            Order::from,
+        )
     }
 
     fn identified(&mut self, Identity { schema, resource, .. }: Identity, sink: &mut Sink<'_>) -> Request {
@@ -142,7 +147,8 @@ impl Feed {
         });
         match reason {
             Some(reason) => self.list(reason, sink),
-            None => self.enter(Phase::Probing, Request::Probe { consistent: false, witnesses: proof::choose_witnesses(table) }),
+            None => self
+                .enter(Phase::Probing, Request::Probe { consistent: false, witnesses: proof::choose_witnesses(table) }),
         }
     }
 
@@ -157,7 +163,13 @@ impl Feed {
         }
     }
 
-    fn confirmed(&mut self, proof: Proof, latest: &ResourceVersion, sightings: &[Sighting], sink: &mut Sink<'_>) -> Request {
+    fn confirmed(
+        &mut self,
+        proof: Proof,
+        latest: &ResourceVersion,
+        sightings: &[Sighting],
+        sink: &mut Sink<'_>,
+    ) -> Request {
         if cursor_number(sink).is_some_and(|cursor| proof::confirms(latest, sightings, cursor, sink.table())) {
             self.catch_up(proof, sink)
         } else {
@@ -166,7 +178,8 @@ impl Feed {
     }
 
     fn catch_up(&mut self, proof: Proof, sink: &mut Sink<'_>) -> Request {
-        self.judge(&proof, sink).unwrap_or_else(|| self.watch(Watching { proof: Some(proof), ..Watching::default() }, sink))
+        self.judge(&proof, sink)
+            .unwrap_or_else(|| self.watch(Watching { proof: Some(proof), ..Watching::default() }, sink))
     }
 
     /// What follows if the proof is decided, either way.
@@ -181,7 +194,11 @@ impl Feed {
         if !mem::replace(&mut self.current, true) {
             sink.journal.log(Record::Resumed { feed: sink.feed });
             let (table, missed) = (sink.table(), counted(self.missed, "missed event"));
-            info!("{}: resumed {} from the store with no list, and caught up on {missed}", table.spec, counted(table.count(), "object"));
+            info!(
+                "{}: resumed {} from the store with no list, and caught up on {missed}",
+                table.spec,
+                counted(table.count(), "object")
+            );
         }
         Some(self.watch(Watching::default(), sink))
     }
@@ -189,7 +206,8 @@ impl Feed {
     fn list(&mut self, reason: ListReason, sink: &mut Sink<'_>) -> Request {
         sink.journal.log(Record::ListStarted { feed: sink.feed, reason });
         (self.current, self.owed_list) = (false, Some(reason));
-        let listing = Listing { reason, token: None, seen: HashSet::new(), differences: 0, last_report: sink.journal.now };
+        let listing =
+            Listing { reason, token: None, seen: HashSet::new(), differences: 0, last_report: sink.journal.now };
         self.enter(Phase::Listing(listing), Request::List { token: None })
     }
 
@@ -205,7 +223,8 @@ impl Feed {
         };
         if sink.journal.now.since(listing.last_report) >= PROGRESS_EVERY {
             let seen = listing.seen.len();
-            let total = page.remaining.map(|rest| format!(" of about {}", seen.saturating_add(rest))).unwrap_or_default();
+            let total =
+                page.remaining.map(|rest| format!(" of about {}", seen.saturating_add(rest))).unwrap_or_default();
             info!("{}: listing, {seen}{total} so far", sink.table().spec);
             listing.last_report = sink.journal.now;
         }
@@ -223,7 +242,12 @@ impl Feed {
         };
         gone.into_iter().for_each(|object| sink.remove(object));
         sink.journal.log(Record::Listed { feed: sink.feed, cursor, schema: self.schema.clone() });
-        info!("{}: listed {}{differences}, because {}", sink.table().spec, counted(listing.seen.len(), "object"), listing.reason);
+        info!(
+            "{}: listed {}{differences}, because {}",
+            sink.table().spec,
+            counted(listing.seen.len(), "object"),
+            listing.reason
+        );
         (self.current, self.owed_list) = (true, None);
         self.watch(Watching::default(), sink)
     }
@@ -244,7 +268,10 @@ impl Feed {
 
     fn received(&mut self, mut watching: Watching, events: Vec<Event>, sink: &mut Sink<'_>) -> io::Result<Request> {
         let before = sink.table().progress.cursor.clone();
-        self.trainer.learn(events.iter().filter_map(|event| if let Event::Put(object) = event { Some(object) } else { None }), sink);
+        self.trainer.learn(
+            events.iter().filter_map(|event| if let Event::Put(object) = event { Some(object) } else { None }),
+            sink,
+        );
         for event in events {
             self.take_in(event, watching.proof.as_mut(), sink)?;
         }
@@ -292,7 +319,9 @@ impl Feed {
         self.failures = self.failures.saturating_add(1);
         let backoff = self.jittered(Backoff::RECONNECT.delay(self.failures));
 
-        if let (Phase::Watching(_) | Phase::Probing | Phase::Confirming(_), FaultKind::Expired | FaultKind::TooNew) = (&phase, kind) {
+        if let (Phase::Watching(_) | Phase::Probing | Phase::Confirming(_), FaultKind::Expired | FaultKind::TooNew) =
+            (&phase, kind)
+        {
             let reason = if kind == FaultKind::Expired { ListReason::Gap } else { ListReason::Rewound };
             // Gaps are routine. Only one right after another is reason to wait.
             let after = if self.failures == 1 { Duration::ZERO } else { backoff };

@@ -30,7 +30,8 @@ struct Witness {
 
 /// The keys that a restore is most likely to have undone.
 pub(super) fn choose_witnesses(table: &Table) -> Vec<Key> {
-    let mut newest: Vec<_> = table.objects().map(|object| (object.envelope.version.number(), &object.envelope.key)).collect();
+    let mut newest: Vec<_> =
+        table.objects().map(|object| (object.envelope.version.number(), &object.envelope.key)).collect();
     let older = newest.len().saturating_sub(WITNESSES);
     if older > 0 {
         newest.select_nth_unstable(older);
@@ -61,7 +62,8 @@ impl Proof {
 
     /// Follows a watch event. `exists` is false for a removal.
     pub(super) fn observe(&mut self, envelope: &Envelope, exists: bool) {
-        let applies = |witness: &&mut Witness| witness.key == envelope.key && envelope.version.number() <= Some(witness.at);
+        let applies =
+            |witness: &&mut Witness| witness.key == envelope.key && envelope.version.number() <= Some(witness.at);
         if let Some(witness) = self.witnesses.iter_mut().find(applies) {
             witness.ours = exists.then(|| instance(envelope));
         }
@@ -81,7 +83,8 @@ impl Proof {
 /// Whether a consistent read fits a history that holds `cursor`. An object that was deleted while
 /// the watch cache lagged does not, and costs a list.
 pub(super) fn confirms(latest: &ResourceVersion, sightings: &[Sighting], cursor: u64, table: &Table) -> bool {
-    let fits = |Sighting { key, found, .. }: &Sighting| *found == instance_in(table, key) || version_of(found) > Some(cursor);
+    let fits =
+        |Sighting { key, found, .. }: &Sighting| *found == instance_in(table, key) || version_of(found) > Some(cursor);
     latest.number() >= Some(cursor) && sightings.iter().all(fits)
 }
 

@@ -109,12 +109,13 @@ impl Overview {
     }
 
     fn feeds(&self) -> Vec<FeedStatus> {
-        let awaited = self.health.iter().flat_map(|health| &health.awaited.resources).map(|(resource, reason)| FeedStatus {
-            resource: resource.clone(),
-            state: FeedState::Waiting,
-            last_error: Some(FeedError { time: self.state.last.time.into(), message: reason.clone() }),
-            ..FeedStatus::default()
-        });
+        let awaited =
+            self.health.iter().flat_map(|health| &health.awaited.resources).map(|(resource, reason)| FeedStatus {
+                resource: resource.clone(),
+                state: FeedState::Waiting,
+                last_error: Some(FeedError { time: self.state.last.time.into(), message: reason.clone() }),
+                ..FeedStatus::default()
+            });
         self.state.cache.tables().map(|(feed, table)| self.feed(feed, table)).chain(awaited).collect()
     }
 
@@ -156,7 +157,11 @@ impl Overview {
         for name in self.health.iter().flat_map(|health| &health.awaited.controllers) {
             match all.iter_mut().find(|status| status.name == *name) {
                 Some(status) => status.state = ControllerState::Waiting,
-                None => all.push(ControllerStatus { name: name.clone(), state: ControllerState::Waiting, ..Default::default() }),
+                None => all.push(ControllerStatus {
+                    name: name.clone(),
+                    state: ControllerState::Waiting,
+                    ..Default::default()
+                }),
             }
         }
         all

@@ -1,0 +1,57 @@
+//! The two files by which a reading command finds the running process, and proves that it may ask.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+const TOKEN: &str = "admin.token";
+const ADDRESS: &str = "admin.address";
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+pub(super) fn read_token(store: &Path) -> io::Result<String> {
+    Ok(fs::read_to_string(store.join(TOKEN))?.trim().into())
+}
+
+/// The store's token, which is made once and then stays the same.
+pub(super) fn ensure_token(store: &Path) -> io::Result<String> {
+    match read_token(store) {
+        Ok(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(token),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+        _ => {}
+    }
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    let token: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    writeln!(create_private(&store.join(TOKEN))?, "{token}")?;
+    Ok(token)
+}
+
+/// The address counts for as long as the returned file is held.
+pub(super) fn publish(store: &Path, mut address: SocketAddr) -> io::Result<File> {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    let mut file = create_private(&store.join(ADDRESS))?;
+    writeln!(file, "{address}")?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Returns `None` for what a dead process left, whose port may be someone else's by now.
+pub(super) fn find(store: &Path) -> io::Result<Option<SocketAddr>> {
+    let mut file = match File::open(store.join(ADDRESS)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other?,
+    };
+    if file.try_lock_shared().is_ok() {
+        return Ok(None);
+    }
+    let mut text = String::new();
+    file.read_to_string(&mut text)?;
+    Ok(text.trim().parse().ok())
+}

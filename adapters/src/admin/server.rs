@@ -1,0 +1,167 @@
+//! The routes, and the sockets that they are served on.
+
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_blocking};
+use warmlog_engine::driver::Handle;
+use warmlog_engine::query::{PageError, PageQuery};
+use warmlog_engine::report::Overview;
+
+use super::address;
+
+const QUERIES_AT_ONCE: usize = 2;
+
+/// The admin endpoint. It answers probes from the moment that it is bound, and stops when dropped.
+pub struct Server {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+    published: Option<File>,
+    listeners: JoinSet<io::Result<()>>,
+}
+
+/// The admin endpoint cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    /// The address is taken, or is not this machine's.
+    #[error("cannot listen on {0}: {1}; choose another address")]
+    Bind(SocketAddr, io::Error),
+    /// The store's folder refuses the token or the address.
+    #[error("cannot write the admin token and address into {0}: {1}")]
+    Publish(PathBuf, io::Error),
+}
+
+struct Shared {
+    engine: OnceLock<(Handle, String)>,
+    queries: Arc<Semaphore>,
+}
+
+/// The body of every error.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Problem {
+    pub(super) error: String,
+}
+
+impl Server {
+    /// Listens on `admin`, and for probes alone on `probes`.
+    pub async fn bind(admin: SocketAddr, probes: Option<SocketAddr>) -> Result<Self, AdminError> {
+        let shared = Arc::new(Shared { engine: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)) });
+        let open = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readyz));
+        let guarded = Router::new()
+            .route("/v1/status", get(status))
+            .route("/v1/queue", get(queue))
+            .route("/v1/objects", get(objects))
+            .route_layer(middleware::from_fn_with_state(shared.clone(), require_token));
+
+        let mut server = Self { shared, address: admin, published: None, listeners: JoinSet::new() };
+        server.address = server.listen(admin, open.clone().merge(guarded)).await?;
+        if let Some(probes) = probes {
+            server.listen(probes, open).await?;
+        }
+        Ok(server)
+    }
+
+    /// The address that the system gave the admin routes.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Starts answering for an engine, and tells readers of its store where to ask.
+    pub fn attach(&mut self, handle: Handle, store: &Path) -> Result<(), AdminError> {
+        let refused = |cause| AdminError::Publish(store.into(), cause);
+        let _ = self.shared.engine.set((handle, address::ensure_token(store).map_err(refused)?));
+        self.published = Some(address::publish(store, self.address).map_err(refused)?);
+        Ok(())
+    }
+
+    async fn listen(&mut self, address: SocketAddr, routes: Router<Arc<Shared>>) -> Result<SocketAddr, AdminError> {
+        let refused = |cause| AdminError::Bind(address, cause);
+        let listener = TcpListener::bind(address).await.map_err(refused)?;
+        let bound = listener.local_addr().map_err(refused)?;
+        let routes = routes.fallback(async || problem(StatusCode::NOT_FOUND, "there is no such route"));
+        self.listeners.spawn(axum::serve(listener, routes.with_state(self.shared.clone())).into_future());
+        Ok(bound)
+    }
+}
+
+fn problem(status: StatusCode, error: impl ToString) -> Response {
+    (status, Json(Problem { error: error.to_string() })).into_response()
+}
+
+async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
+    if shared.engine.get().is_some_and(|(handle, _)| handle.is_ready()) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready; `warmlog status` shows why\n")
+    }
+}
+
+async fn require_token(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+    let Some((_, token)) = shared.engine.get() else {
+        return problem(StatusCode::SERVICE_UNAVAILABLE, "warmlog is starting");
+    };
+    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    if given.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()
+    }) {
+        return next.run(request).await;
+    }
+    let refusal = problem(StatusCode::UNAUTHORIZED, "send the bearer token that is in the store's admin.token");
+    ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+}
+
+async fn status(State(shared): State<Arc<Shared>>) -> Response {
+    shared
+        .answer(|overview| match overview.status() {
+            Ok(status) => Json(status).into_response(),
+            Err(error) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
+        })
+        .await
+}
+
+async fn queue(State(shared): State<Arc<Shared>>) -> Response {
+    shared.answer(|overview| Json(overview.queue()).into_response()).await
+}
+
+async fn objects(State(shared): State<Arc<Shared>>, query: Result<Query<PageQuery>, QueryRejection>) -> Response {
+    let query = match query {
+        Ok(Query(query)) => query,
+        Err(rejection) => return problem(StatusCode::BAD_REQUEST, rejection.body_text()),
+    };
+    shared
+        .answer(move |overview| match overview.page(&query) {
+            Ok(page) => Json(page).into_response(),
+            Err(error @ PageError::Invalid(_)) => problem(StatusCode::BAD_REQUEST, error),
+            Err(error @ PageError::NotRecorded(_)) => problem(StatusCode::NOT_FOUND, error),
+            Err(error @ PageError::NotCaughtUp(_)) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
+            Err(error @ PageError::Unreadable(_)) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
+        })
+        .await
+}
+
+impl Shared {
+    /// Queries work on a view, off the engine's thread and off the threads that run feeds.
+    async fn answer(&self, query: impl FnOnce(Overview) -> Response + Send + 'static) -> Response {
+        let answered = async {
+            let turn = self.queries.clone().acquire_owned().await.ok()?;
+            let overview = self.engine.get()?.0.overview().await.ok()?;
+            spawn_blocking(move || (query(overview), turn).0).await.ok()
+        };
+        answered.await.unwrap_or_else(|| problem(StatusCode::SERVICE_UNAVAILABLE, "warmlog is stopping"))
+    }
+}

@@ -1,0 +1,183 @@
+//! Credentials, and requests with a deadline.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, RETRY_AFTER};
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+use tracing::warn;
+use warmlog_engine::text::{span, with_causes};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::ApiError;
+
+pub(super) const JSON: &str = "application/json";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For requests that are small and cheap.
+pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
+const REREAD_TOKEN_EVERY: Duration = Duration::from_mins(1);
+/// A page of the largest objects that etcd takes is smaller.
+const MAX_BODY_BYTES: usize = 2 << 30;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// Where to find the cluster. The default looks where kubectl does, and then in the pod.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// A kubeconfig file.
+    pub kubeconfig: Option<PathBuf>,
+    /// A context other than the current one.
+    pub context: Option<String>,
+}
+
+/// There is no usable configuration for a cluster.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up a client for the cluster: {0}; check --kubeconfig, --context and KUBECONFIG")]
+pub struct ConnectError(String);
+
+impl ConnectError {
+    fn from_cause(cause: impl std::error::Error + 'static) -> Self {
+        // The YAML parser goes on to quote the file, which holds credentials.
+        Self(with_causes(&cause).lines().next().unwrap_or_default().into())
+    }
+}
+
+impl Connection {
+    /// The namespace that kubectl would use.
+    pub async fn default_namespace(&self) -> Result<String, ConnectError> {
+        Ok(self.load().await?.default_namespace)
+    }
+
+    async fn load(&self) -> Result<Config, ConnectError> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let named = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let loaded = match &self.kubeconfig {
+            Some(path) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(ConnectError::from_cause)?, &options)
+                    .await
+            }
+            // A kubeconfig that was asked for and is broken must not fall back to the pod's cluster.
+            None if named => Config::from_kubeconfig(&options).await,
+            None => return Config::infer().await.map_err(ConnectError::from_cause),
+        };
+        loaded.map_err(ConnectError::from_cause)
+    }
+}
+
+/// One API server. Cloning is cheap.
+#[derive(Clone)]
+pub(crate) struct Cluster(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    /// Replaced to take up new credentials, or to drop connections that went silent.
+    client: Mutex<(Client, Instant)>,
+}
+
+impl Cluster {
+    pub(crate) async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
+        let mut config = connection.load().await?;
+        // Feeds have their own deadlines and backoff.
+        (config.default_retry, config.read_timeout, config.connect_timeout) = (false, None, Some(CONNECT_TIMEOUT));
+        let agent = concat!("warmlog/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+        let client = Mutex::new((build(config.clone())?, Instant::now()));
+        Ok(Self(Arc::new(Shared { config, client })))
+    }
+
+    pub(crate) fn url(&self) -> String {
+        self.0.config.cluster_url.to_string().trim_end_matches('/').into()
+    }
+
+    pub(super) fn authorities(&self) -> Vec<u64> {
+        self.0.config.root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
+    }
+
+    /// Sends a GET, and returns the body of a successful answer unread.
+    pub(super) async fn open(&self, request: http::request::Builder) -> Result<Body, ApiError> {
+        let request =
+            request.body(Body::empty()).map_err(|error| ApiError::Malformed(format!("bad request: {error}")))?;
+        let response = self.client().send(request).await.map_err(|error| self.unreachable(&error))?;
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.renew();
+        }
+        Err(refusal(response).await)
+    }
+
+    pub(super) async fn get(&self, path: &str, accept: &str, deadline: Duration) -> Result<Bytes, ApiError> {
+        self.within(deadline, async {
+            let body = self.open(Request::get(path).header(ACCEPT, accept)).await?;
+            let collected = Limited::new(body, MAX_BODY_BYTES).collect().await;
+            Ok(collected.map_err(|error| self.unreachable(&*error))?.to_bytes())
+        })
+        .await
+    }
+
+    pub(super) async fn get_json<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
+        let body = self.get(path, accept, SHORT_DEADLINE).await?;
+        serde_json::from_slice(&body).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
+    }
+
+    pub(super) async fn within<T>(
+        &self,
+        deadline: Duration,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        timeout(deadline, work).await.unwrap_or_else(|_| {
+            self.renew();
+            Err(ApiError::Unreachable(format!("the connection to {} went silent for {}", self.url(), span(deadline))))
+        })
+    }
+
+    pub(super) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
+        // The layers above the first cause only say which library noticed.
+        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        ApiError::Unreachable(format!("no answer from {}: {cause}", self.url()))
+    }
+
+    fn client(&self) -> Client {
+        let current = || self.0.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if self.0.config.auth_info.token_file.is_some() && current().1.elapsed() > REREAD_TOKEN_EVERY {
+            self.renew();
+        }
+        current().0
+    }
+
+    fn renew(&self) {
+        let built = build(self.0.config.clone());
+        let (client, renewed) = &mut *self.0.client.lock().unwrap_or_else(PoisonError::into_inner);
+        *renewed = Instant::now();
+        match built {
+            Ok(built) => *client = built,
+            Err(ConnectError(cause)) => warn!("keeping the old credentials: {cause}"),
+        }
+    }
+}
+
+fn build(mut config: Config) -> Result<Client, ConnectError> {
+    // kube would keep the line break that most token files end with, and reread them only on a timer.
+    if let Some(path) = config.auth_info.token_file.take() {
+        let token = fs::read_to_string(&path)
+            .map_err(|error| ConnectError(format!("cannot read the token in {path}: {error}")))?;
+        config.auth_info.token = Some(token.trim().into());
+    }
+    Client::try_from(config).map_err(ConnectError::from_cause)
+}
+
+async fn refusal(response: Response<Body>) -> ApiError {
+    let (head, body) = response.into_parts();
+    let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let body = Limited::new(body, MAX_ERROR_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    ApiError::refusal(Some(head.status), retry_after, &body)
+}

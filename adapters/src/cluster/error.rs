@@ -1,0 +1,99 @@
+//! A failed request, and what it means.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Deserialize;
+use warmlog_engine::feed::FaultKind;
+use warmlog_engine::text::{clipped, printable};
+
+const MAX_MESSAGE_BYTES: usize = 400;
+
+/// A request to the API server failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// No answer came.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The answer was an error.
+    #[error("the server answered {status}{}{message}", if message.is_empty() { "" } else { ": " })]
+    Refused {
+        /// The HTTP status, or the code of an error inside a watch.
+        status: StatusCode,
+        /// The server's words.
+        message: String,
+        /// The wait that it asked for.
+        retry_after: Option<Duration>,
+    },
+    /// The answer was not what the API promises. The text quotes none of it.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: Option<u16>,
+    message: String,
+    details: Option<Details>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    retry_after_seconds: Option<u64>,
+}
+
+impl ApiError {
+    /// The HTTP status decides, because a proxy's body can be anything. Inside a watch there is none.
+    pub(super) fn refusal(status: Option<StatusCode>, retry_after: Option<u64>, body: &[u8]) -> Self {
+        let Status { code, message, details } = serde_json::from_slice(body).unwrap_or_else(|_| {
+            let words = String::from_utf8_lossy(body);
+            Status { message: Vec::from_iter(words.split_whitespace()).join(" "), ..Status::default() }
+        });
+        Self::Refused {
+            status: status.or_else(|| StatusCode::from_u16(code?).ok()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            message: printable(&clipped(&message, MAX_MESSAGE_BYTES)),
+            retry_after: retry_after.or_else(|| details?.retry_after_seconds).map(Duration::from_secs),
+        }
+    }
+
+    pub(super) fn malformed(what: &str, error: &serde_json::Error) -> Self {
+        let problem = if error.is_eof() { "is cut short" } else { "is not the JSON that the Kubernetes API sends" };
+        Self::Malformed(format!("{what} {problem}"))
+    }
+
+    pub(crate) fn status(&self) -> Option<StatusCode> {
+        if let Self::Refused { status, .. } = self { Some(*status) } else { None }
+    }
+
+    /// Whether a server that is starting or busy would say this.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.status().is_some_and(|status| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    pub(super) fn fault_kind(&self) -> FaultKind {
+        let Self::Refused { status, message, retry_after } = self else { return FaultKind::Other };
+        match (*status, retry_after) {
+            (StatusCode::GONE, _) => FaultKind::Expired,
+            (StatusCode::NOT_FOUND, _) => FaultKind::NotServed,
+            // A proxy's 504 says nothing about versions.
+            (StatusCode::GATEWAY_TIMEOUT, _) if message.to_lowercase().contains("too large resource version") => {
+                FaultKind::TooNew
+            }
+            (_, Some(wait)) => FaultKind::Throttled(*wait),
+            (StatusCode::TOO_MANY_REQUESTS, None) => FaultKind::Throttled(Duration::ZERO),
+            _ => FaultKind::Other,
+        }
+    }
+
+    /// Drops words that could quote an object. Those about rights cannot.
+    pub(super) fn without_quotes(mut self) -> Self {
+        if let Self::Refused { status, message, .. } = &mut self
+            && ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(status)
+        {
+            message.clear();
+        }
+        self
+    }
+}

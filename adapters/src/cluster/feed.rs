@@ -1,0 +1,84 @@
+//! Carrying out a feed's orders. What to ask, and what an answer means, is the engine's business.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use warmlog_engine::driver::Handle;
+use warmlog_engine::feed::{Fault, Order, Reply, Request};
+use warmlog_store::record::{FeedId, FeedSpec};
+
+use super::watch::Watch;
+use super::{ApiError, Cluster, identity, read};
+
+/// Runs until the engine stops. It reads nothing more until the last reply is committed.
+pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, mut order: Order) {
+    let mut errand = Errand { cluster, spec, watch: None };
+    let work = async {
+        loop {
+            let reply = errand.carry_out(order).await;
+            match handle.call(move |engine| engine.advance(feed, reply)).await {
+                Ok(Some(next)) => order = next,
+                _ => return,
+            }
+        }
+    };
+    handle.while_running(work).await;
+}
+
+/// Tries the two verbs that a feed needs, at next to no cost. An error comes with its verb.
+pub(crate) async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), (&'static str, ApiError)> {
+    let version = read::reached(cluster, spec, false).await.map_err(|error| ("list", error))?;
+    Watch::open(cluster, spec, &version, Duration::from_secs(1)).await.map(drop).map_err(|error| ("watch", error))
+}
+
+struct Errand {
+    cluster: Cluster,
+    spec: FeedSpec,
+    watch: Option<Watch>,
+}
+
+impl Errand {
+    async fn carry_out(&mut self, Order { after, request }: Order) -> Reply {
+        if request != Request::Read {
+            self.watch = None;
+        }
+        if !after.is_zero() {
+            tokio::time::sleep(after).await;
+        }
+        let verb = match request {
+            Request::Identify => "connect",
+            Request::Probe { .. } | Request::List { .. } => "list",
+            Request::Watch { .. } | Request::Read => "watch",
+        };
+        self.ask(request).await.unwrap_or_else(|error| {
+            let kind = error.fault_kind();
+            let error = if self.spec.sensitive { error.without_quotes() } else { error };
+            Reply::Failed(Fault { kind, message: format!("cannot {verb}: {error}") })
+        })
+    }
+
+    async fn ask(&mut self, request: Request) -> Result<Reply, ApiError> {
+        let Self { cluster, spec, watch } = self;
+        Ok(match request {
+            Request::Identify => {
+                let identity = identity::identify(cluster, &spec.resource).await?;
+                spec.resource.clone_from(&identity.resource);
+                Reply::Identified(identity)
+            }
+            Request::Probe { consistent, witnesses } => {
+                let sightings = try_join_all(witnesses.iter().map(|key| read::look_up(cluster, spec, key, consistent)));
+                let (target, sightings) = tokio::try_join!(read::reached(cluster, spec, consistent), sightings)?;
+                Reply::Probed { target, sightings }
+            }
+            Request::List { token } => Reply::Page(read::list_page(cluster, spec, token.as_deref()).await?),
+            Request::Watch { from, timeout } => {
+                *watch = Some(Watch::open(cluster, spec, &from, timeout).await?);
+                Reply::Opened
+            }
+            Request::Read => match watch {
+                Some(watch) => watch.read(cluster, &spec.resource).await?.map_or(Reply::Ended, Reply::Events),
+                None => Reply::Ended,
+            },
+        })
+    }
+}

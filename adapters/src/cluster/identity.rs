@@ -1,0 +1,105 @@
+//! Which cluster this is, and whether it still spells objects as it did. None of it needs a right
+//! beyond discovery, though two rights make it surer.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use serde::Deserialize;
+use warmlog_engine::feed::Identity;
+use warmlog_store::record::{ClusterIdentity, Resource, Schema};
+use warmlog_store::{Text, Uid};
+
+use super::client::JSON;
+use super::discovery::group_path;
+use super::{ApiError, Catalog, Cluster};
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Deserialize)]
+struct Object {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    uid: Uid,
+    generation: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Release {
+    git_version: Text,
+}
+
+#[derive(Deserialize)]
+struct OpenApiIndex {
+    paths: BTreeMap<String, OpenApiEntry>,
+}
+
+#[derive(Deserialize)]
+struct OpenApiEntry {
+    #[serde(rename = "serverRelativeURL")]
+    url: String,
+}
+
+pub(super) async fn identify(cluster: &Cluster, resource: &Resource) -> Result<Identity, ApiError> {
+    let (system, release, resource, definition) = tokio::try_join!(
+        if_allowed(cluster.get_json::<Object>("/api/v1/namespaces/kube-system", METADATA)),
+        if_allowed(cluster.get_json::<Release>("/version", JSON)),
+        describe(cluster, resource),
+        definition(cluster, resource),
+    )?;
+    Ok(Identity {
+        cluster: ClusterIdentity {
+            system_uid: system.map(|system| system.metadata.uid),
+            authorities: cluster.authorities(),
+        },
+        schema: Schema { server: release.unwrap_or_default().git_version, definition },
+        resource,
+    })
+}
+
+async fn describe(cluster: &Cluster, resource: &Resource) -> Result<Resource, ApiError> {
+    let served = match Catalog::read_one(cluster, &resource.group, &resource.version).await {
+        Ok(catalog) => catalog.watchable,
+        Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => return Ok(resource.clone()),
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Vec::new(),
+        Err(error) => return Err(error),
+    };
+    served.into_iter().find(|served| served.plural == resource.plural).ok_or_else(|| ApiError::Refused {
+        status: StatusCode::NOT_FOUND,
+        message: format!("it does not serve {resource} in {}", resource.version),
+        retry_after: None,
+    })
+}
+
+/// Changes whenever the CustomResourceDefinition does.
+async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Text>, ApiError> {
+    if !resource.group.contains('.') {
+        return Ok(None);
+    }
+    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{resource}");
+    match cluster.get_json::<Object>(&path, METADATA).await {
+        Ok(Object { metadata }) => Ok(Some(format!("{}/{}", metadata.uid, metadata.generation.unwrap_or(0)).into())),
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => published_schema(cluster, resource).await,
+        Err(error) => Err(error),
+    }
+}
+
+/// The hash of the group version's OpenAPI document, which anyone may read. It also changes with
+/// the other resources of the group.
+async fn published_schema(cluster: &Cluster, resource: &Resource) -> Result<Option<Text>, ApiError> {
+    let index = if_allowed(cluster.get_json::<OpenApiIndex>("/openapi/v3", JSON)).await?;
+    let path = group_path(&resource.group, &resource.version);
+    Ok(index.and_then(|index| Some(index.paths.get(path.trim_start_matches('/'))?.url.split_once("hash=")?.1.into())))
+}
+
+/// Only a clear no becomes `None`. A passing fault must not look like a change.
+async fn if_allowed<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<Option<T>, ApiError> {
+    match request.await {
+        Err(error) if matches!(error.status(), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)) => Ok(None),
+        other => other.map(Some),
+    }
+}

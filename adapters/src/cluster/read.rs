@@ -1,0 +1,90 @@
+//! Lists: the pages of a whole feed, and the cheap lookups of one name.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use warmlog_engine::feed::{Incoming, Page, Sighting};
+use warmlog_store::record::FeedSpec;
+use warmlog_store::{Key, ResourceVersion};
+
+use super::client::{JSON, SHORT_DEADLINE};
+use super::discovery::group_path;
+use super::{ApiError, Cluster};
+
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const PAGE_SIZE: &str = "500";
+/// The server gives up on a request after a minute.
+const PAGE_DEADLINE: Duration = Duration::from_secs(75);
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: ListMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListMetadata {
+    resource_version: Option<ResourceVersion>,
+    #[serde(rename = "continue")]
+    token: Option<String>,
+    remaining_item_count: Option<usize>,
+}
+
+/// The feed's URL. Parameters with no value are left out.
+pub(super) fn url(spec: &FeedSpec, parameters: &[(&str, &str)]) -> String {
+    let scope = spec.namespace.as_ref().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    let selectors = [("labelSelector", spec.labels.as_str()), ("fieldSelector", spec.fields.as_str())];
+    let given: Vec<_> = parameters.iter().chain(&selectors).filter(|(_, value)| !value.is_empty()).collect();
+    let query = serde_urlencoded::to_string(given).expect("pairs of strings encode");
+    format!("{}{scope}/{}?{query}", group_path(&spec.resource.group, &spec.resource.version), spec.resource.plural)
+}
+
+pub(super) async fn list_page(cluster: &Cluster, spec: &FeedSpec, token: Option<&str>) -> Result<Page, ApiError> {
+    let url = url(spec, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
+    parse_page(&cluster.get(&url, JSON, PAGE_DEADLINE).await?, spec)
+}
+
+/// Looks up one key within the feed's selectors. It is a list, so it needs no right to get, and
+/// it tells how far the resource has come.
+pub(super) async fn look_up(
+    cluster: &Cluster,
+    spec: &FeedSpec,
+    key: &Key,
+    consistent: bool,
+) -> Result<Sighting, ApiError> {
+    let name = key.name().replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    let fields = format!("metadata.name={name},{}", spec.fields).trim_end_matches(',').into();
+    let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, ..spec.clone() };
+    let url = url(&one, &[if consistent { ("limit", "1") } else { ("resourceVersion", "0") }]);
+    let page = parse_page(&cluster.get(&url, METADATA_LIST, SHORT_DEADLINE).await?, spec)?;
+    // An aggregated server may ignore the selector.
+    let found = page.objects.iter().map(Incoming::envelope).find(|found| found.key == *key);
+    Ok(Sighting {
+        key: key.clone(),
+        found: found.map(|found| (found.uid.clone(), found.version.clone())),
+        at: page.version,
+    })
+}
+
+/// How far the resource has come.
+pub(super) async fn reached(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<ResourceVersion, ApiError> {
+    // With a namespace and a name, the server looks at one key and not at every object.
+    let namespace = spec.namespace.as_deref().or(spec.resource.namespaced.then_some("default"));
+    Ok(look_up(cluster, spec, &Key::new(namespace, "warmlog-probe"), consistent).await?.at)
+}
+
+fn parse_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
+    let List { metadata, items } =
+        serde_json::from_slice(body).map_err(|error| ApiError::malformed("the list", &error))?;
+    let version = metadata.resource_version.filter(|version| !version.as_str().is_empty());
+    let objects = items.into_iter().flatten().map(|item| Incoming::parse(item.get(), &spec.resource));
+    Ok(Page {
+        objects: objects.collect::<Result<_, _>>().map_err(|error| ApiError::Malformed(error.to_string()))?,
+        version: version.ok_or_else(|| ApiError::Malformed("the list has no resourceVersion".into()))?,
+        token: metadata.token.filter(|token| !token.is_empty()),
+        remaining: metadata.remaining_item_count,
+    })
+}

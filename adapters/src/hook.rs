@@ -1,0 +1,201 @@
+//! A reconciler in another process, reached by HTTP. `docs/hooks.md` is the contract.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{Request, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tracing::warn;
+use warmlog_engine::Position;
+use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler};
+use warmlog_engine::text::with_causes;
+
+const MAX_REPLY_BYTES: usize = 1 << 20;
+/// Shorter than any common server's keep-alive, so that a call never races the server's close.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// POSTs each attempt to a URL.
+pub struct Hook {
+    url: Uri,
+    client: Transport,
+}
+
+enum Transport {
+    Plain(Client<HttpConnector, Full<Bytes>>),
+    Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
+}
+
+/// A URL that cannot be called.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidHook(String);
+
+#[derive(Serialize)]
+struct Call<'a> {
+    controller: &'a str,
+    key: CallKey<'a>,
+    attempt: u32,
+    position: Position,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    removed: Option<Departure>,
+    object: Box<RawValue>,
+    owned: BTreeMap<String, Vec<Box<RawValue>>>,
+}
+
+#[derive(Serialize)]
+struct CallKey<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
+    name: &'a str,
+}
+
+impl Hook {
+    /// An `https` URL is verified against the system's certificate authorities.
+    pub fn new(url: &str) -> Result<Self, InvalidHook> {
+        let invalid = || InvalidHook("a hook is a URL such as http://127.0.0.1:8080/reconcile".into());
+        let url: Uri = url.parse().map_err(|_| invalid())?;
+        let authority = url.authority().filter(|authority| !authority.host().is_empty()).ok_or_else(invalid)?;
+        if authority.as_str().contains('@') {
+            return Err(InvalidHook("a hook's URL cannot hold a user or a password".into()));
+        }
+        // A port that is out of range would be taken for none.
+        if authority.port_u16().is_none() && authority.as_str() != authority.host() {
+            return Err(invalid());
+        }
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.enforce_http(false);
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_idle_timeout(IDLE_TIMEOUT);
+        let client = match url.scheme_str() {
+            Some("http") => Transport::Plain(builder.build(tcp)),
+            Some("https") => {
+                #[allow(deprecated, reason = "kube uses ring, and a second provider would be a second C library")]
+                let provider = rustls::crypto::ring::default_provider();
+                let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
+                let tls = tls.map_err(|error| InvalidHook(format!("cannot load certificate authorities: {error}")))?;
+                Transport::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(tcp)))
+            }
+            _ => return Err(invalid()),
+        };
+        Ok(Self { url, client })
+    }
+
+    async fn call(&self, attempt: Attempt) -> Result<Action, Failure> {
+        let request = Request::post(&self.url)
+            .header(CONTENT_TYPE, "application/json")
+            .header(USER_AGENT, concat!("warmlog/", env!("CARGO_PKG_VERSION")))
+            .body(Full::from(call_body(&attempt)?))
+            .expect("the URL and the headers are valid");
+        // The view would pin old versions of every object for as long as the hook takes.
+        let key = attempt.key().clone();
+        drop(attempt);
+
+        let response = match &self.client {
+            Transport::Plain(client) => client.request(request).await,
+            Transport::Tls(client) => client.request(request).await,
+        };
+        let response =
+            response.map_err(|error| Failure::new(format!("cannot reach the hook: {}", with_causes(&error))))?;
+        let (head, body) = response.into_parts();
+        let body = read_start(body).await;
+        if !head.status.is_success() {
+            let words = body.unwrap_or_default();
+            return Err(
+                Failure::new(format!("the hook answered {}", head.status)).with_detail(String::from_utf8_lossy(&words))
+            );
+        }
+        // The part that was lost may have asked for a requeue.
+        let body =
+            body.map_err(|error| Failure::new(format!("the hook's answer broke off: {}", with_causes(&error))))?;
+        Ok(action(&body).unwrap_or_else(|| {
+            warn!("{key:?}: ignoring the hook's requeueAfterSeconds, which must be a number and not negative");
+            Action::await_change()
+        }))
+    }
+}
+
+impl Reconciler for Hook {
+    fn reconcile(&self, attempt: Attempt) -> BoxFuture<'_, Result<Action, Failure>> {
+        Box::pin(self.call(attempt))
+    }
+}
+
+fn call_body(attempt: &Attempt) -> Result<Vec<u8>, Failure> {
+    let mut owned = BTreeMap::<String, Vec<_>>::new();
+    for (resource, children) in attempt.owned() {
+        let list = owned.entry(format!("{}.{}", resource.kind, resource.api_version())).or_default();
+        for child in children {
+            list.push(child.json()?);
+        }
+    }
+    let call = Call {
+        controller: &attempt.controller.name,
+        key: CallKey { namespace: attempt.key().namespace(), name: attempt.key().name() },
+        attempt: attempt.number,
+        position: attempt.position,
+        removed: attempt.departure,
+        object: attempt.object.json()?,
+        owned,
+    };
+    Ok(serde_json::to_vec(&call).expect("a call is plain JSON"))
+}
+
+async fn read_start(body: Incoming) -> Result<BytesMut, hyper::Error> {
+    let (mut chunks, mut bytes) = (body.into_data_stream(), BytesMut::new());
+    while bytes.len() < MAX_REPLY_BYTES
+        && let Some(chunk) = chunks.next().await
+    {
+        bytes.extend_from_slice(&chunk?);
+    }
+    Ok(bytes)
+}
+
+/// Returns `None` for a delay that makes no sense. A body that is not JSON asks for nothing.
+fn action(body: &[u8]) -> Option<Action> {
+    let reply: Value = serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)).unwrap_or_default();
+    match &reply["requeueAfterSeconds"] {
+        Value::Null => Some(Action::await_change()),
+        // Zero is what a Go struct sends when the field is not set, and means none in controller-runtime.
+        seconds => match Duration::try_from_secs_f64(seconds.as_f64()?).ok()? {
+            Duration::ZERO => Some(Action::await_change()),
+            delay => Some(Action::requeue(delay)),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_positive_number_of_seconds_asks_for_a_requeue() {
+        let reply = |seconds| action(format!(r#"{{"requeueAfterSeconds": {seconds}}}"#).as_bytes());
+        assert_eq!(reply("1.5"), Some(Action::requeue(Duration::from_millis(1500))));
+        assert_eq!(["0", "null"].map(reply), [const { Some(Action::await_change()) }; 2]);
+        assert_eq!(["-1", "\"5\"", "1e300"].map(reply), [None, None, None]);
+        for body in ["", "OK", "[]", "{}"] {
+            assert_eq!(action(body.as_bytes()), Some(Action::await_change()));
+        }
+    }
+
+    #[test]
+    fn a_hook_needs_a_whole_url() {
+        for url in ["", "localhost:80", "/path", "ftp://a/", "http://", "http://a:99999/", "http://u:p@a/"] {
+            assert!(Hook::new(url).is_err(), "{url}");
+        }
+        assert!(Hook::new("http://[::1]:80/a?b").is_ok());
+    }
+}

@@ -1,0 +1,247 @@
+//! The config file, and how it and the flags make one set of settings.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fmt, fs};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use warmlog_adapters::cluster::Connection;
+use warmlog_adapters::run::{ControllerPlan, Namespace, Plan, Source};
+use warmlog_engine::controller::Tuning;
+use warmlog_engine::{ResourceName, Selector};
+
+use crate::args::{ControllerArgs, RunArgs};
+use crate::values::{Address, BackoffRange, HookUrl, Parsed, Size, Span};
+
+/// Inside the 30 s that the kubelet gives a pod by default.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+
+pub struct Settings {
+    pub plan: Plan,
+    pub admin: SocketAddr,
+    pub probes: Option<SocketAddr>,
+    pub shutdown_grace: Duration,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct File {
+    store: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
+    context: Option<String>,
+    namespaces: Vec<Parsed<Namespace>>,
+    selector: Option<Parsed<Selector>>,
+    watch: Vec<SourceEntry>,
+    sensitive: Vec<Parsed<ResourceName>>,
+    admin: Option<Parsed<Address>>,
+    probes: Option<Parsed<Address>>,
+    max_size: Option<Parsed<Size>>,
+    max_age: Option<Parsed<Span>>,
+    shutdown_grace: Option<Parsed<Span>>,
+    watch_timeout: Option<Parsed<Span>>,
+    controllers: Vec<ControllerEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct ControllerEntry {
+    name: Option<String>,
+    #[serde(rename = "for")]
+    primary: SourceEntry,
+    #[serde(default)]
+    owns: Vec<SourceEntry>,
+    hook: Parsed<HookUrl>,
+    revision: Option<String>,
+    #[serde(default)]
+    notify_removed: bool,
+    backoff: Option<Parsed<BackoffRange>>,
+    workers: Option<NonZeroUsize>,
+    timeout: Option<Parsed<Span>>,
+    retry_rate: Option<NonZeroU32>,
+    retry_burst: Option<NonZeroU32>,
+    key_rate: Option<NonZeroU32>,
+    sweep_every: Option<Parsed<Span>>,
+}
+
+/// A resource's name alone, or a mapping that narrows it.
+struct SourceEntry(SourceFields);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct SourceFields {
+    resource: Parsed<ResourceName>,
+    namespaces: Option<Vec<Parsed<Namespace>>>,
+    selector: Option<Parsed<Selector>>,
+    field_selector: Option<String>,
+}
+
+/// What a source covers where it does not say.
+struct Scope {
+    namespaces: BTreeSet<Namespace>,
+    labels: Selector,
+}
+
+impl Settings {
+    pub fn new(store: Option<PathBuf>, args: RunArgs) -> Result<Self> {
+        let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
+        let store =
+            store.or(file.store).ok_or_else(|| anyhow!("no store was given; add --store DIR, or set WARMLOG_STORE"))?;
+        let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
+        let scope = Scope {
+            namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
+            labels: either(args.selector, file.selector).unwrap_or_default(),
+        };
+
+        let mut plan = Plan::new(store);
+        plan.connection = Connection {
+            kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
+            context: args.cluster.context.or(file.context),
+        };
+        plan.watch = file
+            .watch
+            .into_iter()
+            .chain(args.watch.into_iter().map(Into::into))
+            .map(|entry| scope.source(entry))
+            .collect();
+        plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
+        let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
+        plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
+        plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
+        plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
+        plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
+        ensure!(
+            !plan.watch.is_empty() || !plan.controllers.is_empty(),
+            "there is nothing to record; add --watch RESOURCE, or --for and --hook"
+        );
+
+        Ok(Self {
+            plan,
+            admin: either(args.admin, file.admin).map_or((Ipv4Addr::LOCALHOST, 0).into(), |address| address.0),
+            probes: either(args.probes, file.probes).map(|address| address.0),
+            shutdown_grace: either(args.shutdown_grace, file.shutdown_grace).map_or(SHUTDOWN_GRACE, |grace| grace.0),
+        })
+    }
+}
+
+fn either<T>(flag: Option<T>, file: Option<Parsed<T>>) -> Option<T> {
+    flag.or(file.map(|parsed| parsed.0))
+}
+
+impl File {
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let text = fs::read_to_string(path).map_err(|error| anyhow!("cannot read the config file {name}: {error}"))?;
+        let documents: Vec<Option<Self>> =
+            serde_saphyr::from_str_multiple(&text).map_err(|error| anyhow!("{name}: {}", error.without_snippet()))?;
+        let mut documents = documents.into_iter().flatten();
+        let mut file = documents.next().unwrap_or_default();
+        if documents.next().is_some() {
+            bail!("{name} has more than one YAML document; merge them into one");
+        }
+        // As in a kubeconfig, paths start from the file's own folder.
+        for relative in [&mut file.store, &mut file.kubeconfig].into_iter().flatten() {
+            *relative = path.with_file_name("").join(&*relative);
+        }
+        Ok(file)
+    }
+}
+
+impl ControllerEntry {
+    fn from_flags(flags: ControllerArgs) -> Option<Self> {
+        Some(Self {
+            name: flags.name,
+            primary: flags.primary?.into(),
+            owns: flags.owns.into_iter().map(Into::into).collect(),
+            hook: Parsed(flags.hook?),
+            revision: flags.revision,
+            notify_removed: flags.notify_removed,
+            backoff: flags.backoff.map(Parsed),
+            workers: flags.workers,
+            timeout: flags.timeout.map(Parsed),
+            retry_rate: None,
+            retry_burst: None,
+            key_rate: None,
+            sweep_every: None,
+        })
+    }
+
+    fn plan(self, scope: &Scope) -> Result<ControllerPlan> {
+        // An empty revision is most likely a variable that was not set, and would never change.
+        for (key, value) in [("name", &self.name), ("revision", &self.revision)] {
+            let is_a_word = |text: &String| !text.trim().is_empty() && !text.contains(char::is_control);
+            ensure!(
+                value.as_ref().is_none_or(is_a_word),
+                "a controller's {key} must be one line of text; fill it in or leave it out"
+            );
+        }
+        let defaults = Tuning::default();
+        let tuning = Tuning {
+            workers: self.workers.unwrap_or(defaults.workers),
+            timeout: self.timeout.map_or(defaults.timeout, |parsed| parsed.0.0),
+            backoff: self.backoff.map_or(defaults.backoff, |parsed| parsed.0.0),
+            retry_rate: self.retry_rate.unwrap_or(defaults.retry_rate),
+            retry_burst: self.retry_burst.unwrap_or(defaults.retry_burst),
+            key_rate: self.key_rate.unwrap_or(defaults.key_rate),
+            sweep_every: self.sweep_every.map_or(defaults.sweep_every, |parsed| parsed.0.0),
+        };
+        Ok(ControllerPlan {
+            name: self.name,
+            primary: scope.source(self.primary),
+            owns: self.owns.into_iter().map(|entry| scope.source(entry)).collect(),
+            revision: self.revision,
+            removals: self.notify_removed,
+            tuning,
+            reconciler: self.hook.0.0,
+        })
+    }
+}
+
+impl Scope {
+    fn source(&self, SourceEntry(fields): SourceEntry) -> Source {
+        let own_namespaces =
+            fields.namespaces.map(|namespaces| namespaces.into_iter().map(|parsed| parsed.0).collect());
+        Source {
+            resource: fields.resource.0,
+            namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
+            labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
+            fields: fields.field_selector.unwrap_or_default().trim().into(),
+        }
+    }
+}
+
+impl From<ResourceName> for SourceEntry {
+    fn from(resource: ResourceName) -> Self {
+        Self(SourceFields { resource: Parsed(resource), namespaces: None, selector: None, field_selector: None })
+    }
+}
+
+/// By hand, because an untagged enum would hide which key or value is wrong.
+impl<'de> Deserialize<'de> for SourceEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NameOrMapping)
+    }
+}
+
+struct NameOrMapping;
+
+impl<'de> Visitor<'de> for NameOrMapping {
+    type Value = SourceEntry;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a resource name, or a mapping with `resource`")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<SourceEntry, E> {
+        name.parse::<ResourceName>().map(Into::into).map_err(E::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SourceEntry, A::Error> {
+        SourceFields::deserialize(MapAccessDeserializer::new(map)).map(SourceEntry)
+    }
+}

@@ -1,0 +1,76 @@
+//! What the reading commands share: opening the store, and printing.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use serde::Serialize;
+use tabwriter::TabWriter;
+use warmlog_adapters::admin::Reader;
+use warmlog_engine::text::{printable, span};
+
+use crate::args::Output;
+
+pub async fn open(store: Option<PathBuf>) -> Result<Reader> {
+    let path = store.ok_or_else(|| anyhow!("no store was given; add --store DIR, or set WARMLOG_STORE"))?;
+    Ok(Reader::open(&path).await?)
+}
+
+/// Prints `value` as data, or lets `for_people` print it.
+pub fn report<T: Serialize>(value: &T, output: Output, for_people: impl FnOnce(&T) -> io::Result<()>) -> Result<()> {
+    match output {
+        Output::Table => for_people(value)?,
+        Output::Json => writeln!(io::stdout(), "{}", json(value)?)?,
+        Output::Yaml => write!(io::stdout(), "{}", yaml(value)?)?,
+    }
+    Ok(())
+}
+
+/// JSON may hold DEL and the C1 controls as they are, and some terminals obey them.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value)?;
+    let is_left_raw = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    if !text.contains(is_left_raw) {
+        return Ok(text);
+    }
+    Ok(text.chars().map(|c| if is_left_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect())
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    Ok(serde_saphyr::to_string(value)?)
+}
+
+/// Prints aligned columns. No cell can break a line or steer the terminal.
+pub fn table<Row: AsRef<[String]>>(header: &[&str], rows: impl IntoIterator<Item = Row>) -> io::Result<()> {
+    let mut out = TabWriter::new(io::BufWriter::new(io::stdout().lock())).padding(3);
+    writeln!(out, "{}", header.join("\t"))?;
+    for row in rows {
+        writeln!(out, "{}", Vec::from_iter(row.as_ref().iter().map(|cell| printable(cell))).join("\t"))?;
+    }
+    out.flush()
+}
+
+/// A remark beside the output, which a pipe does not get.
+pub fn notice(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// How long ago `time` was, or how far off it is.
+pub fn distance(time: Timestamp) -> String {
+    span(Timestamp::now().duration_since(time).unsigned_abs())
+}
+
+/// `5s ago` or `in 5s`.
+pub fn relative(time: Timestamp) -> String {
+    if time > Timestamp::now() { format!("in {}", distance(time)) } else { format!("{} ago", distance(time)) }
+}
+
+/// An enum as JSON spells it, so that both outputs use one word.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default().trim_matches('"').into()
+}
+
+pub fn or_dash(text: Option<&str>) -> String {
+    text.filter(|text| !text.is_empty()).unwrap_or("-").into()
+}

@@ -1,0 +1,40 @@
+//! `warmlog queue`.
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use warmlog_engine::Key;
+use warmlog_engine::report::{QueueReport, QueuedKey};
+use warmlog_engine::text::clipped;
+
+use crate::args::Output;
+use crate::output::{self, notice, or_dash, relative, table, word};
+
+/// `-o json` has the rest.
+const ERROR_BYTES: usize = 120;
+
+pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
+    output::report(&output::open(store).await?.queue().await?, output, print)
+}
+
+fn print(QueueReport { items }: &QueueReport) -> io::Result<()> {
+    if items.is_empty() {
+        notice("No key is running, failing, due or on a timer.");
+        return Ok(());
+    }
+    table(&["CONTROLLER", "KEY", "STATE", "REASON", "WHEN", "FAILURES", "LAST ERROR"], items.iter().map(row))
+}
+
+fn row(item: &QueuedKey) -> [String; 7] {
+    let key = Key::new(item.namespace.as_deref(), &item.name);
+    [
+        item.controller.clone(),
+        if item.removal { format!("{key} (removed)") } else { key.to_string() },
+        word(item.state),
+        word(item.reason),
+        relative(item.at),
+        item.failures.to_string(),
+        or_dash(item.last_error.as_deref().map(|error| clipped(error, ERROR_BYTES)).as_deref()),
+    ]
+}

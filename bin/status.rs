@@ -1,0 +1,91 @@
+//! `warmlog status`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, Status};
+use warmlog_engine::text::{counted, printable};
+
+use crate::args::Output;
+use crate::output::{self, or_dash, relative, table, word};
+
+pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
+    output::report(&output::open(store).await?.status().await?, output, print)
+}
+
+fn print(Status { live, ready, store, feeds, controllers }: &Status) -> io::Result<()> {
+    let mut out = io::stdout();
+    let process = match (live, ready) {
+        (true, true) => "running, ready",
+        (true, false) => "running, not ready",
+        (false, _) => "stopped",
+    };
+    writeln!(out, "Process:  {process}")?;
+    writeln!(
+        out,
+        "Log:      position {} of epoch {}, last written {}",
+        store.position,
+        printable(&store.epoch),
+        relative(store.newest)
+    )?;
+    let oldest = store.oldest.map(|oldest| format!(", going back to {oldest:.0}")).unwrap_or_default();
+    writeln!(out, "Disk:     {} in {}{oldest}", ByteSize(store.bytes), counted(store.generations, "generation"))?;
+    if store.set_aside > 0 {
+        writeln!(out, "Damage:   {} in set-aside/", counted(store.set_aside, "generation"))?;
+    }
+
+    writeln!(out)?;
+    table(
+        &["FEED", "NAMESPACE", "SELECTOR", "STATE", "OBJECTS", "CURSOR", "RESUMES", "LISTS"],
+        feeds.iter().map(feed_row),
+    )?;
+    if !controllers.is_empty() {
+        writeln!(out)?;
+        table(
+            &["CONTROLLER", "REVISION", "STATE", "RUNNING", "DUE", "RETRYING", "SCHEDULED"],
+            controllers.iter().map(controller_row),
+        )?;
+    }
+    let errors: Vec<_> = feeds.iter().filter_map(error_row).collect();
+    if !errors.is_empty() {
+        writeln!(out)?;
+        table(&["FEED", "WHEN", "LAST ERROR"], errors)?;
+    }
+    Ok(())
+}
+
+fn feed_row(feed: &FeedStatus) -> [String; 8] {
+    let selectors = Vec::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(String::as_str));
+    let lists = Vec::from_iter(feed.lists.iter().map(|(reason, count)| format!("{count} {}", word(reason))));
+    [
+        feed.resource.clone(),
+        feed.namespace.clone().unwrap_or_else(|| "*".into()),
+        or_dash(Some(&selectors.join(","))),
+        word(feed.state),
+        feed.objects.to_string(),
+        or_dash(feed.cursor.as_deref()),
+        feed.resumes.to_string(),
+        or_dash(Some(&lists.join(", "))),
+    ]
+}
+
+fn controller_row(controller: &ControllerStatus) -> Vec<String> {
+    let counts =
+        [controller.running, controller.due, controller.retrying, controller.scheduled].map(|count| count.to_string());
+    [controller.name.clone(), or_dash(controller.revision.as_deref()), word(controller.state)]
+        .into_iter()
+        .chain(counts)
+        .collect()
+}
+
+fn error_row(feed: &FeedStatus) -> Option<[String; 3]> {
+    let error = feed.last_error.as_ref()?;
+    let when = if matches!(feed.state, FeedState::Waiting | FeedState::Retrying) {
+        "now".into()
+    } else {
+        relative(error.time)
+    };
+    Some([feed.resource.clone(), when, error.message.clone()])
+}

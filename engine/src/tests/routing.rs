@@ -1,0 +1,62 @@
+use serde_json::json;
+use warmlog_store::Key;
+
+use super::world::*;
+
+fn runs_after(world: &mut World, change: impl FnOnce(&mut World)) -> Vec<String> {
+    change(world);
+    world.sync();
+    world.succeed_all()
+}
+
+fn reference(api_version: &str, kind: &str, name: &str) -> serde_json::Value {
+    json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": "u"})
+}
+
+#[test]
+fn group_and_kind_must_match_and_the_version_need_not() {
+    let owners = json!([
+        reference("apps/v1beta1", "Set", "a"),
+        reference("other/v1", "Set", "b"),
+        reference("apps/v1", "Job", "c")
+    ]);
+    assert_eq!(runs_after(&mut World::settled(&["a", "b", "c"]), |world| world.put_pod_with("p", owners)), ["a"]);
+}
+
+#[test]
+fn a_reference_that_does_not_parse_is_skipped_and_the_others_count() {
+    let owners =
+        json!([reference("apps/v1/x", "Set", "a"), reference("apps/", "Set", "a"), reference("apps/v1", "Set", "b")]);
+    assert_eq!(runs_after(&mut World::settled(&["a", "b"]), |world| world.put_pod_with("p", owners)), ["b"]);
+}
+
+#[test]
+fn a_child_that_changes_hands_runs_both_owners() {
+    assert_eq!(runs_after(&mut World::settled(&["a", "b", "c"]), |world| world.put_pod("a-0", "c")), ["a", "c"]);
+}
+
+#[test]
+fn an_owner_that_is_not_in_the_cache_is_not_queued() {
+    let mut world = World::settled(&["a"]);
+    assert!(runs_after(&mut world, |world| world.put_pod("p", "nobody")).is_empty());
+    assert_eq!(world.work("nobody"), None);
+}
+
+#[test]
+fn a_cluster_scoped_owner_has_a_key_with_no_namespace() {
+    let mut world = World::new();
+    world.specs[SETS].resource.namespaced = false;
+    world.server.edit("Set", &Key::new(None, "global"), |_| {});
+    world.restart();
+    world.succeed_all();
+    world.put_pod_with("p", json!([reference("apps/v1", "Set", "global")]));
+    world.sync();
+    assert_eq!(*world.finish("global", ok()).key(), Key::new(None, "global"));
+}
+
+#[test]
+fn an_update_that_changes_nothing_is_cached_and_triggers_nothing() {
+    let mut world = World::settled(&["a"]);
+    assert!(runs_after(&mut world, |world| world.server.edit("Pod", &key("a-0"), |_| {})).is_empty());
+    world.assert_in_step();
+}
