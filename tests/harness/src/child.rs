@@ -1,0 +1,39 @@
+//! Processes and folders that go away with this process, however it ends.
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+/// A shell that waits for its standard input to close, and then cleans up.
+pub struct Tether(Child);
+
+impl Tether {
+    pub fn process(program: &str, args: &[String], log: &Path) -> Self {
+        let found = Command::new("sh").args(["-c", r#"command -v "$0""#, program]).output().unwrap().status.success();
+        assert!(found, "{program} is not on PATH; use ./dev, which fetches it");
+        let log = File::options().append(true).create(true).open(log).unwrap();
+        let mut shell = Self::shell(r#""$0" "$@" & read -r _; kill -9 $!; wait"#);
+        Self(shell.arg(program).args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    pub fn folder(path: &Path) -> Self {
+        // Servers may still be dying, and writing.
+        let mut shell = Self::shell(r#"read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#);
+        Self(shell.arg(path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    fn shell(script: &str) -> Command {
+        let mut shell = Command::new("sh");
+        // Its own group, so that Ctrl-C does not end the shell before it has cleaned up.
+        shell.args(["-c", script]).stdin(Stdio::piped()).process_group(0);
+        shell
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        // Waiting closes standard input first.
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,172 @@
+//! etcd, kube-apiserver and, on request, kube-controller-manager. There is no kubelet.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rcgen::KeyPair;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::child::Tether;
+use crate::{Api, PATIENCE, free_port};
+
+pub struct ControlPlane {
+    manager: Option<Tether>,
+    server: Option<Tether>,
+    etcd: Option<Tether>,
+    folder: PathBuf,
+    /// etcd's client and peer ports, and the API server's.
+    ports: [u16; 3],
+    token: String,
+    _cleanup: Tether,
+}
+
+impl ControlPlane {
+    /// One plane for all the tests that leave it running. Each keeps to a namespace of its own.
+    pub async fn shared() -> &'static Self {
+        static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
+        SHARED.get_or_init(Self::start).await
+    }
+
+    pub async fn start() -> Self {
+        let folder = tempfile::Builder::new().prefix("warmlog-plane-").tempdir().unwrap().keep();
+        let token = format!("{:032x}", fastrand::u128(..));
+        let ports = [(); 3].map(|()| free_port());
+        let mut plane =
+            Self { manager: None, server: None, etcd: None, _cleanup: Tether::folder(&folder), folder, ports, token };
+
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let accounts = KeyPair::generate().unwrap();
+        let lists =
+            json!({"level": "Metadata", "verbs": ["list"], "users": ["admin"], "omitStages": ["ResponseComplete"]});
+        for (name, content) in [
+            ("tls.crt", serving.cert.pem()),
+            ("tls.key", serving.signing_key.serialize_pem()),
+            ("accounts.key", accounts.serialize_pem()),
+            ("accounts.pub", accounts.public_key_pem()),
+            ("tokens.csv", format!("{},admin,1,system:masters\n", plane.token)),
+            ("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [lists]}).to_string()),
+        ] {
+            fs::write(plane.folder.join(name), content).unwrap();
+        }
+        plane.write_kubeconfig(&plane.kubeconfig(), json!({"token": plane.token}));
+        plane.resume().await;
+        plane
+    }
+
+    /// An administrator's.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join("kubeconfig")
+    }
+
+    pub fn write_kubeconfig(&self, path: &Path, user: Value) {
+        let cluster = json!({"server": format!("https://127.0.0.1:{}", self.ports[2]), "certificate-authority": self.folder.join("tls.crt")});
+        write_kubeconfig(path, cluster, user);
+    }
+
+    pub async fn api(&self) -> Api {
+        Api::new(&self.kubeconfig()).await
+    }
+
+    pub fn start_controller_manager(&mut self) {
+        let flags = format!(
+            "--kubeconfig={} --leader-elect=false --secure-port=0 --controllers=deployment,replicaset,garbagecollector,namespace",
+            self.kubeconfig().display()
+        );
+        self.manager = Some(self.spawn("kube-controller-manager", &flags));
+    }
+
+    /// Kills etcd and the API server. Their data stays.
+    pub fn halt(&mut self) {
+        (self.server, self.etcd) = (None, None);
+    }
+
+    /// Starts them again. The API server comes back with no history to replay.
+    pub async fn resume(&mut self) {
+        let [client, peer, api] = self.ports;
+        let (client, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let folder = self.folder.display();
+        let etcd = format!(
+            "--data-dir={folder}/etcd --quota-backend-bytes=8589934592 --logger=zap --log-level=error \
+             --listen-client-urls={client} --advertise-client-urls={client} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+        );
+        let server = format!(
+            "--etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
+             --tls-cert-file={folder}/tls.crt --tls-private-key-file={folder}/tls.key --cert-dir={folder} \
+             --token-auth-file={folder}/tokens.csv --authorization-mode=RBAC \
+             --service-account-key-file={folder}/accounts.pub --service-account-signing-key-file={folder}/accounts.key \
+             --service-account-issuer=https://127.0.0.1:{api} --service-cluster-ip-range=10.0.0.0/16 \
+             --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount \
+             --audit-policy-file={folder}/audit.json --audit-log-path={folder}/audit.log"
+        );
+        (self.etcd, self.server) = (Some(self.spawn("etcd", &etcd)), Some(self.spawn("kube-apiserver", &server)));
+
+        let (api, start) = (self.api().await, Instant::now());
+        while api.try_text("/readyz").await.is_none() || api.try_text("/api/v1/namespaces/kube-system").await.is_none()
+        {
+            assert!(
+                start.elapsed() < PATIENCE,
+                "the API server is not ready:\n{}\n{}",
+                self.log("etcd"),
+                self.log("kube-apiserver")
+            );
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Copies etcd's data. The plane must be halted.
+    pub fn back_up(&self) {
+        self.copy("etcd", "backup");
+    }
+
+    /// Puts the copy back. The plane must be halted.
+    pub fn restore(&self) {
+        fs::remove_dir_all(self.folder.join("etcd")).unwrap();
+        self.copy("backup", "etcd");
+    }
+
+    /// The lists that the server's audit log shows from warmlog, but for lookups of one name.
+    /// Each page is one entry. `path` is matched anywhere in the URL.
+    pub fn full_lists(&self, path: &str) -> usize {
+        let log = fs::read_to_string(self.folder.join("audit.log")).unwrap();
+        // The last line may be half written.
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let from_warmlog =
+            |entry: &Value| entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("warmlog/"));
+        let is_full = |entry: &Value| {
+            entry["requestURI"].as_str().is_some_and(|url| url.contains(path)) && entry["objectRef"]["name"].is_null()
+        };
+        entries.filter(from_warmlog).filter(is_full).count()
+    }
+
+    fn spawn(&self, program: &str, flags: &str) -> Tether {
+        // Not at every space, which a path may hold.
+        let flags = format!(" {flags}");
+        let flags: Vec<_> = flags.split(" --").skip(1).map(|flag| format!("--{flag}")).collect();
+        Tether::process(program, &flags, &self.folder.join(format!("{program}.log")))
+    }
+
+    fn log(&self, program: &str) -> String {
+        let log = fs::read_to_string(self.folder.join(format!("{program}.log"))).unwrap_or_default();
+        log.lines().skip(log.lines().count().saturating_sub(10)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        assert!(Command::new("cp").current_dir(&self.folder).args(["-R", from, to]).status().unwrap().success());
+    }
+}
+
+pub(crate) fn write_kubeconfig(path: &Path, cluster: Value, user: Value) {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "local",
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "local", "user": user}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+    });
+    fs::write(path, config.to_string()).unwrap();
+}

@@ -1,0 +1,90 @@
+//! A proxy in front of the real API server, for the faults that a real one cannot be made to show.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::response::Response;
+use futures::stream;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::plane::write_kubeconfig;
+use crate::{Api, serve};
+
+/// What happens to one request.
+pub enum Injection {
+    /// It is answered with this status, `Retry-After` and body, and the server never sees it.
+    Answer(u16, Option<u32>, String),
+    /// It gets a 200, and then nothing, for ever.
+    Silence,
+    /// The server's JSON is changed.
+    Rewrite(fn(&mut Value)),
+    /// It asks for plain JSON, as if the server knew no other form.
+    PlainJson,
+}
+
+type Rule = Box<dyn FnMut(&str) -> Option<Injection> + Send>;
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    _server: JoinSet<()>,
+}
+
+struct Shared {
+    api: Api,
+    rule: Mutex<Rule>,
+}
+
+impl Proxy {
+    /// Starts the proxy, and writes a kubeconfig that leads to it.
+    pub async fn start(api: Api, kubeconfig: &Path) -> Self {
+        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)) });
+        let (url, _server) = serve(Router::new().fallback(relay).with_state(shared.clone())).await;
+        write_kubeconfig(kubeconfig, json!({"server": url}), json!({}));
+        Self { shared, _server }
+    }
+
+    /// `rule` sees the path and query of every request from now on.
+    pub fn set_rule(&self, rule: impl FnMut(&str) -> Option<Injection> + Send + 'static) {
+        *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// Injects into the `nth` request from now whose URL holds `text`, counting from 1.
+    pub fn inject_once(&self, text: &'static str, mut nth: usize, injection: Injection) {
+        let mut injection = Some(injection);
+        self.set_rule(move |url| {
+            nth = nth.saturating_sub(url.contains(text).into());
+            injection.take_if(|_| nth == 0)
+        });
+    }
+}
+
+async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let injection = shared.rule.lock().unwrap()(&head.uri.to_string());
+    match &injection {
+        Some(Injection::Answer(status, retry_after, body)) => {
+            let response = retry_after
+                .iter()
+                .fold(Response::builder(), |response, seconds| response.header("retry-after", *seconds));
+            return response.status(*status).body(body.clone().into()).unwrap();
+        }
+        Some(Injection::Silence) => {
+            return Response::new(Body::from_stream(stream::pending::<Result<Bytes, Infallible>>()));
+        }
+        Some(Injection::PlainJson) => drop(head.headers.remove("accept")),
+        Some(Injection::Rewrite(_)) => drop(head.headers.remove("accept-encoding")),
+        None => {}
+    }
+    head.headers.remove("host");
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    let response = shared.api.client.send(http::Request::from_parts(head, body.into())).await.unwrap();
+    let Some(Injection::Rewrite(rewrite)) = injection else { return response.map(Body::new) };
+    let mut json = serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap();
+    rewrite(&mut json);
+    Response::new(json.to_string().into())
+}
