@@ -71,7 +71,12 @@ impl Errand {
                 Reply::Probed { target, sightings }
             }
             Request::List { token } => Reply::Page(read::list_page(cluster, spec, token.as_deref()).await?),
-            Request::Watch { from, timeout } => {
+            Request::Watch { from, timeout, nudge } => {
+                if nudge {
+                    // It can take 100 ms, which a feed that needs no bookmark should not wait for.
+                    let (cluster, spec) = (cluster.clone(), spec.clone());
+                    tokio::spawn(async move { read::reached(&cluster, &spec, true).await });
+                }
                 *watch = Some(Watch::open(cluster, spec, &from, timeout).await?);
                 Reply::Opened
             }

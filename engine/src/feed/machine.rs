@@ -256,7 +256,7 @@ impl Feed {
         let hurried = watching.proof.is_some() && watching.idle_rounds < IDLE_CATCH_UPS;
         let timeout = if hurried { CATCH_UP_TIMEOUT } else { self.jittered(self.watch_timeout).max(CATCH_UP_TIMEOUT) };
         let from = sink.table().progress.cursor.clone().unwrap_or_default();
-        self.enter(Phase::Watching(watching), Request::Watch { from, timeout })
+        self.enter(Phase::Watching(watching), Request::Watch { from, timeout, nudge: hurried })
     }
 
     fn opened(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {

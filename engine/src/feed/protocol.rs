@@ -45,6 +45,9 @@ pub enum Request {
         from: ResourceVersion,
         /// When the server should end it.
         timeout: Duration,
+        /// Whether to send a consistent read beside it. The server sends no bookmark until its watch
+        /// cache has passed the last event that it replayed, and from etcd 3.5 on such a read moves it.
+        nudge: bool,
     },
     /// More of the open watch. Answered by [`Reply::Events`] or [`Reply::Ended`].
     Read,

@@ -121,7 +121,7 @@ impl Server {
                 }
                 Reply::Page(connection.pages.pop_front().unwrap())
             }
-            Request::Watch { from, timeout } => {
+            Request::Watch { from, timeout, .. } => {
                 (connection.watched_to, connection.short) = (from.number().unwrap(), timeout.as_secs() <= 3);
                 Reply::Opened
             }

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use rcgen::KeyPair;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use crate::child::Tether;
 use crate::{Api, PATIENCE, free_port};
@@ -24,12 +23,6 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// One plane for all the tests that leave it running. Each keeps to a namespace of its own.
-    pub async fn shared() -> &'static Self {
-        static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
-        SHARED.get_or_init(Self::start).await
-    }
-
     pub async fn start() -> Self {
         let folder = tempfile::Builder::new().prefix("warmlog-plane-").tempdir().unwrap().keep();
         let token = format!("{:032x}", fastrand::u128(..));
@@ -54,6 +47,12 @@ impl ControlPlane {
         plane.write_kubeconfig(&plane.kubeconfig(), json!({"token": plane.token}));
         plane.resume().await;
         plane
+    }
+
+    /// Whether etcd can tell the API server how far it has come, which 3.4.16 cannot.
+    pub fn has_progress_requests(&self) -> bool {
+        let version = Command::new("etcd").arg("--version").output().unwrap().stdout;
+        !String::from_utf8_lossy(&version).contains("Version: 3.4.")
     }
 
     /// An administrator's.
