@@ -1,7 +1,5 @@
-//! Credentials, and requests with a deadline.
+//! Requests with a deadline, on a client that is renewed when it stops working.
 
-use std::fs;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,67 +8,23 @@ use http::header::{ACCEPT, RETRY_AFTER};
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
-use warmlog_engine::text::{span, with_causes};
+use warmlog_engine::text::span;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::ApiError;
+use super::connect::build;
+use super::{ApiError, ConnectError, Connection};
 
 pub(super) const JSON: &str = "application/json";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For requests that are small and cheap.
 pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 const REREAD_TOKEN_EVERY: Duration = Duration::from_mins(1);
 /// A page of the largest objects that etcd takes is smaller.
 const MAX_BODY_BYTES: usize = 2 << 30;
 const MAX_ERROR_BYTES: usize = 64 << 10;
-
-/// Where to find the cluster. The default looks where kubectl does, and then in the pod.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    /// A kubeconfig file.
-    pub kubeconfig: Option<PathBuf>,
-    /// A context other than the current one.
-    pub context: Option<String>,
-}
-
-/// There is no usable configuration for a cluster.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot set up a client for the cluster: {0}; check --kubeconfig, --context and KUBECONFIG")]
-pub struct ConnectError(String);
-
-impl ConnectError {
-    fn from_cause(cause: impl std::error::Error + 'static) -> Self {
-        // The YAML parser goes on to quote the file, which holds credentials.
-        Self(with_causes(&cause).lines().next().unwrap_or_default().into())
-    }
-}
-
-impl Connection {
-    /// The namespace that kubectl would use.
-    pub async fn default_namespace(&self) -> Result<String, ConnectError> {
-        Ok(self.load().await?.default_namespace)
-    }
-
-    async fn load(&self) -> Result<Config, ConnectError> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let named = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let loaded = match &self.kubeconfig {
-            Some(path) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(ConnectError::from_cause)?, &options)
-                    .await
-            }
-            // A kubeconfig that was asked for and is broken must not fall back to the pod's cluster.
-            None if named => Config::from_kubeconfig(&options).await,
-            None => return Config::infer().await.map_err(ConnectError::from_cause),
-        };
-        loaded.map_err(ConnectError::from_cause)
-    }
-}
 
 /// One API server. Cloning is cheap.
 #[derive(Clone)]
@@ -86,7 +40,7 @@ impl Cluster {
     pub(crate) async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
         let mut config = connection.load().await?;
         // Feeds have their own deadlines and backoff.
-        (config.default_retry, config.read_timeout, config.connect_timeout) = (false, None, Some(CONNECT_TIMEOUT));
+        (config.default_retry, config.read_timeout) = (false, None);
         let agent = concat!("warmlog/", env!("CARGO_PKG_VERSION"));
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
         let client = Mutex::new((build(config.clone())?, Instant::now()));
@@ -160,19 +114,9 @@ impl Cluster {
         *renewed = Instant::now();
         match built {
             Ok(built) => *client = built,
-            Err(ConnectError(cause)) => warn!("keeping the old credentials: {cause}"),
+            Err(error) => warn!("keeping the old credentials: {error}"),
         }
     }
-}
-
-fn build(mut config: Config) -> Result<Client, ConnectError> {
-    // kube would keep the line break that most token files end with, and reread them only on a timer.
-    if let Some(path) = config.auth_info.token_file.take() {
-        let token = fs::read_to_string(&path)
-            .map_err(|error| ConnectError(format!("cannot read the token in {path}: {error}")))?;
-        config.auth_info.token = Some(token.trim().into());
-    }
-    Client::try_from(config).map_err(ConnectError::from_cause)
 }
 
 async fn refusal(response: Response<Body>) -> ApiError {

@@ -1,6 +1,7 @@
 //! The API server: connecting to it, asking what it serves, and carrying out a feed's orders.
 
 mod client;
+mod connect;
 mod departure;
 mod discovery;
 mod error;
@@ -10,7 +11,7 @@ mod read;
 mod watch;
 
 pub(crate) use client::Cluster;
-pub use client::{ConnectError, Connection};
+pub use connect::{ConnectError, Connection};
 pub(crate) use departure::ConfirmDepartures;
 pub(crate) use discovery::Catalog;
 pub use error::ApiError;

@@ -31,8 +31,8 @@ pub enum StartError {
     UnknownResource { name: String, caveat: String },
     #[error("{0} cannot be listed and watched; `kubectl api-resources --verbs=list,watch` shows what can")]
     Unwatchable(String),
-    #[error("missing the right to {verb} {resource} {scope}; grant list and watch with {remedy} ({cause})")]
-    Forbidden { verb: &'static str, resource: String, scope: String, remedy: &'static str, cause: ApiError },
+    #[error("missing the right to {verb} {objects}; grant list and watch with {remedy} ({cause})")]
+    Forbidden { verb: &'static str, objects: String, remedy: &'static str, cause: ApiError },
     #[error("the server refuses the selector of {feed}; correct or remove it ({cause})")]
     Selector { feed: String, cause: ApiError },
     #[error("two controllers are named {0:?}; give each its own name")]
@@ -56,6 +56,6 @@ impl StartError {
             }
             None => ("in the cluster".into(), "a ClusterRole"),
         };
-        Self::Forbidden { verb, resource: spec.resource.to_string(), scope, remedy, cause }
+        Self::Forbidden { verb, objects: format!("{} {scope}", spec.resource), remedy, cause }
     }
 }
