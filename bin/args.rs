@@ -15,8 +15,8 @@ use crate::values::{Address, BackoffRange, HookUrl, Size, Span};
 #[derive(Parser)]
 #[command(version, max_term_width = 110)]
 pub struct Args {
-    /// The store's folder
-    #[arg(long, global = true, env = "WARMLOG_STORE", value_name = "DIR")]
+    /// The store's folder [default: the config file's `store`, or WARMLOG_STORE]
+    #[arg(long, global = true, value_name = "DIR")]
     pub store: Option<PathBuf>,
 
     #[command(subcommand)]

@@ -14,7 +14,8 @@ use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::run::{ControllerPlan, Namespace, Plan, Source};
 use warmlog_engine::controller::Tuning;
-use warmlog_engine::{ResourceName, Selector};
+use warmlog_engine::text::clipped;
+use warmlog_engine::{FieldSelector, ResourceName, Selector};
 
 use crate::args::{ControllerArgs, RunArgs};
 use crate::values::{Address, BackoffRange, HookUrl, Parsed, Size, Span};
@@ -78,7 +79,7 @@ struct SourceFields {
     resource: Parsed<ResourceName>,
     namespaces: Option<Vec<Parsed<Namespace>>>,
     selector: Option<Parsed<Selector>>,
-    field_selector: Option<String>,
+    field_selector: Option<Parsed<FieldSelector>>,
 }
 
 /// What a source covers where it does not say.
@@ -90,8 +91,7 @@ struct Scope {
 impl Settings {
     pub fn new(store: Option<PathBuf>, args: RunArgs) -> Result<Self> {
         let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-        let store =
-            store.or(file.store).ok_or_else(|| anyhow!("no store was given; add --store DIR, or set WARMLOG_STORE"))?;
+        let store = store_path(store.or(file.store))?;
         let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
         let scope = Scope {
             namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
@@ -129,6 +129,12 @@ impl Settings {
     }
 }
 
+/// The environment comes last, so that a variable set for `status` cannot redirect a config file.
+pub fn store_path(given: Option<PathBuf>) -> Result<PathBuf> {
+    let from_environment = || std::env::var_os("WARMLOG_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
+    given.or_else(from_environment).ok_or_else(|| anyhow!("no store was given; add --store DIR, or set WARMLOG_STORE"))
+}
+
 fn either<T>(flag: Option<T>, file: Option<Parsed<T>>) -> Option<T> {
     flag.or(file.map(|parsed| parsed.0))
 }
@@ -137,15 +143,22 @@ impl File {
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
         let text = fs::read_to_string(path).map_err(|error| anyhow!("cannot read the config file {name}: {error}"))?;
-        let documents: Vec<Option<Self>> =
-            serde_saphyr::from_str_multiple(&text).map_err(|error| anyhow!("{name}: {}", error.without_snippet()))?;
+        let documents: Vec<Option<Self>> = serde_saphyr::from_str_multiple(&text).map_err(|error| {
+            let line = error
+                .location()
+                .and_then(|location| text.lines().nth(usize::try_from(location.line()).ok()?.checked_sub(1)?));
+            let quote = line.map(|line| format!(": `{}`", clipped(line, 80))).unwrap_or_default();
+            anyhow!("{name}: {}{quote}", error.without_snippet())
+        })?;
         let mut documents = documents.into_iter().flatten();
         let mut file = documents.next().unwrap_or_default();
         if documents.next().is_some() {
             bail!("{name} has more than one YAML document; merge them into one");
         }
         // As in a kubeconfig, paths start from the file's own folder.
-        for relative in [&mut file.store, &mut file.kubeconfig].into_iter().flatten() {
+        for relative in
+            [&mut file.store, &mut file.kubeconfig].into_iter().flatten().filter(|path| !path.as_os_str().is_empty())
+        {
             *relative = path.with_file_name("").join(&*relative);
         }
         Ok(file)
@@ -210,7 +223,7 @@ impl Scope {
             resource: fields.resource.0,
             namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
-            fields: fields.field_selector.unwrap_or_default().trim().into(),
+            fields: either(None, fields.field_selector).unwrap_or_default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
@@ -13,8 +13,7 @@ use warmlog_engine::text::{printable, span};
 use crate::args::Output;
 
 pub async fn open(store: Option<PathBuf>) -> Result<Reader> {
-    let path = store.ok_or_else(|| anyhow!("no store was given; add --store DIR, or set WARMLOG_STORE"))?;
-    Ok(Reader::open(&path).await?)
+    Ok(Reader::open(&crate::config::store_path(store)?).await?)
 }
 
 /// Prints `value` as data, or lets `for_people` print it.

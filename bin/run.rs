@@ -25,7 +25,7 @@ pub async fn run(store: Option<PathBuf>, args: RunArgs) -> Result<()> {
         () = signals.next() => return Ok(()),
     };
     server.attach(handle.clone(), &store)?;
-    info!("the admin endpoint is at http://{}", server.address());
+    info!("the store is {}, and the admin endpoint is at http://{}", store.display(), server.address());
     tokio::spawn(async move {
         if handle.ready().await.is_ok() {
             info!("ready after {}", span(began.elapsed()));

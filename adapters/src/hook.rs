@@ -19,6 +19,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tracing::warn;
 use warmlog_engine::Position;
+use warmlog_engine::cache::Cached;
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler};
 use warmlog_engine::text::with_causes;
 
@@ -134,13 +135,16 @@ impl Reconciler for Hook {
 }
 
 fn call_body(attempt: &Attempt) -> Result<Vec<u8>, Failure> {
-    let mut owned = BTreeMap::<String, Vec<_>>::new();
-    for (resource, children) in attempt.owned() {
-        let list = owned.entry(format!("{}.{}", resource.kind, resource.api_version())).or_default();
-        for child in children {
-            list.push(child.json()?);
-        }
+    // Two feeds of one resource may overlap.
+    let mut children = BTreeMap::<String, BTreeMap<_, _>>::new();
+    for (resource, found) in attempt.owned() {
+        let kind = children.entry(format!("{}.{}", resource.kind, resource.api_version())).or_default();
+        kind.extend(found.map(|child| (child.envelope().key.clone(), child)));
     }
+    let bodies = |(kind, found): (_, BTreeMap<_, Cached>)| {
+        Ok((kind, found.values().map(Cached::json).collect::<Result<_, _>>()?))
+    };
+    let owned = children.into_iter().map(bodies).collect::<Result<_, Failure>>()?;
     let call = Call {
         controller: &attempt.controller.name,
         key: CallKey { namespace: attempt.key().namespace(), name: attempt.key().name() },

@@ -1,6 +1,6 @@
 //! The feeds and controllers of one run, around one journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +10,16 @@ use tracing::{info, warn};
 use warmlog_store::record::{ClusterIdentity, ControllerId, EpochCause, FeedId, FeedSpec};
 use warmlog_store::{Packer, Position, Record, Time};
 
-use crate::State;
 use crate::controller::{Action, Controller, Definition, Failure, Launch, Ticket};
 use crate::feed::{Feed, Order, Reply, Request, Sink};
 use crate::journal::Journal;
-use crate::report::{ControllerState, Health};
+use crate::report::{ControllerState, FeedState, Health};
+use crate::state::{self, State};
 use crate::text::span;
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
+const KEEP_ABSENT_CONTROLLERS: Duration = Duration::from_hours(7 * 24);
 
 /// Decides everything and does nothing. After any calls, [`Engine::step`] says what to do.
 pub struct Engine {
@@ -116,38 +117,31 @@ impl Engine {
         }
     }
 
-    /// Gives a controller the queue that is stored under its name. Its feeds must be open.
-    /// Returns false if that name has joined this run already.
-    pub fn attach(&mut self, definition: Definition) -> bool {
+    /// Gives a controller the queue that is stored under its name, or a new definition. Its feeds must be open.
+    pub fn attach(&mut self, definition: Definition) {
         let stored = &self.journal.state.controllers;
         let known = stored.iter().find(|(_, controller)| controller.spec.name == definition.spec.name);
         let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
-        if self.controllers.contains_key(&id) {
-            return false;
+        match self.controllers.get_mut(&id) {
+            Some(controller) => controller.redefine(definition, &mut self.journal),
+            None => drop(self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal))),
         }
-        self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal));
-        true
     }
 
-    /// Says that every feed and controller is open or `awaited`. Stored ones that are neither are dropped.
-    pub fn declare(&mut self, awaited: Awaited) {
-        let State { cache, controllers, .. } = self.journal.state.clone();
-        for (feed, table) in cache.tables().filter(|(feed, _)| !self.feeds.contains_key(feed)) {
-            info!("{}: no longer recorded, because nothing asks for it", table.spec);
-            self.journal.log(Record::FeedDropped { feed });
-        }
-        // A controller that sits out one run keeps its queue for as long as its objects are recorded.
-        for (&controller, stored) in &controllers {
-            let wanted = awaited.controllers.iter().any(|name| *name == stored.spec.name);
-            if !wanted && !stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed)) {
-                info!(
-                    "controller {}: its queue is dropped, because its objects are no longer recorded",
-                    stored.spec.name
-                );
-                self.journal.log(Record::ControllerDropped { controller });
-            }
+    /// Says what the run wants. Other feeds are closed.
+    pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
+        self.feeds.retain(|feed, _| wanted.contains(feed));
+        // An awaited name may be a slip of the pen for something that is stored.
+        if awaited.resources.is_empty() {
+            self.drop_unwanted();
         }
         self.awaited = Some(awaited);
+    }
+
+    /// Whether the server lacks a resource that the run wants.
+    pub fn misses_a_resource(&self) -> bool {
+        self.awaited.as_ref().is_some_and(|awaited| !awaited.resources.is_empty())
+            || self.feeds.values().any(|feed| feed.health().state == FeedState::Waiting)
     }
 
     /// Takes in the server's reply to a feed's last order, and gives the next one.
@@ -217,6 +211,30 @@ impl Engine {
         }
     }
 
+    fn drop_unwanted(&mut self) {
+        let State { cache, controllers, .. } = self.journal.state.clone();
+        // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
+        let is_kept = |stored: &state::ControllerState| {
+            stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
+        };
+        let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
+        for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
+            if is_kept(stored)
+                && stored.progress.left.is_none_or(|left| self.journal.now.since(left.time) < KEEP_ABSENT_CONTROLLERS)
+            {
+                info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
+                kept_feeds.extend(&stored.spec.primary);
+            } else {
+                info!("controller {}: not part of this run, and forgotten", stored.spec.name);
+                self.journal.log(Record::ControllerDropped { controller });
+            }
+        }
+        for (feed, table) in cache.tables().filter(|(feed, _)| !kept_feeds.contains(feed)) {
+            info!("{}: no longer recorded, because nothing asks for it", table.spec);
+            self.journal.log(Record::FeedDropped { feed });
+        }
+    }
+
     fn dispatch(&mut self, launches: &mut Vec<Launch>) -> Option<Time> {
         let runnable = self.controllers.values_mut().filter(|controller| can_run(controller, &self.feeds));
         runnable.filter_map(|controller| controller.dispatch(&mut self.journal, launches)).min()
@@ -251,5 +269,6 @@ impl Engine {
 
 /// No reconciler may act on the past.
 fn can_run(controller: &Controller, feeds: &BTreeMap<FeedId, Feed>) -> bool {
-    controller.definition.spec.feeds().all(|feed| feeds.get(&feed).is_some_and(Feed::is_current))
+    controller.definition.complete
+        && controller.definition.spec.feeds().all(|feed| feeds.get(&feed).is_some_and(Feed::is_current))
 }

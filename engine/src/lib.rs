@@ -9,6 +9,7 @@ pub mod controller;
 pub mod driver;
 mod engine;
 pub mod feed;
+mod fields;
 mod journal;
 mod names;
 pub mod query;
@@ -19,6 +20,7 @@ pub mod text;
 
 pub use backoff::{Backoff, InvalidBackoff};
 pub use engine::{Awaited, Effects, Engine};
+pub use fields::FieldSelector;
 pub use names::{InvalidName, ResourceName};
 pub use selector::{InvalidSelector, Selector};
 pub use state::State;

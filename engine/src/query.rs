@@ -110,8 +110,16 @@ impl Overview {
         Ok(page)
     }
 
+    /// A live store answers only from the feeds of this run.
+    fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
+        self.state
+            .cache
+            .tables()
+            .filter(|(feed, _)| self.health.as_ref().is_none_or(|health| health.feeds.contains_key(feed)))
+    }
+
     fn recorded(&self, name: &ResourceName) -> Result<&Resource, PageError> {
-        let resources = || self.state.cache.tables().map(|(_, table)| &table.spec.resource);
+        let resources = || self.tables().map(|(_, table)| &table.spec.resource);
         name.find(resources()).or_else(|| name.in_any_version().find(resources())).ok_or_else(|| {
             let held = Vec::from_iter(resources().map(ToString::to_string).collect::<BTreeSet<_>>());
             let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
@@ -121,7 +129,7 @@ impl Overview {
 
     fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, PageError> {
         let same = |other: &Resource| other.is_same_as(resource) && other.version == resource.version;
-        let all = self.state.cache.tables().filter(|(_, table)| same(&table.spec.resource));
+        let all = self.tables().filter(|(_, table)| same(&table.spec.resource));
         let (tables, elsewhere): (Tables, Tables) = all.partition(|(_, table)| {
             namespace.zip(table.spec.namespace.as_deref()).is_none_or(|(asked, held)| asked == held)
         });

@@ -30,7 +30,7 @@ impl Fold for State {
         self.last = stamp;
         match record {
             Record::Started { .. } => self.each_controller(|controller| {
-                controller.progress.routed_to.get_or_insert(stamp.position);
+                controller.progress.left.get_or_insert(stamp);
             }),
             Record::Stopped {} => {}
             Record::EpochBegan { .. } => self.each_controller(|controller| {
@@ -154,13 +154,18 @@ impl State {
     fn attach(&mut self, id: ControllerId, spec: Arc<ControllerSpec>) {
         let sweep = self.controllers.get(&id).map_or(Some(SweepReason::New), |old| old.sweep_for(&spec, &self.cache));
         let controller = self.controllers.entry(id).or_default();
-        let resource = self.cache.tables_of(&spec.primary).next().map(|table| &table.spec.resource);
+        self.cache.hand_over(&controller.spec.primary, &spec.primary);
+        let primary = self.cache.tables_of(&spec.primary).next().map(|table| &table.spec);
         controller.queue.retain(
             |key| self.cache.find(&spec.primary, key).is_some(),
-            |removal| spec.removals && resource.is_some_and(|resource| resource.is_same_as(&removal.feed.resource)),
+            |removal| {
+                primary
+                    .filter(|primary| spec.removals && primary.resource.is_same_as(&removal.feed.resource))
+                    .map(|primary| as_kept_by(primary, removal))
+            },
         );
         controller.progress.owed_sweep = controller.progress.owed_sweep.or(sweep);
-        controller.progress.routed_to = None;
+        controller.progress.left = None;
         controller.spec = spec;
     }
 
@@ -195,8 +200,8 @@ impl State {
 impl ControllerState {
     /// Why settled keys cannot be left alone when the controller comes back as `spec`.
     fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
-        let changed_since = |routed_to| {
-            spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > routed_to)
+        let changed_since = |left: Stamp| {
+            spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > left.position)
         };
         if spec.revision.is_none() {
             Some(SweepReason::NoRevision)
@@ -205,8 +210,19 @@ impl ControllerState {
         } else if *spec != *self.spec {
             Some(SweepReason::NewDefinition)
         } else {
-            self.progress.routed_to.is_some_and(changed_since).then_some(SweepReason::MissedRecords)
+            self.progress.left.is_some_and(changed_since).then_some(SweepReason::MissedRecords)
         }
+    }
+}
+
+/// A removal must not keep a body on the disk once its resource is sensitive.
+fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
+    if !primary.sensitive || removal.feed.sensitive {
+        return removal.clone();
+    }
+    Removal {
+        feed: Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&removal.feed) }),
+        object: Arc::new(Object::bare(removal.object.envelope.clone())),
     }
 }
 

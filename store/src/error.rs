@@ -10,7 +10,7 @@ pub enum Error {
     #[error("there is no store at {0}; give --store the folder that `warmlog run` writes to")]
     Missing(PathBuf),
     /// The path holds something else.
-    #[error("{path} is not a warmlog store: {reason}; give --store a store, or a new or empty folder for `run`")]
+    #[error("{path:?} is not a warmlog store: {reason}; give --store a store, or a new or empty folder for `run`")]
     NotAStore {
         /// The path that was given.
         path: PathBuf,

@@ -43,6 +43,9 @@ impl Store {
     pub fn at(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let store = Self { path: path.into() };
         let not_a_store = |reason| Err(Error::NotAStore { path: store.path.clone(), reason });
+        if store.path.as_os_str().is_empty() {
+            return not_a_store("the path is empty".into());
+        }
         if store.path.exists() && !store.path.is_dir() {
             return not_a_store("it is a file".into());
         }

@@ -149,3 +149,10 @@ pub struct Object {
     /// The server's own bytes.
     pub body: Body,
 }
+
+impl Object {
+    /// An object of which only the envelope is known.
+    pub fn bare(envelope: Envelope) -> Self {
+        Self { envelope, body: Body::Sensitive(None) }
+    }
+}

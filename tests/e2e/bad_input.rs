@@ -123,7 +123,7 @@ async fn a_locked_store_and_a_folder_that_is_not_one() {
     for command in ["run --watch pods", "status", "queue", "get pods"] {
         assert_has(
             &warmlog.refusal(&format!("{command} --store papers")).await,
-            &["papers is not a warmlog store: it holds \"thesis.tex\""],
+            &["\"papers\" is not a warmlog store: it holds \"thesis.tex\""],
         );
     }
     assert_eq!(fs::read_dir(warmlog.path("papers")).unwrap().count(), 1);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use warmlog_harness::{Api, until};
+use warmlog_harness::{Answer, Api, until};
 
 use crate::scene::{Scene, assert_has, rule};
 
@@ -183,4 +183,72 @@ async fn a_rotated_token_is_used_with_no_restart() {
     scene.create_config_maps(1).await;
     scene.until_in_step("configmaps").await;
     assert_eq!(scene.warmlog.feed("configmaps").await["lists"], json!({"firstUse": 1}));
+}
+
+#[tokio::test]
+async fn a_controller_follows_its_crd_to_a_new_version_with_its_backoff() {
+    let (scene, _) = Scene::shared("versions").await;
+    scene.api.install_widgets("versions.example.com", "Namespaced").await;
+    let create = async |version: &str, name: &str| {
+        let widget = json!({"apiVersion": format!("versions.example.com/{version}"), "kind": "Widget", "metadata": {"name": name}});
+        scene.api.create(&format!("/apis/versions.example.com/{version}/namespaces/versions/widgets"), widget).await
+    };
+    create("v1", "failing").await;
+    scene.hook.answer("failing", Answer::With(500, String::new()));
+    let _run = scene
+        .warmlog
+        .run(&format!("-n versions --for wd.versions.example.com --hook {} --backoff 1h..1h", scene.hook.url))
+        .await;
+    scene.warmlog.settle().await;
+    let waiting = scene.warmlog.items("queue").await;
+
+    let [mut old, mut new] = [(); 2].map(|()| Api::widget_version(json!({})));
+    (old["served"], new["name"], new["storage"]) = (false.into(), "v2".into(), false.into());
+    scene
+        .api
+        .patch(&format!("{DEFINITIONS}/widgets.versions.example.com"), json!({"spec": {"versions": [old, new]}}))
+        .await;
+    until("the feed to move", async || scene.warmlog.feed("widgets.versions.example.com").await["version"] == "v2")
+        .await;
+    let created = create("v2", "new").await;
+    assert_eq!(scene.hook.next("new").await["object"], created);
+    scene.warmlog.settle().await;
+    assert_eq!(scene.warmlog.items("queue").await, waiting);
+}
+
+#[tokio::test]
+async fn a_run_that_waits_for_a_crd_loses_no_removal() {
+    let (scene, _) = Scene::shared("typos").await;
+    scene.create_sets(&["a"]).await;
+    let args = scene.controller("--revision 1 --notify-removed");
+    let run = scene.warmlog.run(&args).await;
+    scene.warmlog.settle().await;
+    run.stop().await;
+    scene.hook.take();
+    scene.api.delete(&scene.url("replicasets/a")).await;
+
+    let mut run =
+        scene.warmlog.spawn(&format!("-n typos --for replicasets.misspelt.example --hook {}", scene.hook.url));
+    run.wait_for("the admin endpoint").await;
+    run.stop().await;
+    let mut run = scene.warmlog.spawn(&format!("{args} --owns widgets.typos.example.com"));
+    run.wait_for("replicasets.apps in typos: resumed 0 objects").await;
+    assert_eq!(scene.hook.take_names(), [""; 0]);
+    scene.api.install_widgets("typos.example.com", "Namespaced").await;
+    assert_eq!(scene.hook.next("a").await["removed"], "deleted");
+}
+
+#[tokio::test]
+async fn a_role_for_one_name_is_enough_for_a_feed_of_that_name() {
+    let (mut scene, plane) = Scene::shared("one-name").await;
+    scene.api.create(&scene.url("configmaps"), json!({"metadata": {"name": "zeta"}})).await;
+    let mut only_zeta = rule("", "configmaps", &["list", "watch"]);
+    only_zeta["resourceNames"] = json!(["zeta"]);
+    scene.sign_in(
+        plane,
+        json!({"token": scene.account("narrow", json!([rule("", "pods", &["get"]), only_zeta])).await}),
+    );
+    fs::write(scene.warmlog.path("c.yaml"), "watch: [{resource: cm, fieldSelector: metadata.name=zeta}]").unwrap();
+    scene.warmlog.run("-n one-name --config c.yaml").await.kill().await;
+    assert_has(&scene.warmlog.run("-n one-name --config c.yaml").await.log(), &["resumed 1 object"]);
 }

@@ -160,9 +160,7 @@ async fn a_config_file_declares_controllers_that_share_feeds() {
     );
     fs::create_dir(scene.warmlog.path("etc")).unwrap();
     fs::write(scene.warmlog.path("etc/warmlog.yaml"), config.replace('\n', "\r\n")).unwrap();
-    let mut command = scene.warmlog.command("run --config etc/warmlog.yaml");
-    command.env_remove("WARMLOG_STORE");
-    let _run = warmlog_harness::Run::spawn(command);
+    let _run = scene.warmlog.run("--config etc/warmlog.yaml").await;
 
     tokio::join!(scene.hook.next("a"), scene.hook.next("c"), second_hook.next("a-0"), second_hook.next("b-0"));
     let status = scene.warmlog.json("status --store etc/state").await;

@@ -77,6 +77,7 @@ impl ApiError {
         match (*status, retry_after) {
             (StatusCode::GONE, _) => FaultKind::Expired,
             (StatusCode::NOT_FOUND, _) => FaultKind::NotServed,
+            (StatusCode::FORBIDDEN, _) => FaultKind::Forbidden,
             // A proxy's 504 says nothing about versions.
             (StatusCode::GATEWAY_TIMEOUT, _) if message.to_lowercase().contains("too large resource version") => {
                 FaultKind::TooNew

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use warmlog_engine::FieldSelector;
 use warmlog_engine::feed::{Incoming, Page, Sighting};
 use warmlog_store::record::FeedSpec;
 use warmlog_store::{Key, ResourceVersion};
@@ -55,8 +56,7 @@ pub(super) async fn look_up(
     key: &Key,
     consistent: bool,
 ) -> Result<Sighting, ApiError> {
-    let name = key.name().replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-    let fields = format!("metadata.name={name},{}", spec.fields).trim_end_matches(',').into();
+    let fields = field_selector(spec).with_name(key.name()).to_string();
     let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, ..spec.clone() };
     let url = url(&one, &[if consistent { ("limit", "1") } else { ("resourceVersion", "0") }]);
     let page = parse_page(&cluster.get(&url, METADATA_LIST, SHORT_DEADLINE).await?, spec)?;
@@ -73,7 +73,13 @@ pub(super) async fn look_up(
 pub(super) async fn reached(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<ResourceVersion, ApiError> {
     // With a namespace and a name, the server looks at one key and not at every object.
     let namespace = spec.namespace.as_deref().or(spec.resource.namespaced.then_some("default"));
-    Ok(look_up(cluster, spec, &Key::new(namespace, "warmlog-probe"), consistent).await?.at)
+    // A Role may allow only the name that the feed asks for.
+    let key = Key::new(namespace, field_selector(spec).name().unwrap_or("warmlog-probe"));
+    Ok(look_up(cluster, spec, &key, consistent).await?.at)
+}
+
+fn field_selector(spec: &FeedSpec) -> FieldSelector {
+    spec.fields.parse().unwrap_or_default()
 }
 
 fn parse_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {

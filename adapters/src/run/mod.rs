@@ -36,7 +36,7 @@ pub async fn start(plan: Plan) -> Result<(Driver, Handle), StartError> {
     let catalog = discover(&cluster).await?;
     let resolved = Resolved::new(&plan, &catalog, &[]);
     resolved.check()?;
-    try_join_all(resolved.feeds().map(|spec| check_access(&cluster, spec))).await?;
+    try_join_all(resolved.feeds.iter().map(|spec| check_access(&cluster, spec))).await?;
 
     let retention = plan.retention;
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());

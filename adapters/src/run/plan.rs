@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warmlog_engine::controller::{Reconciler, Tuning};
-use warmlog_engine::{ResourceName, Selector};
+use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::Retention;
 
 use crate::cluster::Connection;
@@ -55,8 +55,8 @@ pub struct Source {
     pub namespaces: BTreeSet<Namespace>,
     /// A label selector.
     pub labels: Selector,
-    /// A field selector, which only the server reads.
-    pub fields: String,
+    /// A field selector.
+    pub fields: FieldSelector,
 }
 
 /// One controller.

@@ -13,8 +13,9 @@ pub(super) struct Resolved<'a> {
     catalog: &'a Catalog,
     /// What the store has recorded. A CRD that is away for a while keeps its feed by way of it.
     recorded: &'a [Resource],
-    feeds: Vec<FeedSpec>,
-    /// The controllers that have all of their resources.
+    /// Every feed that can start, each once.
+    pub(super) feeds: Vec<FeedSpec>,
+    /// The controllers whose own resource is served.
     pub(super) controllers: Vec<ResolvedController>,
     pub(super) awaited: Awaited,
 }
@@ -25,6 +26,8 @@ pub(super) struct ResolvedController {
     pub(super) name: String,
     pub(super) primary: Vec<FeedSpec>,
     pub(super) owned: Vec<FeedSpec>,
+    /// Whether all of its other resources are served too.
+    pub(super) complete: bool,
 }
 
 impl<'a> Resolved<'a> {
@@ -34,11 +37,6 @@ impl<'a> Resolved<'a> {
         plan.watch.iter().for_each(|source| drop(resolved.add_source(source)));
         plan.controllers.iter().enumerate().for_each(|(index, controller)| resolved.add_controller(index, controller));
         resolved
-    }
-
-    /// Every feed that can start, each once.
-    pub(super) fn feeds(&self) -> impl Iterator<Item = &FeedSpec> {
-        self.feeds.iter()
     }
 
     /// Fails for what waiting cannot mend.
@@ -62,11 +60,16 @@ impl<'a> Resolved<'a> {
                 return Err(self.unknown(name));
             }
         }
+        self.repeated_name().map_or(Ok(()), |name| Err(StartError::DuplicateController(name.clone())))
+    }
+
+    pub(super) fn repeated_name(&self) -> Option<&String> {
         let mut names = BTreeSet::new();
-        let all = self.controllers.iter().map(|controller| &controller.name).chain(&self.awaited.controllers);
-        all.into_iter()
+        self.controllers
+            .iter()
+            .map(|controller| &controller.name)
+            .chain(&self.awaited.controllers)
             .find(|name| !names.insert(*name))
-            .map_or(Ok(()), |name| Err(StartError::DuplicateController(name.clone())))
     }
 
     fn add_controller(&mut self, index: usize, plan: &ControllerPlan) {
@@ -76,12 +79,15 @@ impl<'a> Resolved<'a> {
             Some(resource) => resource.kind.to_lowercase().into(),
             None => plan.primary.resource.to_string(),
         });
-        match primary.zip(owned.into_iter().collect::<Option<Vec<_>>>()) {
-            Some((primary, owned)) => {
-                self.controllers.push(ResolvedController { index, name, primary, owned: owned.concat() })
-            }
-            None => self.awaited.controllers.push(name),
-        }
+        let Some(primary) = primary else { return self.awaited.controllers.push(name) };
+        let complete = owned.iter().all(Option::is_some);
+        self.controllers.push(ResolvedController {
+            index,
+            name,
+            primary,
+            owned: owned.into_iter().flatten().flatten().collect(),
+            complete,
+        });
     }
 
     fn add_source(&mut self, source: &Source) -> Option<Vec<FeedSpec>> {
@@ -112,7 +118,7 @@ impl<'a> Resolved<'a> {
             resource: resource.clone(),
             namespace,
             labels: source.labels.to_string(),
-            fields: source.fields.clone(),
+            fields: source.fields.to_string(),
             sensitive,
         };
         Ok(if resource.namespaced && !source.namespaces.is_empty() {
@@ -134,7 +140,7 @@ impl<'a> Resolved<'a> {
         let in_group = |group_version: &str| group_version.split_once('/').map(|(group, _)| group) == name.group();
         match self.catalog.failed.iter().find(|(group_version, _)| in_group(group_version)) {
             Some((group_version, reason)) => format!("the API group {group_version} cannot be used: {reason}"),
-            None => "the server does not serve it; is its CustomResourceDefinition installed?".into(),
+            None => "the server does not serve it; check the name, or install its CustomResourceDefinition".into(),
         }
     }
 

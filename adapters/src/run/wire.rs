@@ -1,13 +1,14 @@
-//! Handing a plan's feeds and controllers to the engine, each as soon as the server serves it.
+//! Keeping the engine's feeds and controllers equal to what the plan means on this server. That
+//! changes when a CRD appears, or moves to another version.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::AbortHandle;
 use tracing::{error, warn};
 use warmlog_engine::controller::Definition;
-use warmlog_engine::driver::Handle;
-use warmlog_engine::feed::Order;
+use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::{Awaited, Engine};
 use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, Resource};
 
@@ -22,65 +23,89 @@ pub(super) struct Wiring {
     cluster: Cluster,
     handle: Handle,
     recorded: Vec<Resource>,
-    /// The places in the plan of the controllers that have joined.
-    attached: BTreeSet<usize>,
+    drivers: HashMap<FeedId, AbortHandle>,
     awaited: Awaited,
 }
 
 impl Wiring {
     pub(super) fn new(plan: Plan, cluster: Cluster, handle: Handle, recorded: Vec<Resource>) -> Self {
-        Self { plan, cluster, handle, recorded, attached: BTreeSet::new(), awaited: Awaited::default() }
+        Self { plan, cluster, handle, recorded, drivers: HashMap::new(), awaited: Awaited::default() }
     }
 
-    /// Starts what can start, and leaves a task to wait for the rest.
+    /// Starts what can start, and leaves a task to follow the server.
     pub(super) async fn start(mut self, catalog: &Catalog) {
-        self.apply(catalog).await;
+        // An engine that has stopped tells why through its driver.
+        let _ = self.apply(catalog).await;
         let handle = self.handle.clone();
-        tokio::spawn(async move { handle.while_running(self.wait_for_the_rest()).await });
+        tokio::spawn(async move { handle.while_running(self.follow()).await });
     }
 
-    async fn wait_for_the_rest(mut self) {
-        while !self.awaited.resources.is_empty() {
+    async fn follow(mut self) -> Result<(), Stopped> {
+        loop {
             tokio::time::sleep(LOOK_AGAIN_EVERY).await;
             // Running feeds report a server that is away.
-            if let Ok(catalog) = Catalog::read(&self.cluster).await {
-                self.apply(&catalog).await;
+            if self.handle.call(|engine| engine.misses_a_resource()).await?
+                && let Ok(catalog) = Catalog::read(&self.cluster).await
+            {
+                self.apply(&catalog).await?;
             }
         }
     }
 
-    async fn apply(&mut self, catalog: &Catalog) {
+    async fn apply(&mut self, catalog: &Catalog) -> Result<(), Stopped> {
         let resolved = Resolved::new(&self.plan, catalog, &self.recorded);
-        let feeds: Vec<_> = resolved.feeds().cloned().collect();
-        let Resolved { controllers, awaited, .. } = resolved;
-        let joining = controllers.into_iter().filter(|controller| !self.attached.contains(&controller.index));
-        let joining: Vec<_> = joining.map(|controller| (self.definition(&controller), controller)).collect();
-        self.attached.extend(joining.iter().map(|(_, controller)| controller.index));
-        for (name, reason) in
-            awaited.resources.iter().filter(|(name, reason)| self.awaited.resources.get(*name) != Some(reason))
-        {
-            warn!("{name}: waiting, because {reason}");
+        if let Some(name) = resolved.repeated_name() {
+            error!("two controllers are named {name:?}, so the second cannot start; give each its own name");
+            return Ok(());
         }
-        self.awaited = awaited.clone();
-        for spec in &feeds {
-            if !self.recorded.contains(&spec.resource) {
-                self.recorded.push(spec.resource.clone());
-            }
-        }
+        let Resolved { feeds, controllers, awaited, .. } = resolved;
+        let controllers: Vec<_> =
+            controllers.into_iter().map(|controller| (self.definition(&controller), controller)).collect();
+        self.note(&feeds, &awaited);
 
         // One call, so that no feed logs a change before its controllers have joined.
         let watch_timeout = self.plan.watch_timeout;
         let declared = self.handle.call(move |engine| {
-            let opened = open_feeds(engine, feeds, watch_timeout);
-            joining
-                .into_iter()
-                .for_each(|(definition, controller)| attach(engine, definition, controller, watch_timeout));
-            engine.declare(awaited);
+            feeds.iter().for_each(|spec| warn_if_in_the_clear(engine, spec));
+            let opened: Vec<_> =
+                feeds.into_iter().map(|spec| (engine.open_feed(spec.clone(), watch_timeout), spec)).collect();
+            let ids = |specs: &[FeedSpec]| {
+                // Sorted, so that the order of the flags is no part of the definition.
+                Vec::from_iter(BTreeSet::from_iter(
+                    opened.iter().filter(|(_, spec)| specs.contains(spec)).map(|((feed, _), _)| *feed),
+                ))
+            };
+            for (mut definition, controller) in controllers {
+                (definition.spec.primary, definition.spec.owned) = (ids(&controller.primary), ids(&controller.owned));
+                engine.attach(definition);
+            }
+            engine.declare(&opened.iter().map(|((feed, _), _)| *feed).collect(), awaited);
             opened
         });
-        for (feed, spec, order) in declared.await.unwrap_or_default() {
-            tokio::spawn(cluster::drive(self.cluster.clone(), self.handle.clone(), feed, spec, order));
+
+        let mut unwanted = std::mem::take(&mut self.drivers);
+        for ((feed, first_order), spec) in declared.await? {
+            let drive = |order| {
+                tokio::spawn(cluster::drive(self.cluster.clone(), self.handle.clone(), feed, spec, order))
+                    .abort_handle()
+            };
+            let driver = first_order.map(drive).or_else(|| unwanted.remove(&feed));
+            self.drivers.extend(driver.map(|driver| (feed, driver)));
         }
+        unwanted.values().for_each(AbortHandle::abort);
+        Ok(())
+    }
+
+    fn note(&mut self, feeds: &[FeedSpec], awaited: &Awaited) {
+        for (name, reason) in &awaited.resources {
+            if self.awaited.resources.get(name) != Some(reason) {
+                warn!("{name}: waiting, because {reason}");
+            }
+        }
+        self.awaited = awaited.clone();
+        // The newest first, so that a name keeps the version that it has now.
+        self.recorded.retain(|old| feeds.iter().all(|spec| spec.resource != *old));
+        self.recorded.splice(..0, feeds.iter().map(|spec| spec.resource.clone()));
     }
 
     /// All of it but the feeds, which only the engine can name.
@@ -100,32 +125,15 @@ impl Wiring {
             removals: plan.removals,
             ..ControllerSpec::default()
         };
-        Definition { spec, tuning: plan.tuning, reconciler }
+        Definition { spec, tuning: plan.tuning, reconciler, complete: controller.complete }
     }
 }
 
-/// Returns the feeds that were not open yet.
-fn open_feeds(engine: &mut Engine, specs: Vec<FeedSpec>, watch_timeout: Duration) -> Vec<(FeedId, FeedSpec, Order)> {
-    let open = |spec: FeedSpec| {
-        let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
-        if spec.sensitive && engine.state().cache().tables().any(|(_, table)| is_in_the_clear(table.spec())) {
-            warn!(
-                "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
-            );
-        }
-        let (feed, order) = engine.open_feed(spec.clone(), watch_timeout);
-        Some((feed, spec, order?))
-    };
-    specs.into_iter().filter_map(open).collect()
-}
-
-fn attach(engine: &mut Engine, mut definition: Definition, controller: ResolvedController, watch_timeout: Duration) {
-    // Sorted, so that the order of the flags is no part of the definition.
-    let mut ids = |specs: Vec<FeedSpec>| {
-        Vec::from_iter(BTreeSet::from_iter(specs.into_iter().map(|spec| engine.open_feed(spec, watch_timeout).0)))
-    };
-    (definition.spec.primary, definition.spec.owned) = (ids(controller.primary), ids(controller.owned));
-    if !engine.attach(definition) {
-        error!("two controllers are named {:?}, and only the first runs; give each its own name", controller.name);
+fn warn_if_in_the_clear(engine: &Engine, spec: &FeedSpec) {
+    let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
+    if spec.sensitive && engine.state().cache().tables().any(|(_, table)| is_in_the_clear(table.spec())) {
+        warn!(
+            "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
+        );
     }
 }

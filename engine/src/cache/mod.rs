@@ -31,6 +31,18 @@ impl Cache {
         feeds.iter().filter_map(|feed| self.table(*feed))
     }
 
+    /// Starts a controller's new feeds off with the objects of those that they replace. Their first
+    /// list is then compared with what the controller knew, so it keeps its backoff and misses no removal.
+    pub(crate) fn hand_over(&mut self, old: &[FeedId], new: &[FeedId]) {
+        let replaced: Vec<_> =
+            old.iter().filter(|feed| !new.contains(feed)).filter_map(|feed| self.table(*feed).cloned()).collect();
+        for feed in new {
+            if let Some(table) = self.0.get_mut(feed).filter(|table| table.progress.schema.is_none()) {
+                replaced.iter().for_each(|old| table.inherit(old));
+            }
+        }
+    }
+
     /// The object of this key in any of `feeds`.
     pub(crate) fn find(&self, feeds: &[FeedId], key: &Key) -> Option<Cached> {
         self.tables_of(feeds).find_map(|table| table.get(key))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::record::{FeedProgress, FeedSpec};
-use warmlog_store::{Dictionaries, Envelope, Key, Object};
+use warmlog_store::{Body, Dictionaries, Envelope, Key, Object};
 
 use super::Cached;
 use super::index::{Index, Term};
@@ -81,6 +81,25 @@ impl Table {
     pub(crate) fn remove(&mut self, key: &Key) {
         let old = self.objects.remove(key);
         self.index.replace(old.as_ref().map(|old| &old.envelope), None);
+    }
+
+    /// Takes those of `old`'s objects that this feed is known to cover.
+    pub(super) fn inherit(&mut self, old: &Self) {
+        let spec = self.spec.clone();
+        let comparable =
+            spec.resource.is_same_as(&old.spec.resource) && (spec.fields.is_empty() || spec.fields == old.spec.fields);
+        let Some(selector) = spec.labels.parse::<Selector>().ok().filter(|_| comparable) else { return };
+        let offset = self.dictionaries.as_slice().len() as u32;
+        if !spec.sensitive {
+            old.dictionaries.as_slice().iter().for_each(|dictionary| self.dictionaries.push(dictionary.clone()));
+        }
+        for Cached { object, .. } in old.select(spec.namespace.as_deref(), &selector, None) {
+            let mut copy = Object::bare(object.envelope.clone());
+            if let (Body::Packed { dictionary, frame }, false) = (&object.body, spec.sensitive) {
+                copy.body = Body::Packed { dictionary: dictionary.map(|index| index + offset), frame: frame.clone() };
+            }
+            self.put(Arc::new(copy));
+        }
     }
 
     /// Keeps only what is true of any cluster.

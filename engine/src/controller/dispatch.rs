@@ -60,6 +60,14 @@ impl Controller {
         controller
     }
 
+    /// Takes on other feeds during a run.
+    pub(crate) fn redefine(&mut self, definition: Definition, journal: &mut Journal) {
+        if definition.spec != self.definition.spec {
+            journal.log(Record::ControllerAttached { controller: self.id, spec: Arc::new(definition.spec.clone()) });
+        }
+        self.definition = definition;
+    }
+
     /// Starts attempts while there are free workers. Returns when there may be more to start.
     pub(crate) fn dispatch(&mut self, journal: &mut Journal, launches: &mut Vec<Launch>) -> Option<Time> {
         self.sweep_if_owed(journal);

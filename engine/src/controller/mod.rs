@@ -28,6 +28,8 @@ pub struct Definition {
     pub tuning: Tuning,
     /// What runs its attempts.
     pub reconciler: Arc<dyn Reconciler>,
+    /// False while one of its resources is not served. It routes changes meanwhile, and runs nothing.
+    pub complete: bool,
 }
 
 /// How fast and how patiently a controller works.

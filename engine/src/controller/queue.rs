@@ -83,16 +83,19 @@ impl Queue {
         });
     }
 
-    /// Drops the work that a new definition has no use for.
-    pub(crate) fn retain(&mut self, is_live: impl Fn(&Key) -> bool, is_wanted: impl Fn(&Removal) -> bool) {
+    /// Drops the work that a new definition has no use for. `keep` treats all of a key's removals alike.
+    pub(crate) fn retain(&mut self, is_live: impl Fn(&Key) -> bool, keep: impl Fn(&Removal) -> Option<Removal>) {
         for (key, work) in &self.work.clone() {
             if !is_live(key) {
                 self.forget_live(key);
             }
-            if !work.removals.iter().all(|(removal, _)| is_wanted(removal)) {
+            if !work.removals.is_empty() {
                 self.update(key, |work| {
-                    work.removals.clear();
-                    disown(work, Subject::Removal);
+                    work.removals =
+                        work.removals.drain(..).filter_map(|(removal, job)| Some((keep(&removal)?, job))).collect();
+                    if work.removals.is_empty() {
+                        disown(work, Subject::Removal);
+                    }
                 });
             }
         }

@@ -75,9 +75,9 @@ impl Sink<'_> {
         Ok(Arc::new(Object { envelope, body }))
     }
 
-    /// What a first list brings is not news, and is left to the sweep that follows it.
+    /// What a first list adds is not news, and is left to the sweep that follows it.
     fn route(&mut self, change: &Change) {
-        if self.table().progress.schema.is_some() {
+        if change.removed || self.table().progress.schema.is_some() {
             self.controllers.values().for_each(|controller| controller.route(change, self.journal));
         }
     }

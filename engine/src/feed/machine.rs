@@ -193,7 +193,7 @@ impl Feed {
         }
         if !mem::replace(&mut self.current, true) {
             sink.journal.log(Record::Resumed { feed: sink.feed });
-            let (table, missed) = (sink.table(), counted(self.missed, "missed event"));
+            let (table, missed) = (sink.table(), counted(mem::take(&mut self.missed), "missed event"));
             info!(
                 "{}: resumed {} from the store with no list, and caught up on {missed}",
                 table.spec,
@@ -285,7 +285,7 @@ impl Feed {
     fn take_in(&mut self, event: Event, proof: Option<&mut Proof>, sink: &mut Sink<'_>) -> io::Result<()> {
         if let (Some(proof), Event::Put(object) | Event::Removed(object)) = (proof, &event) {
             proof.observe(&object.envelope, matches!(event, Event::Put(_)));
-            self.missed += 1;
+            self.missed += usize::from(!self.current);
         }
         match event {
             Event::Put(object) => _ = sink.put(object)?,
@@ -329,6 +329,8 @@ impl Feed {
             return Order { after, request: Request::Identify };
         }
 
+        // Unlike in an outage, the objects go on changing unseen.
+        self.current &= !matches!(kind, FaultKind::NotServed | FaultKind::Forbidden);
         self.report(kind, message, sink);
         let FaultKind::Throttled(asked) = kind else {
             return Order { after: backoff, request: Request::Identify };

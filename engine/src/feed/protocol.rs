@@ -143,6 +143,8 @@ pub enum FaultKind {
     Throttled(Duration),
     /// The server does not serve the resource.
     NotServed,
+    /// The right to read it was taken away.
+    Forbidden,
     /// Anything else. It may pass.
     Other,
 }

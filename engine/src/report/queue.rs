@@ -47,7 +47,7 @@ impl Overview {
     }
 
     pub(super) fn keys_of(&self, stored: &ControllerState) -> impl Iterator<Item = QueuedKey> {
-        let attached = self.health.is_some() && stored.progress.routed_to.is_none();
+        let attached = self.health.is_some() && stored.progress.left.is_none();
         stored.queue.iter().filter_map(move |(key, work)| {
             let (state, reason, stamp) = match (work.running, places(work).next()) {
                 (Some(running), _) if attached => (KeyState::Running, running.lane, running.since),

@@ -183,3 +183,16 @@ fn a_watch_that_ends_at_once_is_not_reopened_at_once() {
     world.reply(PODS, Reply::Ended);
     assert!(world.feeds[PODS].order.after > Duration::ZERO);
 }
+
+#[test]
+fn a_controller_goes_on_in_an_outage_and_pauses_when_the_server_refuses() {
+    for (kind, running) in [(FaultKind::Other, 1), (FaultKind::Forbidden, 0), (FaultKind::NotServed, 0)] {
+        let mut world = World::settled(&["a"]);
+        world.reply(PODS, fault(kind));
+        world.touch("a");
+        world.exchange(SETS);
+        assert_eq!(world.running().len(), running, "{kind:?}");
+        world.sync();
+        assert_eq!((world.running().len(), world.relists(PODS)), (1, vec![]));
+    }
+}

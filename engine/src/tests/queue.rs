@@ -247,7 +247,7 @@ fn a_queued_removal_outlives_its_feed_and_the_feeds_dictionary() {
     world.sync();
     world.finish("a", failure());
 
-    world.specs[SETS].labels = "other".into();
+    world.specs[SETS].labels = "!other".into();
     world.restart();
     world.succeed_all();
     world.pass(secs(5));
@@ -285,4 +285,55 @@ fn a_clean_stop_waits_for_attempts_and_counts_no_failure_for_those_it_gives_up()
     world.restart();
     assert_eq!(world.running[0].attempt.number, 1);
     assert_eq!(world.succeed_all(), ["b", "c"]);
+}
+
+#[test]
+fn a_controller_whose_feed_is_replaced_keeps_its_backoff_and_misses_no_removal() {
+    type Replace = fn(&mut warmlog_store::record::FeedSpec);
+    let replacements: [Replace; 3] = [
+        |spec| spec.namespace = Some("ns".into()),
+        |spec| spec.resource.version = "v2".into(),
+        |spec| spec.sensitive = true,
+    ];
+    for replace in replacements {
+        let mut world = with_removals().settle_with(&["a", "b", "c"]);
+        run(&mut world, "a");
+        world.finish("a", failure());
+        world.server.delete("Set", &key("b"));
+        replace(&mut world.specs[SETS]);
+        world.restart();
+        assert_eq!(world.finish("b", ok()).departure, Some(Departure::Deleted));
+        assert_eq!(world.succeed_all(), ["c"]);
+        starts_after(&mut world, "a", secs(5));
+        assert_eq!(world.finish("a", ok()).number, 2);
+    }
+}
+
+#[test]
+fn a_queued_removal_gives_up_its_body_when_its_resource_becomes_sensitive() {
+    let mut world = with_removals().settle_with(&["a"]);
+    world.server.delete("Set", &key("a"));
+    world.sync();
+    world.finish("a", failure());
+    world.specs[SETS].sensitive = true;
+    world.restart();
+    assert_eq!(world.work("a").unwrap().removals[0].0.object.body, warmlog_store::Body::Sensitive(None));
+}
+
+#[test]
+fn a_controller_that_is_left_out_keeps_what_it_is_owed_for_a_week() {
+    for (days, number) in [(6, 2), (8, 1)] {
+        let mut world = World::settled(&["a"]);
+        run(&mut world, "a");
+        world.finish("a", failure());
+        let (controller, sets) = (world.controller.take(), world.specs[SETS].clone());
+        world.specs[SETS].resource = super::resource("apps", "v1", "Other");
+        world.restart();
+        world.pass(Duration::from_hours(24 * days));
+        world.restart();
+
+        (world.controller, world.specs[SETS]) = (controller, sets);
+        world.restart();
+        assert_eq!(world.finish("a", ok()).number, number);
+    }
 }

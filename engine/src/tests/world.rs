@@ -145,9 +145,9 @@ impl World {
         }));
         if let Some(spec) = self.controller.clone() {
             let spec = ControllerSpec { primary: vec![self.feeds[SETS].id], owned: vec![self.feeds[PODS].id], ..spec };
-            assert!(self.engine.attach(Definition { spec, tuning: self.tuning, reconciler: Arc::new(Never) }));
+            self.engine.attach(Definition { spec, tuning: self.tuning, reconciler: Arc::new(Never), complete: true });
         }
-        self.engine.declare(Awaited::default());
+        self.engine.declare(&self.feeds.iter().map(|wire| wire.id).collect(), Awaited::default());
         self.step();
     }
 
@@ -277,8 +277,7 @@ impl World {
 fn as_stored(record: &Record) -> Record {
     match record {
         Record::Put { feed, object } if matches!(object.body, warmlog_store::Body::Sensitive(_)) => {
-            let object =
-                warmlog_store::Object { envelope: object.envelope.clone(), body: warmlog_store::Body::Sensitive(None) };
+            let object = warmlog_store::Object::bare(object.envelope.clone());
             Record::Put { feed: *feed, object: Arc::new(object) }
         }
         record => record.clone(),

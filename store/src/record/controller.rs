@@ -37,8 +37,8 @@ impl ControllerSpec {
 /// How far a controller has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ControllerProgress {
-    /// The position that it has routed up to, or `None` while it routes every record.
-    pub routed_to: Option<Position>,
+    /// The record that it has routed up to, or `None` while it routes every record.
+    pub left: Option<Stamp>,
     /// A sweep that it is owed.
     pub owed_sweep: Option<SweepReason>,
     /// When it was last swept.

@@ -1,0 +1,90 @@
+//! Field selectors, in the syntax of `kubectl --field-selector`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::InvalidSelector;
+
+/// A field selector. The default one matches everything. It prints in a canonical form.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldSelector(BTreeSet<Term>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Term {
+    path: String,
+    equals: bool,
+    value: String,
+}
+
+const NAME: &str = "metadata.name";
+
+impl FieldSelector {
+    /// The one name that it allows.
+    pub fn name(&self) -> Option<&str> {
+        self.0.iter().find(|term| term.path == NAME && term.equals).map(|term| term.value.as_str())
+    }
+
+    /// Narrows it to one name.
+    #[must_use]
+    pub fn with_name(mut self, name: &str) -> Self {
+        self.0.insert(Term { path: NAME.into(), equals: true, value: name.into() });
+        self
+    }
+}
+
+impl FromStr for FieldSelector {
+    type Err = InvalidSelector;
+
+    fn from_str(text: &str) -> Result<Self, InvalidSelector> {
+        let mut escaped = false;
+        let terms = text.split(|c| {
+            let splits = c == ',' && !escaped;
+            escaped = c == '\\' && !escaped;
+            splits
+        });
+        let parse = |text: &str| term(text).map_err(|problem| InvalidSelector { term: text.into(), problem });
+        terms.map(str::trim).filter(|text| !text.is_empty()).map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn term(text: &str) -> Result<Term, &'static str> {
+    let (path, value) = text.split_once('=').ok_or("has no operator; use = or !=, as in status.phase=Running")?;
+    let (path, equals, value) = match path.strip_suffix('!') {
+        Some(path) => (path, false, value),
+        None => (path, true, value.strip_prefix('=').unwrap_or(value)),
+    };
+    let path = path.trim();
+    if path.is_empty() || !path.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        return Err("does not start with a field, such as status.phase");
+    }
+    let (mut chars, mut plain) = (value.trim().chars(), String::new());
+    while let Some(c) = chars.next() {
+        let escaped =
+            if c == '\\' { chars.next().filter(|c| "\\,=".contains(*c)) } else { Some(c).filter(|c| *c != '=') };
+        plain.push(escaped.ok_or("has a '\\' or '=' in its value that is not escaped with '\\'")?);
+    }
+    Ok(Term { path: path.into(), equals, value: plain })
+}
+
+impl fmt::Display for FieldSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let term = |Term { path, equals, value }: &Term| {
+            let value = value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+            format!("{path}{}={value}", if *equals { "" } else { "!" })
+        };
+        f.write_str(&Vec::from_iter(self.0.iter().map(term)).join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_survive_and_spellings_print_alike() {
+        let selector: FieldSelector = r"z != , metadata.name==a\,b\=c\\".parse().unwrap();
+        assert_eq!((selector.name(), selector.to_string().as_str()), (Some(r"a,b=c\"), r"metadata.name=a\,b\=c\\,z!="));
+        assert!(["a", "=b", "a=b=c", r"a=\b", "a b=c"].iter().all(|text| text.parse::<FieldSelector>().is_err()));
+    }
+}
