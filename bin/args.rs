@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand, ValueEnum};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::run::Namespace;
-use warmlog_engine::{ResourceName, Selector};
+use warmlog_engine::{FieldSelector, ResourceName, Selector};
 
 use crate::values::{Address, BackoffRange, HookUrl, Size, Span};
 
@@ -41,8 +41,10 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt.")]
     #[command(after_help = "Examples:
   warmlog get pods -A -l app=web
   warmlog get deploy,rs -n shop
-  warmlog get pod/web-0 -n shop -o yaml")]
-    Get(GetArgs),
+  warmlog get pod/web-0 -n shop -o yaml
+  warmlog get -f deploy/ --ignore-not-found
+  warmlog get pods -w --field-selector status.phase=Failed")]
+    Get(Box<GetArgs>),
 }
 
 #[derive(clap::Args)]
@@ -117,7 +119,7 @@ pub struct ControllerArgs {
     pub timeout: Option<Span>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: as for kubectl, or the pod's service account]
     #[arg(long, value_name = "FILE")]
@@ -150,8 +152,11 @@ pub enum Output {
 #[derive(clap::Args)]
 pub struct GetArgs {
     /// RESOURCE[,RESOURCE] [NAME]..., or RESOURCE/NAME...
-    #[arg(required = true, value_name = "RESOURCE")]
+    #[arg(value_name = "RESOURCE")]
     pub words: Vec<String>,
+    /// Show the objects that manifests name: a YAML or JSON file, a folder, or - for standard input
+    #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "words")]
+    pub filenames: Vec<PathBuf>,
     /// The namespace [default: that of the kubeconfig's context]
     #[arg(short, long)]
     pub namespace: Option<Namespace>,
@@ -161,6 +166,15 @@ pub struct GetArgs {
     /// A label selector
     #[arg(short = 'l', long)]
     pub selector: Option<Selector>,
+    /// A field selector, on any dotted path
+    #[arg(long, value_name = "SELECTOR")]
+    pub field_selector: Option<FieldSelector>,
+    /// Say nothing about named objects that are not there
+    #[arg(long)]
+    pub ignore_not_found: bool,
+    /// Go on to show each change, for one resource type
+    #[arg(short, long)]
+    pub watch: bool,
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: ObjectOutput,

@@ -1,10 +1,8 @@
 //! The config file, and how it and the flags make one set of settings.
 
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -12,23 +10,14 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
+use warmlog_adapters::query::decode_text;
 use warmlog_adapters::run::{ControllerPlan, Namespace, Plan, Source};
-use warmlog_engine::controller::Tuning;
+use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::text::clipped;
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 
 use crate::args::{ControllerArgs, RunArgs};
 use crate::values::{Address, BackoffRange, HookUrl, Parsed, Size, Span};
-
-/// Inside the 30 s that the kubelet gives a pod by default.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
-
-pub struct Settings {
-    pub plan: Plan,
-    pub admin: SocketAddr,
-    pub probes: Option<SocketAddr>,
-    pub shutdown_grace: Duration,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -64,6 +53,7 @@ struct ControllerEntry {
     backoff: Option<Parsed<BackoffRange>>,
     workers: Option<NonZeroUsize>,
     timeout: Option<Parsed<Span>>,
+    debounce: Option<Parsed<Span>>,
     retry_rate: Option<NonZeroU32>,
     retry_burst: Option<NonZeroU32>,
     key_rate: Option<NonZeroU32>,
@@ -80,6 +70,10 @@ struct SourceFields {
     namespaces: Option<Vec<Parsed<Namespace>>>,
     selector: Option<Parsed<Selector>>,
     field_selector: Option<Parsed<FieldSelector>>,
+    #[serde(default)]
+    metadata_only: bool,
+    #[serde(default)]
+    drop_managed_fields: bool,
 }
 
 /// What a source covers where it does not say.
@@ -88,45 +82,36 @@ struct Scope {
     labels: Selector,
 }
 
-impl Settings {
-    pub fn new(store: Option<PathBuf>, args: RunArgs) -> Result<Self> {
-        let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-        let store = store_path(store.or(file.store))?;
-        let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
-        let scope = Scope {
-            namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
-            labels: either(args.selector, file.selector).unwrap_or_default(),
-        };
+pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
+    let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
+    let store = store_path(store.or(file.store))?;
+    let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
+    let scope = Scope {
+        namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
+        labels: either(args.selector, file.selector).unwrap_or_default(),
+    };
 
-        let mut plan = Plan::new(store);
-        plan.connection = Connection {
-            kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
-            context: args.cluster.context.or(file.context),
-        };
-        plan.watch = file
-            .watch
-            .into_iter()
-            .chain(args.watch.into_iter().map(Into::into))
-            .map(|entry| scope.source(entry))
-            .collect();
-        plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
-        let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
-        plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
-        plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
-        plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
-        plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
-        ensure!(
-            !plan.watch.is_empty() || !plan.controllers.is_empty(),
-            "there is nothing to record; add --watch RESOURCE, or --for and --hook"
-        );
-
-        Ok(Self {
-            plan,
-            admin: either(args.admin, file.admin).map_or((Ipv4Addr::LOCALHOST, 0).into(), |address| address.0),
-            probes: either(args.probes, file.probes).map(|address| address.0),
-            shutdown_grace: either(args.shutdown_grace, file.shutdown_grace).map_or(SHUTDOWN_GRACE, |grace| grace.0),
-        })
-    }
+    let mut plan = Plan::new(store);
+    let connection = Connection {
+        kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
+        context: args.cluster.context.or(file.context),
+    };
+    plan.watch =
+        file.watch.into_iter().chain(args.watch.into_iter().map(Into::into)).map(|entry| scope.source(entry)).collect();
+    plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
+    let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
+    plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect();
+    plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
+    plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
+    plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
+    ensure!(
+        !plan.watch.is_empty() || !plan.controllers.is_empty(),
+        "there is nothing to record; add --watch RESOURCE, or --for and --hook"
+    );
+    plan.admin = either(args.admin, file.admin).map_or(plan.admin, |address| address.0);
+    plan.probes = either(args.probes, file.probes).map(|address| address.0);
+    plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
+    Ok((plan, connection))
 }
 
 /// The environment comes last, so that a variable set for `status` cannot redirect a config file.
@@ -142,7 +127,9 @@ fn either<T>(flag: Option<T>, file: Option<Parsed<T>>) -> Option<T> {
 impl File {
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
-        let text = fs::read_to_string(path).map_err(|error| anyhow!("cannot read the config file {name}: {error}"))?;
+        let text = fs::read(path)
+            .and_then(|bytes| decode_text(&bytes))
+            .map_err(|error| anyhow!("cannot read the config file {name}: {error}"))?;
         let documents: Vec<Option<Self>> = serde_saphyr::from_str_multiple(&text).map_err(|error| {
             let line = error
                 .location()
@@ -177,6 +164,7 @@ impl ControllerEntry {
             backoff: flags.backoff.map(Parsed),
             workers: flags.workers,
             timeout: flags.timeout.map(Parsed),
+            debounce: None,
             retry_rate: None,
             retry_burst: None,
             key_rate: None,
@@ -184,34 +172,27 @@ impl ControllerEntry {
         })
     }
 
-    fn plan(self, scope: &Scope) -> Result<ControllerPlan> {
-        // An empty revision is most likely a variable that was not set, and would never change.
-        for (key, value) in [("name", &self.name), ("revision", &self.revision)] {
-            let is_a_word = |text: &String| !text.trim().is_empty() && !text.contains(char::is_control);
-            ensure!(
-                value.as_ref().is_none_or(is_a_word),
-                "a controller's {key} must be one line of text; fill it in or leave it out"
-            );
-        }
+    fn plan(self, scope: &Scope) -> ControllerPlan {
         let defaults = Tuning::default();
         let tuning = Tuning {
             workers: self.workers.unwrap_or(defaults.workers),
             timeout: self.timeout.map_or(defaults.timeout, |parsed| parsed.0.0),
+            debounce: self.debounce.map_or(defaults.debounce, |parsed| parsed.0.0),
             backoff: self.backoff.map_or(defaults.backoff, |parsed| parsed.0.0),
             retry_rate: self.retry_rate.unwrap_or(defaults.retry_rate),
             retry_burst: self.retry_burst.unwrap_or(defaults.retry_burst),
             key_rate: self.key_rate.unwrap_or(defaults.key_rate),
             sweep_every: self.sweep_every.map_or(defaults.sweep_every, |parsed| parsed.0.0),
         };
-        Ok(ControllerPlan {
+        ControllerPlan {
             name: self.name,
             primary: scope.source(self.primary),
-            owns: self.owns.into_iter().map(|entry| scope.source(entry)).collect(),
+            related: self.owns.into_iter().map(|entry| (scope.source(entry), Relation::Owned)).collect(),
             revision: self.revision,
             removals: self.notify_removed,
             tuning,
             reconciler: self.hook.0.0,
-        })
+        }
     }
 }
 
@@ -220,17 +201,26 @@ impl Scope {
         let own_namespaces =
             fields.namespaces.map(|namespaces| namespaces.into_iter().map(|parsed| parsed.0).collect());
         Source {
-            resource: fields.resource.0,
             namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
             fields: either(None, fields.field_selector).unwrap_or_default(),
+            metadata_only: fields.metadata_only,
+            drops_managed_fields: fields.drop_managed_fields,
+            ..Source::new(fields.resource.0)
         }
     }
 }
 
 impl From<ResourceName> for SourceEntry {
     fn from(resource: ResourceName) -> Self {
-        Self(SourceFields { resource: Parsed(resource), namespaces: None, selector: None, field_selector: None })
+        Self(SourceFields {
+            resource: Parsed(resource),
+            namespaces: None,
+            selector: None,
+            field_selector: None,
+            metadata_only: false,
+            drop_managed_fields: false,
+        })
     }
 }
 

@@ -1,179 +1,111 @@
-//! `warmlog get`.
+//! `warmlog get`: from its arguments to a query.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io::{self, Read};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
-use warmlog_adapters::admin::Reader;
+use futures::TryStreamExt;
+use warmlog::{Query, QueryError, Reader};
 use warmlog_adapters::cluster::Connection;
-use warmlog_engine::query::{ObjectPage, PageQuery};
-use warmlog_engine::text::printable;
 
 use crate::args::{GetArgs, ObjectOutput};
-use crate::output::{self, distance, notice, or_dash, table};
+use crate::objects::{Layout, Printer};
+use crate::output::{self, notice};
 
 pub async fn show(store: Option<PathBuf>, args: GetArgs) -> Result<()> {
-    let targets = targets(&args.words)?;
-    let named = targets.iter().any(|(_, name)| name.is_some());
-    ensure!(!named || args.selector.is_none(), "give names or a selector, not both");
-    ensure!(!named || !args.all_namespaces, "a name needs its namespace; use -n instead of -A");
-    let namespace = match args.namespace {
-        _ if args.all_namespaces => None,
-        Some(namespace) => Some(namespace.as_str().into()),
-        None => Some(default_namespace(args.cluster.into()).await?),
-    };
-    let base = PageQuery {
-        namespace,
-        label_selector: args.selector.unwrap_or_default().to_string(),
-        envelopes: matches!(args.output, ObjectOutput::Table | ObjectOutput::Name),
-        ..PageQuery::default()
-    };
-
+    let (query, namespace) = query(&args).await?;
     let reader = output::open(store).await?;
-    let mut printer = Printer {
-        output: args.output,
-        alone: named && targets.len() == 1,
-        with_kind: targets.iter().any(|(resource, _)| *resource != targets[0].0),
-        with_namespace: args.all_namespaces,
-        count: 0,
-        rows: Vec::new(),
-        notices: BTreeSet::new(),
-    };
-    let mut missing = Vec::new();
-    for (resource, name) in targets {
-        let before = printer.count;
-        let last = print_pages(
-            &reader,
-            PageQuery { resource: resource.into(), name: name.map(Into::into), ..base.clone() },
-            &mut printer,
-        )
-        .await?;
-        let place =
-            base.namespace.as_ref().filter(|_| last.namespaced).map(|namespace| format!(" in namespace {namespace}"));
-        match name {
-            _ if printer.count > before => {}
-            Some(name) => {
-                missing.push(format!("{} {name:?} is not in the store{}", last.resource, place.unwrap_or_default()))
-            }
-            None if base.envelopes => notice(&format!("No {} found{}.", last.resource, place.unwrap_or_default())),
-            None => {}
-        }
+    if args.watch {
+        return watch(&reader, &query, &args).await;
     }
-    printer.finish()?;
-    ensure!(missing.is_empty(), "{}", missing.join("; "));
+    let with_kind = args.output == ObjectOutput::Table
+        && reader.resource(&query.clone().ignore_errors(|_| true).on_notice(|_| ())).await.is_err();
+    let layout = if query.is_single() { Layout::Alone } else { Layout::List };
+    let mut printer = Printer::new(args.output, layout, args.all_namespaces || !args.filenames.is_empty(), with_kind);
+
+    let mut printed = Ok(());
+    let visited = reader.visit(&query, |found| {
+        printed = printer.object(&found);
+        if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    let visited = visited.await;
+    printed?;
+    if printer.is_empty() && visited.is_ok() && args.output == ObjectOutput::Table && !args.ignore_not_found {
+        notice(&namespace.map_or_else(
+            || "No objects found.".into(),
+            |namespace| format!("No objects found in namespace {namespace}; -A covers all."),
+        ));
+    }
+    if !printer.is_empty() || visited.is_ok() {
+        printer.finish()?;
+    }
+    Ok(visited?)
+}
+
+async fn watch(reader: &Reader, query: &Query, args: &GetArgs) -> Result<()> {
+    let mut events = reader.watch(query).await?;
+    let mut printer =
+        Printer::new(args.output, Layout::Stream, args.all_namespaces || !args.filenames.is_empty(), false);
+    while let Some(event) = events.try_next().await? {
+        printer.event(&event)?;
+    }
     Ok(())
 }
 
-/// Each resource, with each name if there are any.
-fn targets(words: &[String]) -> Result<Vec<(&str, Option<&str>)>> {
-    if words.iter().any(|word| word.contains('/')) {
-        let pairs = words.iter().map(|word| word.split_once('/').map(|(resource, name)| (resource, Some(name))));
-        return pairs.collect::<Option<_>>().map_or_else(|| bail!("give every argument as RESOURCE/NAME, or none"), Ok);
+/// The query, and the namespace that it keeps to.
+async fn query(args: &GetArgs) -> Result<(Query, Option<String>)> {
+    ensure!(
+        !args.words.is_empty() || !args.filenames.is_empty(),
+        "name a resource, as in `warmlog get pods`, or give manifests with -f"
+    );
+    let mut query =
+        with_words(Query::new(), &args.words)?.continue_on_error().on_notice(|text| notice(&format!("note: {text}")));
+    for path in &args.filenames {
+        query = if path.as_os_str() == "-" {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes)?;
+            query.manifest_bytes("standard input", bytes)
+        } else {
+            query.manifests(path)
+        };
     }
-    let Some((resources, names)) = words.split_first() else { return Ok(Vec::new()) };
-    let names: Vec<_> =
-        if names.is_empty() { vec![None] } else { names.iter().map(|name| Some(name.as_str())).collect() };
-    Ok(resources.split(',').flat_map(|resource| names.iter().map(move |name| (resource, *name))).collect())
+    query = query
+        .labels(&args.selector.clone().unwrap_or_default().to_string())
+        .fields(&args.field_selector.clone().unwrap_or_default().to_string());
+    if matches!(args.output, ObjectOutput::Table | ObjectOutput::Name) {
+        query = query.metadata_only();
+    }
+    if args.ignore_not_found {
+        query = query.ignore_errors(QueryError::is_not_found);
+    }
+    Ok(match &args.namespace {
+        _ if args.all_namespaces && args.filenames.is_empty() => (query, None),
+        Some(namespace) if !args.all_namespaces => {
+            (query.namespace(namespace.as_str()), Some(namespace.as_str().into()))
+        }
+        _ => {
+            let namespace = default_namespace(args.cluster.clone().into()).await?;
+            (query.default_namespace(&namespace), Some(namespace).filter(|_| args.filenames.is_empty()))
+        }
+    })
+}
+
+fn with_words(query: Query, words: &[String]) -> Result<Query> {
+    if words.iter().any(|word| word.contains('/')) {
+        return words.iter().try_fold(query, |query, word| match word.split_once('/') {
+            Some((resource, name)) => Ok(query.object(resource, name)),
+            None => bail!("give every argument as RESOURCE/NAME, or none"),
+        });
+    }
+    let Some((resources, names)) = words.split_first() else { return Ok(query) };
+    Ok(names.iter().map(String::as_str).fold(resources.split(',').fold(query, Query::resource), Query::name))
 }
 
 /// A store can be read with no kubeconfig at all.
 async fn default_namespace(connection: Connection) -> Result<String> {
-    match connection.default_namespace().await {
+    match connection.load().await {
         Err(_) if connection.kubeconfig.is_none() && connection.context.is_none() => Ok("default".into()),
-        other => Ok(other?),
+        other => Ok(other?.default_namespace),
     }
-}
-
-/// Returns the last page.
-async fn print_pages(reader: &Reader, mut query: PageQuery, printer: &mut Printer) -> Result<ObjectPage> {
-    loop {
-        let page = reader.page(&query).await?;
-        printer.page(&page)?;
-        query.token.clone_from(&page.token);
-        if query.token.is_none() {
-            return Ok(page);
-        }
-    }
-}
-
-/// Prints as it goes, so that a List never stands whole in memory.
-struct Printer {
-    output: ObjectOutput,
-    /// One named object prints as itself, and anything else as a List.
-    alone: bool,
-    with_kind: bool,
-    with_namespace: bool,
-    count: usize,
-    rows: Vec<[String; 5]>,
-    notices: BTreeSet<String>,
-}
-
-impl Printer {
-    fn page(&mut self, page: &ObjectPage) -> Result<()> {
-        page.notices
-            .iter()
-            .filter(|text| self.notices.insert((*text).clone()))
-            .for_each(|text| notice(&format!("note: {text}")));
-        for item in &page.items {
-            self.object(&page.kind, &serde_json::from_str(item.get())?)?;
-            self.count += 1;
-        }
-        Ok(())
-    }
-
-    fn object(&mut self, kind: &str, object: &Value) -> Result<()> {
-        let (metadata, first) = (&object["metadata"], self.count == 0);
-        let name = metadata["name"].as_str().unwrap_or_default();
-        let text = match self.output {
-            ObjectOutput::Table => {
-                self.rows.push(row(if self.with_kind { format!("{kind}/{name}") } else { name.into() }, metadata));
-                return Ok(());
-            }
-            ObjectOutput::Name => printable(&format!("{kind}/{name}")) + "\n",
-            ObjectOutput::Json if self.alone => output::json(object)? + "\n",
-            ObjectOutput::Yaml if self.alone => output::yaml(object)?,
-            ObjectOutput::Json => {
-                let lead = if first { "{\n  \"apiVersion\": \"v1\",\n  \"items\": [" } else { "," };
-                format!("{lead}\n    {}", output::json(object)?.replace('\n', "\n    "))
-            }
-            ObjectOutput::Yaml => {
-                format!("{}{}", if first { "apiVersion: v1\nitems:\n" } else { "" }, output::yaml(&[object])?)
-            }
-        };
-        Ok(io::stdout().write_all(text.as_bytes())?)
-    }
-
-    fn finish(self) -> Result<()> {
-        let empty = json!({"apiVersion": "v1", "items": [], "kind": "List", "metadata": {}});
-        let text = match (self.output, self.count) {
-            (ObjectOutput::Table, 1..) => {
-                let first = usize::from(!self.with_namespace);
-                let header = ["NAMESPACE", "NAME", "OWNER", "VERSION", "AGE"];
-                return Ok(table(&header[first..], self.rows.iter().map(|row| &row[first..]))?);
-            }
-            (ObjectOutput::Table | ObjectOutput::Name, _) => return Ok(()),
-            _ if self.alone => return Ok(()),
-            (ObjectOutput::Json, 0) => output::json(&empty)? + "\n",
-            (ObjectOutput::Yaml, 0) => output::yaml(&empty)?,
-            (ObjectOutput::Json, _) => "\n  ],\n  \"kind\": \"List\",\n  \"metadata\": {}\n}\n".into(),
-            (ObjectOutput::Yaml, _) => "kind: List\nmetadata: {}\n".into(),
-        };
-        Ok(io::stdout().write_all(text.as_bytes())?)
-    }
-}
-
-fn row(name: String, metadata: &Value) -> [String; 5] {
-    let owners = metadata["ownerReferences"].as_array().map(Vec::as_slice).unwrap_or_default();
-    let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first());
-    let owner = owner.and_then(|owner| Some(format!("{}/{}", owner["kind"].as_str()?, owner["name"].as_str()?)));
-    let age = metadata["creationTimestamp"].as_str().and_then(|time| time.parse().ok()).map(distance);
-    [
-        or_dash(metadata["namespace"].as_str()),
-        name,
-        or_dash(owner.as_deref()),
-        or_dash(metadata["resourceVersion"].as_str()),
-        or_dash(age.as_deref()),
-    ]
 }

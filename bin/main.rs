@@ -3,18 +3,19 @@
 mod args;
 mod config;
 mod get;
+mod objects;
 mod output;
 mod queue;
 mod run;
 mod status;
 mod values;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
-use warmlog_engine::text::printable;
+use warmlog::QueryError;
 
 use crate::args::{Args, Command};
 
@@ -30,7 +31,7 @@ async fn main() -> ExitCode {
         Command::Run(args) => run::run(store, *args).await,
         Command::Status(format) => status::show(store, format.output).await,
         Command::Queue(format) => queue::show(store, format.output).await,
-        Command::Get(args) => get::show(store, args).await,
+        Command::Get(args) => get::show(store, *args).await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
@@ -41,7 +42,11 @@ async fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", printable(&error.to_string()));
+            let each = match error.downcast_ref() {
+                Some(QueryError::Several(errors)) => errors.iter().map(ToString::to_string).collect(),
+                _ => vec![error.to_string()],
+            };
+            each.iter().for_each(|error| output::notice(&format!("error: {error}")));
             ExitCode::FAILURE
         }
     }

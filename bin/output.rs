@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
-use warmlog_adapters::admin::Reader;
+use warmlog::Reader;
 use warmlog_engine::text::{printable, span};
 
 use crate::args::Output;

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use warmlog_adapters::query;
 use warmlog_engine::Key;
 use warmlog_engine::report::{QueueReport, QueuedKey};
 use warmlog_engine::text::clipped;
@@ -15,7 +16,7 @@ use crate::output::{self, notice, or_dash, relative, table, word};
 const ERROR_BYTES: usize = 120;
 
 pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
-    output::report(&output::open(store).await?.queue().await?, output, print)
+    output::report(&query::queue(&output::open(store).await?).await?, output, print)
 }
 
 fn print(QueueReport { items }: &QueueReport) -> io::Result<()> {
@@ -33,7 +34,7 @@ fn row(item: &QueuedKey) -> [String; 7] {
         if item.removal { format!("{key} (removed)") } else { key.to_string() },
         word(item.state),
         word(item.reason),
-        relative(item.at),
+        or_dash(item.at.map(relative).as_deref()),
         item.failures.to_string(),
         or_dash(item.last_error.as_deref().map(|error| clipped(error, ERROR_BYTES)).as_deref()),
     ]

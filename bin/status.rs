@@ -5,17 +5,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, Status};
+use warmlog_adapters::query;
+use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, ListenerStatus, Status};
 use warmlog_engine::text::{counted, printable};
 
 use crate::args::Output;
 use crate::output::{self, or_dash, relative, table, word};
 
 pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
-    output::report(&output::open(store).await?.status().await?, output, print)
+    output::report(&query::status(&output::open(store).await?).await?, output, print)
 }
 
-fn print(Status { live, ready, store, feeds, controllers }: &Status) -> io::Result<()> {
+fn print(Status { live, ready, store, feeds, controllers, listeners }: &Status) -> io::Result<()> {
     let mut out = io::stdout();
     let process = match (live, ready) {
         (true, true) => "running, ready",
@@ -44,9 +45,16 @@ fn print(Status { live, ready, store, feeds, controllers }: &Status) -> io::Resu
     if !controllers.is_empty() {
         writeln!(out)?;
         table(
-            &["CONTROLLER", "REVISION", "STATE", "RUNNING", "DUE", "RETRYING", "SCHEDULED"],
+            &["CONTROLLER", "REVISION", "STATE", "RUNNING", "DUE", "RETRYING", "SCHEDULED", "FAILED"],
             controllers.iter().map(controller_row),
         )?;
+    }
+    if !listeners.is_empty() {
+        writeln!(out)?;
+        let behind = |listener: &ListenerStatus| {
+            if listener.needs_reset { "a reset".into() } else { counted(listener.backlog, "change") }
+        };
+        table(&["LISTENER", "BEHIND BY"], listeners.iter().map(|listener| [listener.name.clone(), behind(listener)]))?;
     }
     let errors: Vec<_> = feeds.iter().filter_map(error_row).collect();
     if !errors.is_empty() {
@@ -60,7 +68,7 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
     let selectors = Vec::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(String::as_str));
     let lists = Vec::from_iter(feed.lists.iter().map(|(reason, count)| format!("{count} {}", word(reason))));
     [
-        feed.resource.clone(),
+        if feed.metadata_only { format!("{} (metadata)", feed.resource) } else { feed.resource.clone() },
         feed.namespace.clone().unwrap_or_else(|| "*".into()),
         or_dash(Some(&selectors.join(","))),
         word(feed.state),
@@ -72,8 +80,8 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
 }
 
 fn controller_row(controller: &ControllerStatus) -> Vec<String> {
-    let counts =
-        [controller.running, controller.due, controller.retrying, controller.scheduled].map(|count| count.to_string());
+    let counts = [controller.running, controller.due, controller.retrying, controller.scheduled, controller.failed]
+        .map(|count| count.to_string());
     [controller.name.clone(), or_dash(controller.revision.as_deref()), word(controller.state)]
         .into_iter()
         .chain(counts)

@@ -16,7 +16,8 @@ pub struct Backoff {
 pub struct InvalidBackoff;
 
 impl Backoff {
-    pub(crate) const RECONNECT: Self = Self { first: Duration::from_millis(400), cap: Duration::from_secs(30) };
+    /// For what is retried as a whole, such as a feed.
+    pub const RECONNECT: Self = Self { first: Duration::from_millis(400), cap: Duration::from_secs(30) };
 
     /// Waits `first` after one failure, and never longer than `cap`.
     pub fn new(first: Duration, cap: Duration) -> Result<Self, InvalidBackoff> {

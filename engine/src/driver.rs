@@ -3,25 +3,29 @@
 //! It takes the calls that are waiting, commits what they led to, and only then lets anything out:
 //! replies, readiness and attempts. That order is what "logged before seen" rests on.
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use futures::FutureExt;
 use tokio::runtime;
-use tokio::sync::{mpsc, oneshot, watch};
-use warmlog_store::{Epoch, Log, Store, Time};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use warmlog_store::{Epoch, Log, Position, Record, Stamp, Store, Time};
 
 use crate::controller::{Failure, Launch};
+use crate::query::{Follower, PageError, PageQuery};
 use crate::report::Overview;
 use crate::text::span;
-use crate::{Engine, State};
+use crate::{Engine, State, View, panic_message};
 
 /// Also the most calls in one commit. Each feed and each attempt has at most one waiting.
 const WAITING_CALLS: usize = 256;
 /// Bounds how late retention, a periodic sweep or a change of the clock is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// A follower that is further behind is cut off.
+const UNREAD_COMMITS: usize = 4096;
 
 type AfterCommit = Box<dyn FnOnce() + Send>;
 type Call = Box<dyn FnOnce(&mut Engine) -> AfterCommit + Send>;
@@ -29,7 +33,6 @@ type Call = Box<dyn FnOnce(&mut Engine) -> AfterCommit + Send>;
 /// The engine has stopped.
 #[derive(Debug, thiserror::Error)]
 #[error("warmlog has stopped")]
-#[non_exhaustive]
 pub struct Stopped;
 
 /// Why the engine stopped unasked.
@@ -46,10 +49,24 @@ pub enum Error {
     Panicked,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 struct Published {
     epoch: Epoch,
     ready: bool,
+    view: View,
+}
+
+/// The records of one commit.
+pub struct Commit {
+    time: Time,
+    first: Position,
+    records: Vec<Record>,
+}
+
+impl Commit {
+    pub(crate) fn records(&self) -> impl Iterator<Item = (Stamp, &Record)> {
+        let positions = std::iter::successors(Some(self.first), |position| Some(position.next()));
+        positions.map(|position| Stamp { time: self.time, position }).zip(&self.records)
+    }
 }
 
 /// A way to reach the engine from async code.
@@ -57,6 +74,8 @@ struct Published {
 pub struct Handle {
     calls: mpsc::Sender<Call>,
     published: watch::Receiver<Published>,
+    interrupts: watch::Receiver<()>,
+    commits: broadcast::WeakSender<Arc<Commit>>,
     store: Store,
 }
 
@@ -70,13 +89,24 @@ pub struct Driver {
 pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), Error> {
     let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
     let (calls, inbox) = mpsc::channel(WAITING_CALLS);
-    let (publisher, published) = watch::channel(Published { epoch: log.epoch(), ready: false });
+    let (publisher, published) = watch::channel(Published { epoch: log.epoch(), ready: false, view: View::default() });
     let (grace, stop) = watch::channel(Duration::ZERO);
     let (end, ended) = oneshot::channel();
-    let handle = Handle { calls, published, store };
+    let (interrupter, interrupts) = watch::channel(());
+    let commits = broadcast::Sender::new(UNREAD_COMMITS);
+    let handle = Handle { calls, published, interrupts, commits: commits.downgrade(), store };
 
-    let worker =
-        Worker { engine, log, inbox, stop, publisher, handle: handle.clone(), attempts: runtime::Handle::current() };
+    let worker = Worker {
+        engine,
+        log,
+        inbox,
+        stop,
+        publisher,
+        interrupter,
+        commits,
+        handle: handle.clone(),
+        attempts: runtime::Handle::current(),
+    };
     // Its own runtime, because it blocks on the disk.
     let timers = runtime::Builder::new_current_thread().enable_time().build()?;
     thread::Builder::new().name("warmlog-engine".into()).spawn(move || end.send(timers.block_on(worker.run())))?;
@@ -116,9 +146,41 @@ impl Handle {
         Ok(Overview::live(self.store.clone(), self.published.borrow().epoch, state, health))
     }
 
+    /// Follows a query from now on.
+    pub async fn follow(&self, query: PageQuery) -> Result<Follower, PageError> {
+        let stopped = || PageError::Unavailable(Stopped.to_string());
+        let commits = self.commits.upgrade().ok_or_else(stopped)?.subscribe();
+        let overview = self.overview().await.map_err(|_| stopped())?;
+        tokio::task::spawn_blocking(move || Follower::new(&overview, &query, Some(commits)))
+            .await
+            .map_err(|_| stopped())?
+    }
+
+    /// The state after the last commit. It never waits for the engine.
+    pub fn view(&self) -> View {
+        self.published.borrow().view.clone()
+    }
+
+    /// Waits for a commit after which `test` holds.
+    pub async fn wait_for(&self, test: impl Fn(&View) -> bool) -> Result<(), Stopped> {
+        self.published.clone().wait_for(|published| test(&published.view)).await.map(drop).map_err(|_| Stopped)
+    }
+
+    /// Waits until feeds should stop waiting for events. It also ends if that was asked since the last call.
+    pub async fn interrupted(&mut self) {
+        if self.interrupts.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     /// Whether every feed has caught up. It never waits for the engine.
     pub fn is_ready(&self) -> bool {
-        self.published.borrow().ready && !self.calls.is_closed()
+        self.published.borrow().ready && !self.has_stopped()
+    }
+
+    /// Whether the engine has stopped.
+    pub fn has_stopped(&self) -> bool {
+        self.calls.is_closed()
     }
 
     /// Waits until every feed has caught up.
@@ -141,6 +203,8 @@ struct Worker {
     inbox: mpsc::Receiver<Call>,
     stop: watch::Receiver<Duration>,
     publisher: watch::Sender<Published>,
+    interrupter: watch::Sender<()>,
+    commits: broadcast::Sender<Arc<Commit>>,
     handle: Handle,
     attempts: runtime::Handle,
 }
@@ -149,15 +213,25 @@ impl Worker {
     async fn run(mut self) -> Result<(), Error> {
         let mut replies: Vec<AfterCommit> = Vec::new();
         loop {
-            let (now, effects) = (self.engine.now(), self.engine.step());
+            let (now, first, effects) = (self.engine.now(), self.log.next_position(), self.engine.step());
             self.log.commit(now, &effects.records)?;
             if let Some(cause) = effects.new_epoch {
                 self.engine
                     .begin_epoch(|state| self.log.begin_epoch(now, state, cause).map(|()| self.log.next_position()))?;
             }
 
-            let published = Published { epoch: self.log.epoch(), ready: self.engine.is_ready() };
-            self.publisher.send_if_modified(|old| std::mem::replace(old, published) != published);
+            self.publisher.send_replace(Published {
+                epoch: self.log.epoch(),
+                ready: self.engine.is_ready(),
+                view: self.engine.view(),
+            });
+            if !effects.records.is_empty() {
+                // It fails when nobody follows.
+                let _ = self.commits.send(Arc::new(Commit { time: now, first, records: effects.records }));
+            }
+            if effects.interrupt {
+                self.interrupter.send_replace(());
+            }
             for launch in effects.launches {
                 self.attempts.spawn(run_attempt(launch, self.handle.clone()));
             }
@@ -188,7 +262,8 @@ impl Worker {
     }
 }
 
-async fn run_attempt(Launch { ticket, attempt, reconciler, timeout }: Launch, handle: Handle) {
+async fn run_attempt(Launch { attempt, reconciler, timeout }: Launch, handle: Handle) {
+    let ticket = attempt.ticket.clone();
     let attempt = async {
         let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
         let result = match tokio::time::timeout(timeout, reconciling).await {
@@ -199,12 +274,4 @@ async fn run_attempt(Launch { ticket, attempt, reconciler, timeout }: Launch, ha
         handle.call(move |engine| engine.finish(&ticket, result)).await
     };
     handle.while_running(attempt).await;
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or_else(|| panic.downcast_ref::<&str>().copied())
-        .unwrap_or_default()
 }

@@ -7,12 +7,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tracing::{info, warn};
-use warmlog_store::record::{ClusterIdentity, ControllerId, EpochCause, FeedId, FeedSpec};
-use warmlog_store::{Packer, Position, Record, Time};
+use warmlog_store::record::{
+    Cause, ClusterIdentity, ControllerId, EpochCause, FeedId, FeedSpec, ListenerSpec, Resource, SweepReason,
+};
+use warmlog_store::{Key, Packer, Position, Record, Text, Time};
 
-use crate::controller::{Action, Controller, Definition, Failure, Launch, Ticket};
+use crate::cache::{Cache, Indexer, rebuild_indexes};
+use crate::controller::{Action, Completed, Controller, Definition, Failure, Launch, Sent, Ticket};
 use crate::feed::{Feed, Order, Reply, Request, Sink};
 use crate::journal::Journal;
+use crate::listener::{Delivery, next_delivery};
 use crate::report::{ControllerState, FeedState, Health};
 use crate::state::{self, State};
 use crate::text::span;
@@ -26,6 +30,10 @@ pub struct Engine {
     journal: Journal,
     feeds: BTreeMap<FeedId, Feed>,
     controllers: BTreeMap<ControllerId, Controller>,
+    indexers: BTreeMap<FeedId, Vec<Indexer>>,
+    listeners: BTreeSet<Text>,
+    /// Resources whose requests are recorded without their bodies.
+    sensitive: Vec<Resource>,
     /// `None` until the run has declared what it wants.
     awaited: Option<Awaited>,
     ready: bool,
@@ -44,6 +52,31 @@ pub struct Awaited {
     pub controllers: Vec<String>,
 }
 
+/// The state after a commit, for readers outside the engine.
+#[derive(Clone, Default)]
+pub struct View {
+    state: State,
+    current: BTreeSet<FeedId>,
+    stopping: bool,
+}
+
+impl View {
+    /// The cache, if all of `feeds` have caught up.
+    pub fn cache(&self, feeds: &[FeedId]) -> Option<&Cache> {
+        feeds.iter().all(|feed| self.current.contains(feed)).then_some(&self.state.cache)
+    }
+
+    /// Whether a listener has something to be given.
+    pub fn is_owed(&self, listener: &str) -> bool {
+        !self.stopping
+            && self
+                .state
+                .listeners
+                .get(listener)
+                .is_some_and(|listener| listener.is_owed() && self.cache(&listener.spec.feeds).is_some())
+    }
+}
+
 /// What the caller must do, in the order of the fields.
 #[must_use]
 pub struct Effects {
@@ -53,6 +86,8 @@ pub struct Effects {
     pub new_epoch: Option<EpochCause>,
     /// Run these.
     pub launches: Vec<Launch>,
+    /// Have each feed that is waiting for events answer with none.
+    pub interrupt: bool,
     /// Step again no later than this.
     pub wake_at: Option<Time>,
     /// Close the log.
@@ -66,6 +101,9 @@ impl Engine {
             journal: Journal { now: state.last.time, state, staged: Vec::new(), next },
             feeds: BTreeMap::new(),
             controllers: BTreeMap::new(),
+            indexers: BTreeMap::new(),
+            listeners: BTreeSet::new(),
+            sensitive: Vec::new(),
             awaited: None,
             ready: false,
             stop_by: None,
@@ -128,6 +166,28 @@ impl Engine {
         }
     }
 
+    /// Gives a listener the position that is stored under its name. Its feeds must be open.
+    pub fn listen(&mut self, name: Text, spec: ListenerSpec) {
+        if self.listeners.insert(name.clone())
+            || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
+        {
+            self.journal.log(Record::ListenerAttached { listener: name, spec });
+        }
+    }
+
+    /// Sets a feed's custom indexes, and builds those that the store lacks.
+    pub fn set_indexes(&mut self, feed: FeedId, mut indexers: Vec<Indexer>) {
+        indexers.sort_by_key(Indexer::id);
+        indexers.dedup_by_key(|indexer| indexer.id());
+        rebuild_indexes(feed, &indexers, &mut self.journal);
+        self.indexers.insert(feed, indexers);
+    }
+
+    /// Names the resources that are sensitive besides Secrets.
+    pub fn set_sensitive(&mut self, resources: Vec<Resource>) {
+        self.sensitive = resources;
+    }
+
     /// Says what the run wants. Other feeds are closed.
     pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
         self.feeds.retain(|feed, _| wanted.contains(feed));
@@ -149,8 +209,14 @@ impl Engine {
         if let Reply::Identified(identity) = &reply {
             self.see_cluster(&identity.cluster);
         }
-        let mut sink =
-            Sink { feed, journal: &mut self.journal, controllers: &self.controllers, packer: &mut self.packer };
+        let indexers = self.indexers.get(&feed).map_or([].as_slice(), Vec::as_slice);
+        let mut sink = Sink {
+            feed,
+            journal: &mut self.journal,
+            controllers: &self.controllers,
+            packer: &mut self.packer,
+            indexers,
+        };
         Some(self.feeds.get_mut(&feed)?.advance(reply, &mut sink))
     }
 
@@ -159,6 +225,47 @@ impl Engine {
         if let Some(controller) = self.controllers.get_mut(&ticket.controller) {
             controller.finish(ticket, result, &mut self.journal);
         }
+    }
+
+    /// Notes a write before it is sent, so that a crash cannot hide it.
+    pub fn begin_write(&mut self, ticket: &Ticket, sent: &Sent) {
+        if let Some(controller) = self.controllers.get_mut(&ticket.controller) {
+            controller.begin_write(ticket, sent, &self.journal, &self.feeds);
+        }
+    }
+
+    /// Records a request of a running attempt.
+    pub fn end_request(&mut self, ticket: &Ticket, request: &Completed) {
+        if let Some(controller) = self.controllers.get_mut(&ticket.controller) {
+            controller.end_request(ticket, request, &self.sensitive, &mut self.journal, &self.feeds, &mut self.packer);
+        }
+    }
+
+    /// Makes one key of a controller due, or with `None` all of them.
+    pub fn trigger(&mut self, name: &str, key: Option<Key>) {
+        // A controller that has not joined yet sweeps when it does.
+        let Some(controller) = self.controllers.values().find(|controller| controller.definition.spec.name == name)
+        else {
+            return;
+        };
+        match key {
+            Some(key) => controller.trigger([key], Cause::Outside, &mut self.journal),
+            None => controller.owe_sweep(SweepReason::Asked, &mut self.journal),
+        }
+    }
+
+    /// Confirms what a listener was last given, if anything, and gives it what comes next.
+    pub fn deliver(&mut self, name: &Text, done: Option<Position>) -> Option<Delivery> {
+        if let Some(position) = done {
+            self.journal.log(Record::ListenerAdvanced { listener: name.clone(), position });
+        }
+        self.view().is_owed(name).then(|| next_delivery(name, &mut self.journal)).flatten()
+    }
+
+    /// The state, and the feeds of it that may be served.
+    pub fn view(&self) -> View {
+        let current = self.feeds.iter().filter(|(_, feed)| feed.is_current()).map(|(id, _)| *id);
+        View { state: self.journal.state.clone(), current: current.collect(), stopping: self.stop_by.is_some() }
     }
 
     /// Starts no more attempts, and stops once the running ones have ended or `grace` has passed.
@@ -170,6 +277,7 @@ impl Engine {
     /// Starts what is due, and hands over everything that was decided since the last step.
     pub fn step(&mut self) -> Effects {
         let mut launches = Vec::new();
+        let review_at = self.review_writes();
         let (wake_at, stopped) = match self.stop_by {
             None => (self.dispatch(&mut launches), false),
             Some(deadline) => (Some(deadline), self.wind_down(deadline)),
@@ -180,7 +288,8 @@ impl Engine {
             records: mem::take(&mut self.journal.staged),
             new_epoch: self.new_epoch.take(),
             launches,
-            wake_at,
+            interrupt: self.feeds.values().any(Feed::needs_interrupting),
+            wake_at: wake_at.into_iter().chain(review_at).min(),
             stopped,
         }
     }
@@ -212,7 +321,7 @@ impl Engine {
     }
 
     fn drop_unwanted(&mut self) {
-        let State { cache, controllers, .. } = self.journal.state.clone();
+        let State { cache, controllers, listeners, .. } = self.journal.state.clone();
         // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
         let is_kept = |stored: &state::ControllerState| {
             stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
@@ -229,10 +338,29 @@ impl Engine {
                 self.journal.log(Record::ControllerDropped { controller });
             }
         }
+        for (name, _) in
+            listeners.iter().filter(|(_, stored)| !stored.spec.feeds.iter().all(|feed| self.feeds.contains_key(feed)))
+        {
+            self.journal.log(Record::ListenerDropped { listener: name.clone() });
+        }
         for (feed, table) in cache.tables().filter(|(feed, _)| !kept_feeds.contains(feed)) {
             info!("{}: no longer recorded, because nothing asks for it", table.spec);
             self.journal.log(Record::FeedDropped { feed });
         }
+    }
+
+    fn review_writes(&mut self) -> Option<Time> {
+        let mut pending = BTreeSet::new();
+        let review =
+            |controller: &mut Controller| controller.review_writes(&self.journal, &mut self.feeds, &mut pending);
+        let wake_at = self.controllers.values_mut().filter_map(review).min();
+        for (&feed, open) in &self.feeds {
+            let pending = pending.contains(&feed) || open.owes_freshness();
+            if self.journal.state.cache.table(feed).is_some_and(|table| table.progress.writes_pending != pending) {
+                self.journal.log(Record::WritesPending { feed, pending });
+            }
+        }
+        wake_at
     }
 
     fn dispatch(&mut self, launches: &mut Vec<Launch>) -> Option<Time> {
@@ -269,6 +397,6 @@ impl Engine {
 
 /// No reconciler may act on the past.
 fn can_run(controller: &Controller, feeds: &BTreeMap<FeedId, Feed>) -> bool {
-    controller.definition.complete
-        && controller.definition.spec.feeds().all(|feed| feeds.get(&feed).is_some_and(Feed::is_current))
+    let Definition { spec, reads, complete, .. } = &controller.definition;
+    *complete && spec.feeds().chain(reads.iter().copied()).all(|feed| feeds.get(&feed).is_some_and(Feed::is_current))
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use crate::InvalidSelector;
 
 /// A field selector. The default one matches everything. It prints in a canonical form.
@@ -31,6 +33,27 @@ impl FieldSelector {
         self.0.insert(Term { path: NAME.into(), equals: true, value: name.into() });
         self
     }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|term| term.path.as_str())
+    }
+
+    pub(crate) fn matches(&self, object: &Value) -> bool {
+        self.0.iter().all(|Term { path, equals, value }| {
+            let is_equal = match field(object, path) {
+                Value::String(text) => text == value,
+                // The server leaves out a field that has its zero value.
+                Value::Null => ["", "false", "0"].contains(&value.as_str()),
+                other => value.parse::<Value>().is_ok_and(|value| value == *other),
+            };
+            is_equal == *equals
+        })
+    }
+}
+
+/// The value at a dotted path, or null.
+pub(crate) fn field<'a>(object: &'a Value, path: &str) -> &'a Value {
+    path.split('.').fold(object, |value, name| &value[name])
 }
 
 impl FromStr for FieldSelector {

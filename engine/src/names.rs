@@ -72,27 +72,24 @@ impl ResourceName {
 
     /// A whole group beats the start of one, and a full name beats a short one.
     fn distance(&self, resource: &Resource) -> Option<(bool, bool)> {
-        if self.version().is_some_and(|version| version != resource.version) {
-            return None;
-        }
-        let abbreviated_group = match self.group() {
-            Some(group) if !group.eq_ignore_ascii_case(&resource.group) => {
-                resource.group.strip_prefix(group)?.strip_prefix('.').map(|_| true)?
-            }
-            _ => false,
+        let is_abbreviation = |group: &str| {
+            let rest = resource.group.strip_prefix(&group.to_ascii_lowercase())?;
+            (rest.is_empty() || rest.starts_with('.')).then_some(!rest.is_empty())
         };
+        // What follows the first dot is a version and a group, or else a group.
+        let abbreviated_group = self.0.split_once('.').map_or(Some(false), |(_, qualifier)| {
+            let (version, group) = qualifier.split_once('.').unwrap_or((qualifier, ""));
+            is_abbreviation(group).filter(|_| version == resource.version).or_else(|| is_abbreviation(qualifier))
+        })?;
         let is_noun = |name: &warmlog_store::Text| name.eq_ignore_ascii_case(self.noun());
         let full = [&resource.plural, &resource.singular, &resource.kind].into_iter().any(is_noun);
         (full || resource.short_names.iter().any(is_noun)).then_some((abbreviated_group, !full))
     }
 }
 
+/// Not only `v1beta1`: some CRDs have versions such as `v1api20200601`.
 fn looks_like_version(text: &str) -> bool {
-    let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    text.strip_prefix('v').is_some_and(|rest| match rest.split_once("alpha").or_else(|| rest.split_once("beta")) {
-        Some((major, minor)) => digits(major) && digits(minor),
-        None => digits(rest),
-    })
+    text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Label selectors, in the syntax of `kubectl -l`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -37,9 +37,19 @@ pub struct InvalidSelector {
 }
 
 impl Selector {
+    /// The selector as a map, if it is nothing but equalities.
+    pub fn as_labels(&self) -> Option<BTreeMap<&str, &str>> {
+        let labels: BTreeMap<_, _> = self.0.iter().map(Requirement::as_label).collect::<Option<_>>()?;
+        (labels.len() == self.0.len()).then_some(labels)
+    }
+
     pub(crate) fn matches(&self, envelope: &Envelope) -> bool {
+        self.matches_labels(|name| envelope.label(name))
+    }
+
+    pub(crate) fn matches_labels<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { label, test }| {
-            let value = envelope.label(label);
+            let value = value_of(label);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
                 Test::In(values) => value.is_some_and(|value| values.contains(value)),
@@ -54,10 +64,16 @@ impl Selector {
 
     /// A label and value that every match has, which an index can look up.
     pub(crate) fn required_label(&self) -> Option<(&str, &str)> {
-        self.0.iter().find_map(|requirement| match &requirement.test {
-            Test::In(values) if values.len() == 1 => Some((requirement.label.as_str(), values.first()?.as_str())),
+        self.0.iter().find_map(Requirement::as_label)
+    }
+}
+
+impl Requirement {
+    fn as_label(&self) -> Option<(&str, &str)> {
+        match &self.test {
+            Test::In(values) if values.len() == 1 => Some((&self.label, values.first()?)),
             _ => None,
-        })
+        }
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::record::*;
-use warmlog_store::{Fold, Object, Record, Stamp};
+use warmlog_store::{Fold, Object, Record, Stamp, Text};
 
 use crate::cache::{Cache, Table};
 use crate::controller::Queue;
+use crate::listener::ListenerState;
 
 /// All that the log says, as of one position. Cloning is cheap.
 #[derive(Clone, Default)]
@@ -16,6 +17,7 @@ pub struct State {
     pub(crate) cluster: ClusterIdentity,
     pub(crate) cache: Cache,
     pub(crate) controllers: OrdMap<ControllerId, ControllerState>,
+    pub(crate) listeners: OrdMap<Text, ListenerState>,
 }
 
 #[derive(Clone, Default)]
@@ -33,9 +35,10 @@ impl Fold for State {
                 controller.progress.left.get_or_insert(stamp);
             }),
             Record::Stopped {} => {}
-            Record::EpochBegan { .. } => self.each_controller(|controller| {
-                controller.progress.owed_sweep.get_or_insert(SweepReason::MissedRecords);
-            }),
+            Record::EpochBegan { .. } => {
+                self.each_controller(|controller| controller.owe_sweep(SweepReason::MissedRecords));
+                each(&mut self.listeners, ListenerState::overtake);
+            }
             Record::ClusterSeen { cluster } => self.see_cluster(cluster),
 
             Record::FeedDefined { feed, spec } => self.cache.0.entry(feed).or_default().spec = spec,
@@ -50,11 +53,13 @@ impl Fold for State {
             Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
             Record::Resumed { feed } => self.table(feed, |table| table.progress.resumes += 1),
             Record::Bookmark { feed, cursor } => self.table(feed, |table| table.progress.cursor = Some(cursor)),
-            Record::Put { feed, object } => self.table(feed, |table| {
-                note_change(table, &object, stamp);
-                table.put(object);
-            }),
-            Record::Removed { feed, object } => self.remove(feed, &object, stamp),
+            Record::Put { feed, object } => self.put(feed, object, stamp),
+            Record::Removed { feed, object } => self.remove(feed, object, stamp),
+            Record::IndexesDefined { feed, indexes } => self.table(feed, |table| table.progress.indexes = indexes),
+            Record::Indexed { feed, key, values } => self.table(feed, |table| table.reindex(&key, values)),
+            Record::WritesPending { feed, pending } => {
+                self.table(feed, |table| table.progress.writes_pending = pending)
+            }
             Record::FeedSaved { feed, progress } => self.table(feed, |table| table.progress = progress),
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
@@ -82,6 +87,19 @@ impl Fold for State {
             Record::KeySaved { controller, key, work } => {
                 self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
             }
+            Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
+            Record::Requested { .. } => {}
+
+            Record::ListenerAttached { listener, spec } => {
+                self.listeners.entry(listener).or_default().attach(spec, &self.cache)
+            }
+            Record::ListenerDropped { listener } => drop(self.listeners.remove(&listener)),
+            Record::ListenerReset { listener } => self.listener(&listener, |found| found.reset(stamp.position)),
+            Record::ListenerAdvanced { listener, position } => {
+                self.listener(&listener, |found| found.advance(position))
+            }
+            Record::ListenerSaved { listener, phase } => self.listener(&listener, |found| found.phase = phase),
+            Record::PairSaved { listener, pair } => self.listener(&listener, |found| found.backlog.push_back(pair)),
         }
     }
 
@@ -106,7 +124,16 @@ impl Fold for State {
                     .chain(queue.iter().map(saved))
                     .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
             });
-        [Record::ClusterSeen { cluster: self.cluster.clone() }].into_iter().chain(feeds).chain(controllers)
+        let listeners = self.listeners.iter().flat_map(|(name, ListenerState { spec, phase, backlog })| {
+            let attached = Record::ListenerAttached { listener: name.clone(), spec: spec.clone() };
+            let pairs = backlog.iter().map(|pair| Record::PairSaved { listener: name.clone(), pair: pair.clone() });
+            [attached, Record::ListenerSaved { listener: name.clone(), phase: *phase }].into_iter().chain(pairs)
+        });
+        [Record::ClusterSeen { cluster: self.cluster.clone() }]
+            .into_iter()
+            .chain(feeds)
+            .chain(controllers)
+            .chain(listeners)
     }
 }
 
@@ -118,9 +145,8 @@ impl State {
 
     fn see_cluster(&mut self, cluster: ClusterIdentity) {
         if self.cluster.differs_from(&cluster) {
-            for feed in Vec::from_iter(self.cache.0.keys().copied()) {
-                self.table(feed, Table::forget_cluster);
-            }
+            each(&mut self.cache.0, Table::forget_cluster);
+            each(&mut self.listeners, ListenerState::overtake);
             self.each_controller(|controller| controller.queue = Queue::default());
         }
         self.cluster = cluster;
@@ -139,11 +165,20 @@ impl State {
         }
     }
 
-    fn remove(&mut self, feed: FeedId, object: &Object, stamp: Stamp) {
+    fn put(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
+        let Some(table) = self.cache.0.get_mut(&feed) else { return };
+        note_change(table, &object, stamp);
+        let pair = Pair { position: stamp.position, feed, old: table.put(object.clone()), new: Some(object) };
+        each(&mut self.listeners, |listener| listener.push(&pair));
+    }
+
+    fn remove(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
         self.table(feed, |table| {
-            note_change(table, object, stamp);
+            note_change(table, &object, stamp);
             table.remove(&object.envelope.key);
         });
+        let pair = Pair { position: stamp.position, feed, old: Some(object.clone()), new: None };
+        each(&mut self.listeners, |listener| listener.push(&pair));
         self.each_controller(|controller| {
             if controller.spec.primary.contains(&feed) {
                 controller.queue.forget_live(&object.envelope.key);
@@ -164,7 +199,7 @@ impl State {
                     .map(|primary| as_kept_by(primary, removal))
             },
         );
-        controller.progress.owed_sweep = controller.progress.owed_sweep.or(sweep);
+        sweep.into_iter().for_each(|reason| controller.owe_sweep(reason));
         controller.progress.left = None;
         controller.spec = spec;
     }
@@ -190,14 +225,29 @@ impl State {
         self.controller(id, |controller| change(&mut controller.queue));
     }
 
-    fn each_controller(&mut self, mut change: impl FnMut(&mut ControllerState)) {
-        for id in Vec::from_iter(self.controllers.keys().copied()) {
-            self.controller(id, &mut change);
-        }
+    fn each_controller(&mut self, change: impl FnMut(&mut ControllerState)) {
+        each(&mut self.controllers, change);
+    }
+
+    fn listener(&mut self, name: &Text, change: impl FnOnce(&mut ListenerState)) {
+        self.listeners.get_mut(name).map(change);
+    }
+}
+
+fn each<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, mut change: impl FnMut(&mut V)) {
+    for key in Vec::from_iter(map.keys().cloned()) {
+        map.get_mut(&key).map(&mut change);
     }
 }
 
 impl ControllerState {
+    /// A sweep for a failed mapping is held back, so any other reason goes before it.
+    fn owe_sweep(&mut self, reason: SweepReason) {
+        if self.progress.owed_sweep.is_none_or(|owed| owed == SweepReason::MappingFailed) {
+            self.progress.owed_sweep = Some(reason);
+        }
+    }
+
     /// Why settled keys cannot be left alone when the controller comes back as `spec`.
     fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
         let changed_since = |left: Stamp| {

@@ -26,7 +26,7 @@ pub use body::{Body, Dictionaries, Dictionary, Packer};
 pub use error::{Damage, Error};
 pub use folder::{Lock, Store};
 pub use log::{Log, Opened};
-pub use object::{Envelope, Key, Object, Owner, ResourceVersion, Text, Uid};
+pub use object::{Envelope, IndexId, IndexValues, Key, Object, Owner, ResourceVersion, Text, Uid};
 pub use position::{Epoch, Position, Stamp};
 pub use record::Record;
 pub use restore::{Fold, Reading};

@@ -148,11 +148,48 @@ pub struct Object {
     pub envelope: Envelope,
     /// The server's own bytes.
     pub body: Body,
+    /// What custom indexes find it under.
+    pub indexed: IndexValues,
+}
+
+/// Stands for the name and version of a custom index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct IndexId(pub u64);
+
+/// An object's values in each custom index.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IndexValues {
+    /// Values that are logged.
+    Stored(Box<[(IndexId, Text)]>),
+    /// Values that were read from a sensitive body, and like it are never serialized.
+    Sensitive(#[serde(skip)] Box<[(IndexId, Text)]>),
+}
+
+impl IndexValues {
+    /// The values.
+    pub fn as_slice(&self) -> &[(IndexId, Text)] {
+        let (Self::Stored(values) | Self::Sensitive(values)) = self;
+        values
+    }
+}
+
+impl fmt::Debug for IndexValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stored(values) => values.fmt(f),
+            Self::Sensitive(_) => f.write_str("Sensitive"),
+        }
+    }
 }
 
 impl Object {
+    /// An object that is in no custom index.
+    pub fn new(envelope: Envelope, body: Body) -> Self {
+        Self { envelope, body, indexed: IndexValues::Stored(Box::default()) }
+    }
+
     /// An object of which only the envelope is known.
     pub fn bare(envelope: Envelope) -> Self {
-        Self { envelope, body: Body::Sensitive(None) }
+        Self::new(envelope, Body::Sensitive(None))
     }
 }

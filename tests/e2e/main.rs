@@ -1,12 +1,20 @@
-//! The `warmlog` command against a real kube-apiserver. `./dev test` puts one on PATH.
+//! The `warmlog` command and library against a real kube-apiserver. `./dev test` puts one on PATH.
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod caches;
+mod controllers;
+mod embedded;
 mod faults;
 mod feeds;
 mod hooks;
+mod operations;
+mod operator;
+mod patches;
+mod queries;
 mod reading;
 mod restarts;
 mod scene;
 mod secrets;
 mod tools;
+mod writes;

@@ -40,7 +40,12 @@ impl Scene {
 
     /// The URL of a resource, or with `resource/name` of an object.
     pub fn url(&self, path: &str) -> String {
-        let group = if path.starts_with("replicasets") { "apis/apps" } else { "api" };
+        let group = match path.split(['/', '?']).next() {
+            Some("replicasets" | "deployments") => "apis/apps",
+            Some("gadgets") => "apis/library.example.com",
+            Some("websites") => "apis/example.com",
+            _ => "api",
+        };
         format!("/{group}/v1/namespaces/{}/{path}", self.namespace)
     }
 

@@ -10,7 +10,7 @@ use warmlog_store::{Dictionaries, Fold, Record, Stamp, Store};
 use crate::scene::{Scene, assert_has, reference};
 
 /// The value, and its base64.
-const SECRET: [&str; 2] = ["swordfish-4f9a7c21", "c3dvcmRmaXNoLTRmOWE3YzIx"];
+pub const SECRET: [&str; 2] = ["swordfish-4f9a7c21", "c3dvcmRmaXNoLTRmOWE3YzIx"];
 /// In an ordinary object, to show that the search finds what is there.
 const PUBLIC: &str = "lighthouse-77e1b0d3";
 
@@ -31,6 +31,10 @@ impl Fold for Everything {
                 self.dictionaries.entry(*feed).or_default().unpack(&object.body)
             }
             Record::RemovalQueued { removal, .. } => Dictionaries::default().unpack(&removal.object.body),
+            Record::Requested { exchange, .. } => {
+                let bodies = exchange.request.iter().chain(&exchange.reply);
+                Ok(Some(bodies.flat_map(|body| Dictionaries::default().unpack(body).unwrap().unwrap()).collect()))
+            }
             _ => Ok(None),
         };
         let body = String::from_utf8(body.unwrap().unwrap_or_default()).unwrap();
@@ -42,8 +46,12 @@ impl Fold for Everything {
     }
 }
 
+pub fn recorded_text(scene: &Scene) -> String {
+    Store::at(scene.warmlog.store()).unwrap().read::<Everything>().unwrap().state.text.to_string()
+}
+
 /// The files as they are, and whatever in them looks like a zstd frame, decompressed.
-fn raw_text(scene: &Scene) -> String {
+pub fn raw_text(scene: &Scene) -> String {
     let mut text = String::new();
     for (_, bytes) in scene.warmlog.stored_files() {
         text += &String::from_utf8_lossy(&bytes);
@@ -110,7 +118,7 @@ async fn no_secret_value_can_be_found_in_the_store_even_after_decompression() {
     }
     assert_has(&shown, &["\"s109\"", "withheld"]);
     run.kill().await;
-    let decoded = Store::at(scene.warmlog.store()).unwrap().read::<Everything>().unwrap().state.text;
+    let decoded = recorded_text(&scene);
     let raw = raw_text(&scene);
     assert!(decoded.contains(PUBLIC) && raw.contains(PUBLIC) && decoded.contains("s109"));
     for (place, text) in [("the output", &shown), ("the records", &decoded), ("the files", &raw)] {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, RETRY_AFTER};
+use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
@@ -16,9 +16,10 @@ use warmlog_engine::text::span;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::connect::build;
-use super::{ApiError, ConnectError, Connection};
+use super::{ApiError, ConnectError};
 
 pub(super) const JSON: &str = "application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// For requests that are small and cheap.
 pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 const REREAD_TOKEN_EVERY: Duration = Duration::from_mins(1);
@@ -37,12 +38,13 @@ struct Shared {
 }
 
 impl Cluster {
-    pub(crate) async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
-        let mut config = connection.load().await?;
+    pub(crate) fn new(mut config: Config) -> Result<Self, ConnectError> {
         // Feeds have their own deadlines and backoff.
         (config.default_retry, config.read_timeout) = (false, None);
         let agent = concat!("warmlog/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+        if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
+            config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
+        }
         let client = Mutex::new((build(config.clone())?, Instant::now()));
         Ok(Self(Arc::new(Shared { config, client })))
     }
@@ -55,16 +57,21 @@ impl Cluster {
         self.0.config.root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
     }
 
+    pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
+        let response = self.client().send(request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.renew();
+        }
+        Ok(response)
+    }
+
     /// Sends a GET, and returns the body of a successful answer unread.
     pub(super) async fn open(&self, request: http::request::Builder) -> Result<Body, ApiError> {
         let request =
             request.body(Body::empty()).map_err(|error| ApiError::Malformed(format!("bad request: {error}")))?;
-        let response = self.client().send(request).await.map_err(|error| self.unreachable(&error))?;
+        let response = self.send(request).await.map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() {
             return Ok(response.into_body());
-        }
-        if response.status() == StatusCode::UNAUTHORIZED {
-            self.renew();
         }
         Err(refusal(response).await)
     }

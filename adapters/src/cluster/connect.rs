@@ -39,12 +39,8 @@ impl ConnectError {
 }
 
 impl Connection {
-    /// The namespace that kubectl would use.
-    pub async fn default_namespace(&self) -> Result<String, ConnectError> {
-        Ok(self.load().await?.default_namespace)
-    }
-
-    pub(super) async fn load(&self) -> Result<Config, ConnectError> {
+    /// Reads the configuration.
+    pub async fn load(&self) -> Result<Config, ConnectError> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let named = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let loaded = match &self.kubeconfig {

@@ -26,6 +26,10 @@ impl Reconciler for ConfirmDepartures {
             self.inner.reconcile(attempt).await
         })
     }
+
+    fn reports_requests(&self) -> bool {
+        self.inner.reports_requests()
+    }
 }
 
 impl ConfirmDepartures {

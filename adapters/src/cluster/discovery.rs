@@ -159,6 +159,6 @@ impl Catalog {
     }
 }
 
-pub(super) fn group_path(group: &str, version: &str) -> String {
+pub(crate) fn group_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }

@@ -12,7 +12,7 @@ use super::{ApiError, Cluster, identity, read};
 
 /// Runs until the engine stops. It reads nothing more until the last reply is committed.
 pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, mut order: Order) {
-    let mut errand = Errand { cluster, spec, watch: None };
+    let mut errand = Errand { cluster, handle: handle.clone(), spec, watch: None };
     let work = async {
         loop {
             let reply = errand.carry_out(order).await;
@@ -33,6 +33,7 @@ pub(crate) async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(
 
 struct Errand {
     cluster: Cluster,
+    handle: Handle,
     spec: FeedSpec,
     watch: Option<Watch>,
 }
@@ -58,7 +59,7 @@ impl Errand {
     }
 
     async fn ask(&mut self, request: Request) -> Result<Reply, ApiError> {
-        let Self { cluster, spec, watch } = self;
+        let Self { cluster, handle, spec, watch } = self;
         Ok(match request {
             Request::Identify => {
                 let identity = identity::identify(cluster, &spec.resource).await?;
@@ -81,7 +82,11 @@ impl Errand {
                 Reply::Opened
             }
             Request::Read => match watch {
-                Some(watch) => watch.read(cluster, &spec.resource).await?.map_or(Reply::Ended, Reply::Events),
+                Some(watch) => tokio::select! {
+                    biased;
+                    events = watch.read(cluster, spec) => events?.map_or(Reply::Ended, Reply::Events),
+                    () = handle.interrupted() => Reply::Events(Vec::new()),
+                },
                 None => Reply::Ended,
             },
         })

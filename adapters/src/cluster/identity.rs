@@ -9,11 +9,9 @@ use warmlog_engine::feed::Identity;
 use warmlog_store::record::{ClusterIdentity, Resource, Schema};
 use warmlog_store::{Text, Uid};
 
-use super::client::JSON;
+use super::client::{JSON, METADATA};
 use super::discovery::group_path;
 use super::{ApiError, Catalog, Cluster};
-
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Deserialize)]
 struct Object {

@@ -13,6 +13,6 @@ mod watch;
 pub(crate) use client::Cluster;
 pub use connect::{ConnectError, Connection};
 pub(crate) use departure::ConfirmDepartures;
-pub(crate) use discovery::Catalog;
+pub(crate) use discovery::{Catalog, group_path};
 pub use error::ApiError;
 pub(crate) use feed::{check_access, drive};

@@ -45,7 +45,7 @@ pub(super) fn url(spec: &FeedSpec, parameters: &[(&str, &str)]) -> String {
 
 pub(super) async fn list_page(cluster: &Cluster, spec: &FeedSpec, token: Option<&str>) -> Result<Page, ApiError> {
     let url = url(spec, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
-    parse_page(&cluster.get(&url, JSON, PAGE_DEADLINE).await?, spec)
+    parse_page(&cluster.get(&url, if spec.metadata_only { METADATA_LIST } else { JSON }, PAGE_DEADLINE).await?, spec)
 }
 
 /// Looks up one key within the feed's selectors. It is a list, so it needs no right to get, and
@@ -86,7 +86,7 @@ fn parse_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
     let List { metadata, items } =
         serde_json::from_slice(body).map_err(|error| ApiError::malformed("the list", &error))?;
     let version = metadata.resource_version.filter(|version| !version.as_str().is_empty());
-    let objects = items.into_iter().flatten().map(|item| Incoming::parse(item.get(), &spec.resource));
+    let objects = items.into_iter().flatten().map(|item| Incoming::parse(item.get(), spec));
     Ok(Page {
         objects: objects.collect::<Result<_, _>>().map_err(|error| ApiError::Malformed(error.to_string()))?,
         version: version.ok_or_else(|| ApiError::Malformed("the list has no resourceVersion".into()))?,

@@ -15,9 +15,9 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 use warmlog_engine::feed::{Event, Incoming};
 use warmlog_store::ResourceVersion;
-use warmlog_store::record::{FeedSpec, Resource};
+use warmlog_store::record::FeedSpec;
 
-use super::client::{JSON, SHORT_DEADLINE};
+use super::client::{JSON, METADATA, SHORT_DEADLINE};
 use super::{ApiError, Cluster, read};
 
 /// Events that have already arrived share a commit, up to this many.
@@ -77,8 +77,9 @@ impl Watch {
             ("timeoutSeconds", &seconds),
         ];
         // A proxy that compresses would also hold events back.
-        let request =
-            Request::get(read::url(spec, &parameters)).header(ACCEPT, JSON).header(ACCEPT_ENCODING, "identity");
+        let request = Request::get(read::url(spec, &parameters))
+            .header(ACCEPT, if spec.metadata_only { METADATA } else { JSON })
+            .header(ACCEPT_ENCODING, "identity");
         let body = cluster.within(SHORT_DEADLINE, cluster.open(request)).await?;
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         let lines =
@@ -87,11 +88,7 @@ impl Watch {
     }
 
     /// Waits for events. `None` is a clean end.
-    pub(super) async fn read(
-        &mut self,
-        cluster: &Cluster,
-        resource: &Resource,
-    ) -> Result<Option<Vec<Event>>, ApiError> {
+    pub(super) async fn read(&mut self, cluster: &Cluster, spec: &FeedSpec) -> Result<Option<Vec<Event>>, ApiError> {
         if let Some(error) = self.held_error.take() {
             return Err(error);
         }
@@ -101,7 +98,7 @@ impl Watch {
         };
         let mut events = Vec::with_capacity(lines.len());
         for line in lines.into_iter().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())) {
-            match line.map_err(|error| cluster.unreachable(&error)).and_then(|line| parse(&line, resource)) {
+            match line.map_err(|error| cluster.unreachable(&error)).and_then(|line| parse(&line, spec)) {
                 Ok(event) => events.push(event),
                 Err(error) => {
                     self.held_error = Some(error);
@@ -113,10 +110,10 @@ impl Watch {
     }
 }
 
-fn parse(line: &str, resource: &Resource) -> Result<Event, ApiError> {
+fn parse(line: &str, spec: &FeedSpec) -> Result<Event, ApiError> {
     let malformed = |error| ApiError::malformed("a watch event", &error);
     let Line { kind, object } = serde_json::from_str(line).map_err(malformed)?;
-    let incoming = || Incoming::parse(object.get(), resource).map_err(|error| ApiError::Malformed(error.to_string()));
+    let incoming = || Incoming::parse(object.get(), spec).map_err(|error| ApiError::Malformed(error.to_string()));
     let event = match kind {
         Kind::Added | Kind::Modified => Event::Put(incoming()?),
         Kind::Deleted => Event::Removed(incoming()?),

@@ -35,8 +35,15 @@ pub enum StartError {
     Forbidden { verb: &'static str, objects: String, remedy: &'static str, cause: ApiError },
     #[error("the server refuses the selector of {feed}; correct or remove it ({cause})")]
     Selector { feed: String, cause: ApiError },
-    #[error("two controllers are named {0:?}; give each its own name")]
-    DuplicateController(String),
+    #[error("two {what} are named {name:?}; give each its own name")]
+    RepeatedName { what: &'static str, name: String },
+    #[error("{0}")]
+    Invalid(String),
+    #[error("cannot listen for signals: {0}")]
+    Signals(std::io::Error),
+    #[cfg(feature = "admin")]
+    #[error(transparent)]
+    Admin(#[from] crate::admin::AdminError),
 }
 
 impl StartError {

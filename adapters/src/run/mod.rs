@@ -1,42 +1,67 @@
 //! From a plan to a running engine. Whatever can be wrong with the plan is found before the store
 //! is written to.
 
+mod declare;
 mod error;
 mod plan;
+mod process;
 mod resolve;
 mod wire;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use http::StatusCode;
 use tokio::task::spawn_blocking;
-use tracing::{error, warn};
+use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
-use warmlog_engine::text::printable;
+use warmlog_engine::text::{printable, span};
 use warmlog_store::record::{EpochCause, FeedSpec};
 use warmlog_store::{Log, Opened, Store, Time};
 
-use crate::cluster::{self, Catalog, Cluster};
+use crate::cluster::{self, Catalog, Cluster, Connection};
 pub use error::StartError;
-pub use plan::{ControllerPlan, Namespace, Plan, Source};
-use resolve::Resolved;
+pub use plan::{Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
+pub use process::until_signal;
+use resolve::Resolver;
 use wire::Wiring;
 
 /// A server that is starting or busy gets this many tries, a second apart.
 const DISCOVERY_TRIES: u32 = 10;
 
+/// A run that has started. Dropping it stops it.
+pub struct Started {
+    pub(crate) driver: Driver,
+    pub(crate) handle: Handle,
+    pub(crate) grace: Duration,
+    #[cfg(feature = "admin")]
+    _server: crate::admin::Server,
+}
+
+/// Starts a run against the cluster that `connection` leads to.
+pub async fn connect_and_start(plan: Plan, connection: &Connection) -> Result<Started, StartError> {
+    start(plan, Cluster::new(connection.load().await?)?, |_| ()).await
+}
+
 /// Checks the plan against the cluster, restores the store, and starts the feeds and controllers.
-pub async fn start(plan: Plan) -> Result<(Driver, Handle), StartError> {
+/// `on_engine` is called before any of them can run.
+pub(crate) async fn start(
+    plan: Plan,
+    cluster: Cluster,
+    on_engine: impl FnOnce(&Handle),
+) -> Result<Started, StartError> {
+    let began = Instant::now();
+    plan.check_words().map_err(StartError::Invalid)?;
     let store = Store::at(&plan.store)?;
+    #[cfg(feature = "admin")]
+    let mut server = crate::admin::Server::bind(plan.admin, plan.probes).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
 
-    let cluster = Cluster::connect(&plan.connection).await?;
     let catalog = discover(&cluster).await?;
-    let resolved = Resolved::new(&plan, &catalog, &[]);
-    resolved.check()?;
-    try_join_all(resolved.feeds.iter().map(|spec| check_access(&cluster, spec))).await?;
+    let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &[] };
+    resolver.check()?;
+    try_join_all(resolver.feeds().iter().map(|spec| check_access(&cluster, spec))).await?;
 
     let retention = plan.retention;
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
@@ -45,8 +70,22 @@ pub async fn start(plan: Plan) -> Result<(Driver, Handle), StartError> {
 
     let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
     let (driver, handle) = driver::spawn(store, log, state)?;
-    Wiring::new(plan, cluster, handle.clone(), recorded).start(&catalog).await;
-    Ok((driver, handle))
+    on_engine(&handle);
+    let (grace, path) = (plan.shutdown_grace, plan.store.clone());
+    Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
+    info!("the store is {}", path.display());
+    #[cfg(feature = "admin")]
+    server.attach(handle.clone(), &path)?;
+
+    let ready = handle.clone();
+    tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });
+    Ok(Started {
+        driver,
+        handle,
+        grace,
+        #[cfg(feature = "admin")]
+        _server: server,
+    })
 }
 
 async fn blocking<T: Send + 'static>(

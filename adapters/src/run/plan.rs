@@ -1,34 +1,42 @@
 //! What a run is asked to do, in the user's own names.
 
 use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use warmlog_engine::controller::{Reconciler, Tuning};
+use warmlog_engine::cache::Indexer;
+use warmlog_engine::controller::{Filter, Reconciler, Relation, Tuning};
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::Retention;
-
-use crate::cluster::Connection;
+use warmlog_store::record::FeedId;
 
 /// A whole run.
-#[derive(Clone)]
 pub struct Plan {
     /// The store's folder.
     pub store: PathBuf,
     /// How much history it keeps.
     pub retention: Retention,
-    /// The cluster.
-    pub connection: Connection,
-    /// What to record besides what the controllers read.
+    /// What is only recorded.
     pub watch: Vec<Source>,
-    /// Resources to keep off the disk, besides Secrets.
-    pub sensitive: Vec<ResourceName>,
+    /// What any attempt may read.
+    pub caches: Vec<(Source, Binding)>,
     /// The controllers.
     pub controllers: Vec<ControllerPlan>,
-    /// The longest that a watch lasts, and so the longest that a dead connection goes unnoticed.
+    /// The listeners.
+    pub listeners: Vec<ListenerPlan>,
+    /// Resources to keep off the disk, besides Secrets.
+    pub sensitive: Vec<ResourceName>,
+    /// The longest that a watch lasts, and so the longest that a silent connection goes unnoticed.
     pub watch_timeout: Duration,
+    /// How long running attempts get at a stop.
+    pub shutdown_grace: Duration,
+    /// Where the admin endpoint listens.
+    pub admin: SocketAddr,
+    /// A second address, for the probes alone.
+    pub probes: Option<SocketAddr>,
 }
 
 impl Plan {
@@ -37,17 +45,46 @@ impl Plan {
         Self {
             store,
             retention: Retention::default(),
-            connection: Connection::default(),
             watch: Vec::new(),
-            sensitive: Vec::new(),
+            caches: Vec::new(),
             controllers: Vec::new(),
+            listeners: Vec::new(),
+            sensitive: Vec::new(),
             watch_timeout: Duration::from_mins(5),
+            // Inside the 30 s that the kubelet gives a pod by default.
+            shutdown_grace: Duration::from_secs(20),
+            admin: (Ipv4Addr::LOCALHOST, 0).into(),
+            probes: None,
+        }
+    }
+
+    /// Everything that it wants recorded.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let controllers = self.controllers.iter().flat_map(move |controller| {
+            [&controller.primary].into_iter().chain(controller.related.iter().map(|(source, _)| source))
+        });
+        let caches = self.caches.iter().map(|(source, _)| source);
+        self.watch.iter().chain(controllers).chain(caches).chain(self.listeners.iter().map(|listener| &listener.source))
+    }
+
+    /// Fails for a name or a revision that is most likely a variable which was not set.
+    pub(super) fn check_words(&self) -> Result<(), String> {
+        let controllers = self
+            .controllers
+            .iter()
+            .flat_map(|it| [("controller's name", it.name.as_ref()), ("controller's revision", it.revision.as_ref())]);
+        let mut words =
+            controllers.chain(self.listeners.iter().map(|listener| ("listener's name", Some(&listener.name))));
+        match words.find(|(_, text)| text.is_some_and(|text| text.trim().is_empty() || text.contains(char::is_control)))
+        {
+            Some((what, _)) => Err(format!("a {what} must be one line of text")),
+            None => Ok(()),
         }
     }
 }
 
 /// Some objects of one resource. It makes one feed for each namespace.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Source {
     /// The resource.
     pub resource: ResourceName,
@@ -57,17 +94,40 @@ pub struct Source {
     pub labels: Selector,
     /// A field selector.
     pub fields: FieldSelector,
+    /// Whether to ask the server for metadata alone.
+    pub metadata_only: bool,
+    /// Whether to leave out `metadata.managedFields`.
+    pub drops_managed_fields: bool,
+    /// Custom indexes.
+    pub indexers: Vec<Indexer>,
+    /// Which updates trigger the controller that this belongs to.
+    pub filter: Option<Filter>,
+}
+
+impl Source {
+    /// All objects of a resource.
+    pub fn new(resource: ResourceName) -> Self {
+        Self {
+            resource,
+            namespaces: BTreeSet::new(),
+            labels: Selector::default(),
+            fields: FieldSelector::default(),
+            metadata_only: false,
+            drops_managed_fields: false,
+            indexers: Vec::new(),
+            filter: None,
+        }
+    }
 }
 
 /// One controller.
-#[derive(Clone)]
 pub struct ControllerPlan {
     /// The name that its queue is kept under. The default is the lowercase kind.
     pub name: Option<String>,
     /// What it is for.
     pub primary: Source,
-    /// What it owns.
-    pub owns: Vec<Source>,
+    /// What it owns or watches.
+    pub related: Vec<(Source, Relation)>,
     /// The version of its logic.
     pub revision: Option<String>,
     /// Whether it is called for objects that have gone.
@@ -76,6 +136,30 @@ pub struct ControllerPlan {
     pub tuning: Tuning,
     /// What runs its attempts.
     pub reconciler: Arc<dyn Reconciler>,
+}
+
+/// One listener.
+pub struct ListenerPlan {
+    /// The name that its position is kept under.
+    pub name: String,
+    /// What it follows.
+    pub source: Source,
+    /// The most changes that it may be behind by.
+    pub backlog: usize,
+}
+
+/// The feeds that a source means, once they are known.
+#[derive(Clone, Default)]
+pub struct Binding(Arc<RwLock<Option<Arc<[FeedId]>>>>);
+
+impl Binding {
+    pub(crate) fn get(&self) -> Option<Arc<[FeedId]>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set(&self, feeds: Option<Vec<FeedId>>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = feeds.map(Into::into);
+    }
 }
 
 /// A valid namespace name, which is safe in a URL.

@@ -8,43 +8,50 @@ use warmlog_store::record::{FeedSpec, Resource};
 use super::{ControllerPlan, Plan, Source, StartError};
 use crate::cluster::Catalog;
 
-pub(super) struct Resolved<'a> {
-    plan: &'a Plan,
-    catalog: &'a Catalog,
+pub(super) struct Resolver<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) catalog: &'a Catalog,
     /// What the store has recorded. A CRD that is away for a while keeps its feed by way of it.
-    recorded: &'a [Resource],
+    pub(super) recorded: &'a [Resource],
+}
+
+impl<'a> Resolver<'a> {
     /// Every feed that can start, each once.
-    pub(super) feeds: Vec<FeedSpec>,
-    /// The controllers whose own resource is served.
-    pub(super) controllers: Vec<ResolvedController>,
-    pub(super) awaited: Awaited,
-}
+    pub(super) fn feeds(&self) -> Vec<FeedSpec> {
+        let mut feeds = Vec::new();
+        for spec in self.plan.sources().flat_map(|source| self.specs(source).unwrap_or_default()) {
+            if !feeds.contains(&spec) {
+                feeds.push(spec);
+            }
+        }
+        feeds
+    }
 
-pub(super) struct ResolvedController {
-    /// Its place in the plan.
-    pub(super) index: usize,
-    pub(super) name: String,
-    pub(super) primary: Vec<FeedSpec>,
-    pub(super) owned: Vec<FeedSpec>,
-    /// Whether all of its other resources are served too.
-    pub(super) complete: bool,
-}
+    pub(super) fn awaited(&self) -> Awaited {
+        let missing = |source: &Source| Some((source.resource.to_string(), self.specs(source).err()?));
+        let homeless = self.plan.controllers.iter().filter(|controller| self.specs(&controller.primary).is_err());
+        Awaited {
+            resources: self.plan.sources().filter_map(missing).collect(),
+            controllers: homeless.map(|controller| self.name(controller)).collect(),
+        }
+    }
 
-impl<'a> Resolved<'a> {
-    pub(super) fn new(plan: &'a Plan, catalog: &'a Catalog, recorded: &'a [Resource]) -> Self {
-        let mut resolved =
-            Self { plan, catalog, recorded, feeds: Vec::new(), controllers: Vec::new(), awaited: Awaited::default() };
-        plan.watch.iter().for_each(|source| drop(resolved.add_source(source)));
-        plan.controllers.iter().enumerate().for_each(|(index, controller)| resolved.add_controller(index, controller));
-        resolved
+    pub(super) fn sensitive(&self) -> Vec<Resource> {
+        self.plan.sensitive.iter().filter_map(|name| self.find(&name.in_any_version())).cloned().collect()
+    }
+
+    pub(super) fn name(&self, controller: &ControllerPlan) -> String {
+        controller.name.clone().unwrap_or_else(|| match self.find(&controller.primary.resource) {
+            Some(resource) => resource.kind.to_lowercase().into(),
+            None => controller.primary.resource.to_string(),
+        })
     }
 
     /// Fails for what waiting cannot mend.
     pub(super) fn check(&self) -> Result<(), StartError> {
-        let controllers =
-            self.plan.controllers.iter().flat_map(|controller| controller.owns.iter().chain([&controller.primary]));
-        let wanted: Vec<_> = self.plan.watch.iter().chain(controllers).map(|source| &source.resource).collect();
-        for name in wanted.iter().filter(|name| self.find(name).is_none()) {
+        let missing: Vec<_> =
+            self.plan.sources().map(|source| &source.resource).filter(|name| self.find(name).is_none()).collect();
+        for name in &missing {
             if let Some(resource) = name.find(&self.catalog.unwatchable) {
                 return Err(StartError::Unwatchable(resource.to_string()));
             }
@@ -53,62 +60,26 @@ impl<'a> Resolved<'a> {
             }
         }
         // A misspelt name must not let the real one onto the disk.
-        for name in self.unknown_sensitive() {
-            if !name.could_be_custom()
-                || !wanted.iter().any(|wanted| wanted.group() == name.group() && self.find(wanted).is_none())
-            {
-                return Err(self.unknown(name));
-            }
+        let may_come = |name: &ResourceName| missing.iter().any(|missing| missing.group() == name.group());
+        match self.unknown_sensitive().find(|name| !may_come(name)) {
+            Some(name) => Err(self.unknown(name)),
+            None => self.check_names(),
         }
-        self.repeated_name().map_or(Ok(()), |name| Err(StartError::DuplicateController(name.clone())))
     }
 
-    pub(super) fn repeated_name(&self) -> Option<&String> {
-        let mut names = BTreeSet::new();
-        self.controllers
-            .iter()
-            .map(|controller| &controller.name)
-            .chain(&self.awaited.controllers)
-            .find(|name| !names.insert(*name))
+    pub(super) fn check_names(&self) -> Result<(), StartError> {
+        let controllers = self.plan.controllers.iter().map(|controller| ("controllers", self.name(controller)));
+        let listeners = self.plan.listeners.iter().map(|listener| ("listeners", listener.name.clone()));
+        let mut seen = BTreeSet::new();
+        let repeated = controllers.chain(listeners).find(|named| !seen.insert(named.clone()));
+        repeated.map_or(Ok(()), |(what, name)| Err(StartError::RepeatedName { what, name }))
     }
 
-    fn add_controller(&mut self, index: usize, plan: &ControllerPlan) {
-        let primary = self.add_source(&plan.primary);
-        let owned: Vec<_> = plan.owns.iter().map(|source| self.add_source(source)).collect();
-        let name = plan.name.clone().unwrap_or_else(|| match self.find(&plan.primary.resource) {
-            Some(resource) => resource.kind.to_lowercase().into(),
-            None => plan.primary.resource.to_string(),
-        });
-        let Some(primary) = primary else { return self.awaited.controllers.push(name) };
-        let complete = owned.iter().all(Option::is_some);
-        self.controllers.push(ResolvedController {
-            index,
-            name,
-            primary,
-            owned: owned.into_iter().flatten().flatten().collect(),
-            complete,
-        });
-    }
-
-    fn add_source(&mut self, source: &Source) -> Option<Vec<FeedSpec>> {
-        let specs = self
-            .specs(source)
-            .map_err(|reason| self.awaited.resources.insert(source.resource.to_string(), reason))
-            .ok()?;
-        for spec in &specs {
-            if !self.feeds.contains(spec) {
-                self.feeds.push(spec.clone());
-            }
-        }
-        Some(specs)
-    }
-
-    /// An error is the reason to wait.
-    fn specs(&self, source: &Source) -> Result<Vec<FeedSpec>, String> {
+    /// One for each namespace. An error is the reason to wait.
+    pub(super) fn specs(&self, source: &Source) -> Result<Vec<FeedSpec>, String> {
         let resource = self.find(&source.resource).ok_or_else(|| self.why_missing(&source.resource))?;
         let is_secrets = resource.group.is_empty() && resource.plural == "secrets";
-        let sensitive =
-            is_secrets || self.plan.sensitive.iter().any(|name| name.in_any_version().find([resource]).is_some());
+        let sensitive = is_secrets || self.sensitive().iter().any(|sensitive| sensitive.is_same_as(resource));
         if let Some(name) = self.unknown_sensitive().find(|name| !sensitive && name.group() == Some(&resource.group)) {
             return Err(format!(
                 "{name} is to be kept off the disk, and the server does not serve it; is it misspelt?"
@@ -119,6 +90,8 @@ impl<'a> Resolved<'a> {
             namespace,
             labels: source.labels.to_string(),
             fields: source.fields.to_string(),
+            metadata_only: source.metadata_only,
+            drops_managed_fields: source.drops_managed_fields,
             sensitive,
         };
         Ok(if resource.namespaced && !source.namespaces.is_empty() {

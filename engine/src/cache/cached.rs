@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use warmlog_store::record::FeedSpec;
-use warmlog_store::{Dictionaries, Envelope, Object, Owner};
+use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
 
 /// One version of an object. Its body stays compressed until it is asked for.
 #[derive(Clone, Debug)]
@@ -36,6 +36,11 @@ impl Cached {
     /// The feed that it came by.
     pub fn feed(&self) -> &Arc<FeedSpec> {
         &self.feed
+    }
+
+    /// False for a sensitive object that was restored, until its feed has listed.
+    pub fn has_body(&self) -> bool {
+        self.object.body != Body::Sensitive(None)
     }
 
     /// The server's JSON. A sensitive object that went while the process was down has only its envelope.

@@ -3,6 +3,7 @@
 
 mod cached;
 mod index;
+mod indexer;
 mod table;
 
 use imbl::OrdMap;
@@ -10,6 +11,8 @@ use warmlog_store::Key;
 use warmlog_store::record::FeedId;
 
 pub use cached::{Cached, DecodeError};
+pub use indexer::Indexer;
+pub(crate) use indexer::{index_values, rebuild_indexes};
 pub use table::Table;
 
 /// One table for each feed.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::record::{FeedProgress, FeedSpec};
-use warmlog_store::{Body, Dictionaries, Envelope, Key, Object};
+use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Uid};
 
 use super::Cached;
 use super::index::{Index, Term};
@@ -57,12 +57,18 @@ impl Table {
     }
 
     /// The objects that name `owner`. As for the garbage collector, a reference cannot cross namespaces.
-    pub fn owned_by<'a>(&'a self, owner: &'a Envelope) -> impl Iterator<Item = Cached> {
-        let namespace = owner.key.namespace();
-        self.under(Term::owner(&owner.uid), Key::start_of(namespace))
+    pub fn owned_by<'a>(&'a self, namespace: Option<&'a str>, owner: &'a Uid) -> impl Iterator<Item = Cached> {
+        self.under(Term::owner(owner), Key::start_of(namespace))
             .take_while(move |child| namespace.is_none() || child.envelope.key.namespace() == namespace)
-            .filter(|child| child.envelope.owners.iter().any(|reference| reference.uid == owner.uid))
+            .filter(move |child| child.envelope.owners.iter().any(|reference| reference.uid == *owner))
             .map(|child| self.cached(child))
+    }
+
+    /// The objects that a custom index has under `value`.
+    pub fn indexed<'a>(&'a self, index: IndexId, value: &'a str) -> impl Iterator<Item = Cached> {
+        self.under(Term::custom(index, value), Key::start_of(None))
+            .filter(move |object| object.indexed.as_slice().iter().any(|found| found.0 == index && found.1 == value))
+            .map(|object| self.cached(object))
     }
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
@@ -73,14 +79,22 @@ impl Table {
         Cached { object: object.clone(), feed: self.spec.clone(), dictionaries: self.dictionaries.clone() }
     }
 
-    pub(crate) fn put(&mut self, object: Arc<Object>) {
+    /// Returns the object that it replaces.
+    pub(crate) fn put(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let old = self.objects.insert(object.envelope.key.clone(), object.clone());
-        self.index.replace(old.as_ref().map(|old| &old.envelope), Some(&object.envelope));
+        self.index.replace(old.as_deref(), Some(&object));
+        old
+    }
+
+    pub(crate) fn reindex(&mut self, key: &Key, indexed: IndexValues) {
+        if let Some(object) = self.objects.get(key) {
+            self.put(Arc::new(Object { indexed, ..Object::clone(object) }));
+        }
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
         let old = self.objects.remove(key);
-        self.index.replace(old.as_ref().map(|old| &old.envelope), None);
+        self.index.replace(old.as_deref(), None);
     }
 
     /// Takes those of `old`'s objects that this feed is known to cover.
@@ -89,6 +103,8 @@ impl Table {
         let comparable =
             spec.resource.is_same_as(&old.spec.resource) && (spec.fields.is_empty() || spec.fields == old.spec.fields);
         let Some(selector) = spec.labels.parse::<Selector>().ok().filter(|_| comparable) else { return };
+        // What it inherits has no index values.
+        self.progress.indexes.clear();
         let offset = self.dictionaries.as_slice().len() as u32;
         if !spec.sensitive {
             old.dictionaries.as_slice().iter().for_each(|dictionary| self.dictionaries.push(dictionary.clone()));

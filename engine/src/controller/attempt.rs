@@ -10,17 +10,25 @@ use serde::Serialize;
 use warmlog_store::record::{ControllerSpec, Resource};
 use warmlog_store::{Key, Position};
 
+use super::Ticket;
 use crate::cache::{Cache, Cached, DecodeError};
 
 /// Brings one object's world in line with it.
 pub trait Reconciler: Send + Sync + 'static {
     /// Runs one attempt. The future is dropped if it outlasts the controller's timeout.
     fn reconcile(&self, attempt: Attempt) -> BoxFuture<'_, Result<Action, Failure>>;
+
+    /// Whether the engine is told of its requests. If not, any error may quote a sensitive object that it was given.
+    fn reports_requests(&self) -> bool {
+        false
+    }
 }
 
 /// One run of a reconciler for one key.
 #[derive(Clone)]
 pub struct Attempt {
+    /// Names it to the engine.
+    pub ticket: Ticket,
     /// The controller that it runs for.
     pub controller: Arc<ControllerSpec>,
     /// One more than the key's failures in a row.
@@ -46,7 +54,7 @@ impl Attempt {
     /// The object's children, for each feed that the controller owns.
     pub fn owned(&self) -> impl Iterator<Item = (&Resource, impl Iterator<Item = Cached>)> {
         let tables = self.view.tables_of(&self.controller.owned);
-        tables.map(|table| (&table.spec.resource, table.owned_by(self.object.envelope())))
+        tables.map(|table| (&table.spec.resource, table.owned_by(self.key().namespace(), &self.object.envelope().uid)))
     }
 }
 
@@ -61,21 +69,31 @@ pub enum Departure {
     LeftScope,
 }
 
-/// What follows a successful attempt.
+/// When a key runs next, as a reconciler or an error policy decides.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Action {
-    pub(crate) requeue_after: Option<Duration>,
+pub struct Action(pub(crate) Next);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    After(Duration),
+    OnChange,
+    Backoff,
 }
 
 impl Action {
     /// Runs again after `delay`, or sooner if something changes. The timer survives restarts.
     pub const fn requeue(delay: Duration) -> Self {
-        Self { requeue_after: Some(delay) }
+        Self(Next::After(delay))
     }
 
-    /// Runs again only when something changes, or in a sweep.
+    /// Runs again only when something changes, or in a sweep. From an error policy, it makes the error terminal.
     pub const fn await_change() -> Self {
-        Self { requeue_after: None }
+        Self(Next::OnChange)
+    }
+
+    /// Runs again after the controller's backoff, as an error does by default. From a reconciler, it counts as a failure.
+    pub const fn backoff() -> Self {
+        Self(Next::Backoff)
     }
 }
 
@@ -84,24 +102,39 @@ impl Action {
 pub struct Failure {
     summary: String,
     detail: String,
+    pub(crate) next: Next,
 }
 
 impl Failure {
-    /// A failure in words that quote no object.
-    pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), detail: String::new() }
+    const OWN_ERROR: &str = "the reconciler failed";
+
+    /// A reconciler's own error, which needs no introduction.
+    pub fn from_error(error: impl fmt::Display) -> Self {
+        Self::new(Self::OWN_ERROR).with_detail(error)
     }
 
-    /// Adds text that may quote an object. It is dropped for a controller that reads sensitive ones.
+    /// A failure in words that quote no object.
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), detail: String::new(), next: Next::Backoff }
+    }
+
+    /// Adds text that may quote an object. It is dropped if that could be a sensitive one.
     #[must_use]
     pub fn with_detail(self, detail: impl fmt::Display) -> Self {
         Self { detail: detail.to_string(), ..self }
+    }
+
+    /// Replaces the backoff.
+    #[must_use]
+    pub fn then(self, Action(next): Action) -> Self {
+        Self { next, ..self }
     }
 
     pub(crate) fn text(&self, sensitive: bool) -> String {
         match self.detail.trim() {
             "" => self.summary.clone(),
             _ if sensitive => format!("{} (the rest is withheld, as it may quote a sensitive object)", self.summary),
+            detail if self.summary == Self::OWN_ERROR => detail.into(),
             detail => format!("{}: {detail}", self.summary),
         }
     }

@@ -8,7 +8,9 @@ use tracing::{debug, info, warn};
 use warmlog_store::record::{ControllerId, Lane, Outcome, SweepReason};
 use warmlog_store::{Dictionaries, Key, Position, Record, Time};
 
-use super::throttle::{Next, Throttle};
+use super::attempt::Next;
+use super::requests::Requests;
+use super::throttle::{Pick, Throttle};
 use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job};
 use crate::cache::Cached;
 use crate::journal::Journal;
@@ -16,6 +18,8 @@ use crate::state::ControllerState;
 use crate::text::{clipped, counted, printable, span};
 
 const MAX_ERROR_BYTES: usize = 1024;
+/// A mapping function that fails on every event must not run every key for each.
+const MAPPING_SWEEP_GAP: Duration = Duration::from_secs(10);
 
 /// A controller that takes part in this run.
 pub(crate) struct Controller {
@@ -24,12 +28,11 @@ pub(crate) struct Controller {
     throttle: Throttle,
     /// Attempts that have not returned. It outlasts a queue that was voided under them.
     in_flight: HashMap<Key, Position>,
+    pub(super) requests: Requests,
 }
 
 /// An attempt to run, once its start is committed.
 pub struct Launch {
-    /// Identifies the attempt to [`Engine::finish`](crate::Engine::finish).
-    pub ticket: Ticket,
     /// What the reconciler is given.
     pub attempt: Attempt,
     /// Who runs it.
@@ -39,10 +42,11 @@ pub struct Launch {
 }
 
 /// Names a running attempt.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Ticket {
     pub(crate) controller: ControllerId,
-    key: Key,
+    pub(super) key: Key,
+    started: Position,
 }
 
 impl Controller {
@@ -50,7 +54,7 @@ impl Controller {
     pub(crate) fn attach(id: ControllerId, definition: Definition, journal: &mut Journal) -> Self {
         journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
         let throttle = Throttle::new(&definition.tuning, journal.now);
-        let controller = Self { id, definition, throttle, in_flight: HashMap::new() };
+        let controller = Self { id, definition, throttle, in_flight: HashMap::new(), requests: Requests::default() };
         let queue = controller.state(journal).queue.clone();
         for (key, _) in queue.iter().filter(|(_, work)| work.running.is_some()) {
             let (failures, delay) = controller.next_failure(key, journal);
@@ -73,34 +77,58 @@ impl Controller {
         self.sweep_if_owed(journal);
         while self.in_flight.len() < self.definition.tuning.workers.get() {
             let queue = &self.state(journal).queue;
-            match self.throttle.next(queue, journal.now, |key| self.in_flight.contains_key(key)) {
-                Next::Run(key, lane) => launches.extend(self.start(key, lane, journal)),
-                Next::WaitUntil(time) => return time,
+            match self
+                .throttle
+                .next(queue, journal.now, |key| self.in_flight.contains_key(key) || self.requests.is_waiting(key))
+            {
+                Pick::Run(key, lane) => launches.extend(self.start(key, lane, journal)),
+                Pick::WaitUntil(time) => return time,
             }
         }
         None
     }
 
-    pub(crate) fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
-        let Ticket { key, .. } = ticket;
-        let started = self.in_flight.remove(key);
+    pub(crate) fn finish(
+        &mut self,
+        Ticket { key, started, .. }: &Ticket,
+        result: Result<Action, Failure>,
+        journal: &mut Journal,
+    ) {
+        self.in_flight.remove(key);
+        let tainted = self.requests.close(key, journal.now);
         let running = self.state(journal).queue.get(key).and_then(|work| work.running);
-        if running.is_none_or(|running| Some(running.since.position) != started) {
+        if running.is_none_or(|running| running.since.position != *started) {
             return;
         }
         let outcome = match result {
-            Ok(action) => {
-                debug!("{}: succeeded", self.label(key));
-                Outcome::Succeeded { requeue_at: action.requeue_after.map(|delay| journal.now + delay) }
+            Ok(Action(Next::After(delay))) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
+            Ok(Action(Next::OnChange)) => Outcome::Succeeded { requeue_at: None },
+            Ok(Action(Next::Backoff)) => {
+                self.failed(key, &Failure::new("the reconciler asked to back off"), false, journal)
             }
-            Err(failure) => {
-                let error = clipped(&failure.text(self.reads_sensitive(journal)), MAX_ERROR_BYTES);
-                let (failures, delay) = self.next_failure(key, journal);
-                warn!("{}: attempt {failures} failed; next in {}: {}", self.label(key), span(delay), printable(&error));
-                Outcome::Failed { error, retry_at: journal.now + delay }
-            }
+            Err(failure) => self.failed(key, &failure, tainted || self.hides_sensitive_requests(journal), journal),
         };
+        if matches!(outcome, Outcome::Succeeded { .. }) {
+            debug!("{}: succeeded", self.label(key));
+        }
         self.end(key, outcome, journal);
+    }
+
+    fn failed(&self, key: &Key, failure: &Failure, withhold: bool, journal: &Journal) -> Outcome {
+        let error = clipped(&failure.text(withhold), MAX_ERROR_BYTES);
+        let (failures, backoff) = self.next_failure(key, journal);
+        let delay = match failure.next {
+            Next::After(delay) => Some(delay),
+            Next::Backoff => Some(backoff),
+            Next::OnChange => None,
+        };
+        let next = delay.map_or_else(|| "not retrying".into(), |delay| format!("next in {}", span(delay)));
+        warn!("{}: attempt {failures} failed; {next}: {}", self.label(key), printable(&error));
+        Outcome::Failed { error, retry_at: delay.map(|delay| journal.now + delay) }
+    }
+
+    pub(super) fn is_running(&self, ticket: &Ticket) -> bool {
+        self.in_flight.get(&ticket.key) == Some(&ticket.started)
     }
 
     pub(crate) fn abandon_attempts(&mut self, journal: &mut Journal) {
@@ -110,14 +138,17 @@ impl Controller {
         }
     }
 
+    /// Stopping before the cache holds the last writes would cost the next start a consistent read.
     pub(crate) fn is_idle(&self) -> bool {
-        self.in_flight.is_empty()
+        self.in_flight.is_empty() && self.requests.is_empty()
     }
 
     fn sweep_if_owed(&self, journal: &mut Journal) {
         let ControllerState { spec, progress, .. } = self.state(journal);
-        let overdue = journal.now.since(progress.last_sweep) >= self.definition.tuning.sweep_every;
-        if let Some(reason) = progress.owed_sweep.or(overdue.then_some(SweepReason::Periodic)) {
+        let since = journal.now.since(progress.last_sweep);
+        let owed =
+            progress.owed_sweep.filter(|reason| *reason != SweepReason::MappingFailed || since >= MAPPING_SWEEP_GAP);
+        if let Some(reason) = owed.or((since >= self.definition.tuning.sweep_every).then_some(SweepReason::Periodic)) {
             let keys = journal.state.cache.tables_of(&spec.primary).map(|table| table.count()).sum();
             info!("controller {}: sweeping {}, because {reason}", spec.name, counted(keys, "key"));
             journal.log(Record::Swept { controller: self.id, reason });
@@ -131,14 +162,9 @@ impl Controller {
             self.end(&key, Outcome::Succeeded { requeue_at: None }, journal);
             return None;
         };
-        self.in_flight.insert(key.clone(), position);
+        self.in_flight.insert(key, position);
         let Definition { reconciler, tuning, .. } = &self.definition;
-        Some(Launch {
-            ticket: Ticket { controller: self.id, key },
-            attempt,
-            reconciler: reconciler.clone(),
-            timeout: tuning.timeout,
-        })
+        Some(Launch { attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
     }
 
     fn attempt(&self, key: &Key, position: Position, journal: &Journal) -> Option<Attempt> {
@@ -153,6 +179,7 @@ impl Controller {
             None => view.find(&spec.primary, key)?,
         };
         Some(Attempt {
+            ticket: Ticket { controller: self.id, key: key.clone(), started: position },
             controller: spec.clone(),
             number: job.failures.saturating_add(1),
             position,
@@ -174,15 +201,17 @@ impl Controller {
         (failures, self.definition.tuning.backoff.delay(failures))
     }
 
-    fn reads_sensitive(&self, journal: &Journal) -> bool {
-        self.definition
-            .spec
-            .feeds()
-            .filter_map(|feed| journal.state.cache.table(feed))
-            .any(|table| table.spec.sensitive)
+    fn hides_sensitive_requests(&self, journal: &Journal) -> bool {
+        !self.definition.reconciler.reports_requests()
+            && self
+                .definition
+                .spec
+                .feeds()
+                .filter_map(|feed| journal.state.cache.table(feed))
+                .any(|table| table.spec.sensitive)
     }
 
-    fn state<'a>(&self, journal: &'a Journal) -> &'a ControllerState {
+    pub(super) fn state<'a>(&self, journal: &'a Journal) -> &'a ControllerState {
         journal.state.controllers.get(&self.id).expect("an attached controller is never dropped")
     }
 

@@ -3,8 +3,11 @@
 mod attempt;
 mod dispatch;
 mod queue;
+mod request;
+mod requests;
 mod route;
 mod throttle;
+mod writes;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
@@ -14,8 +17,11 @@ pub use attempt::{Action, Attempt, Departure, Failure, Reconciler};
 pub(crate) use dispatch::Controller;
 pub use dispatch::{Launch, Ticket};
 pub(crate) use queue::{Queue, next_job, places};
+pub use request::{Answer, Sent};
+pub use requests::Completed;
 pub(crate) use route::Change;
-use warmlog_store::record::ControllerSpec;
+pub use route::{Filter, Mapper, Relation, Route};
+use warmlog_store::record::{ControllerSpec, FeedId};
 
 use crate::Backoff;
 
@@ -24,6 +30,10 @@ use crate::Backoff;
 pub struct Definition {
     /// The part that is logged, and compared between runs.
     pub spec: ControllerSpec,
+    /// How changes lead to its keys. Their feeds are those of `spec`.
+    pub routes: Vec<Route>,
+    /// Other feeds that its attempts may read, and so wait for.
+    pub reads: Vec<FeedId>,
     /// The part that can change between runs with no sweep.
     pub tuning: Tuning,
     /// What runs its attempts.
@@ -39,6 +49,8 @@ pub struct Tuning {
     pub workers: NonZeroUsize,
     /// How long an attempt may take.
     pub timeout: Duration,
+    /// How long a change waits for more of them.
+    pub debounce: Duration,
     /// The wait after a key fails.
     pub backoff: Backoff,
     /// Retries a second, over all keys.
@@ -57,6 +69,7 @@ impl Default for Tuning {
         Self {
             workers: const { NonZeroUsize::new(4).expect("not zero") },
             timeout: Duration::from_mins(1),
+            debounce: Duration::ZERO,
             backoff: Backoff::default(),
             retry_rate: TEN,
             retry_burst: TEN.saturating_mul(TEN),

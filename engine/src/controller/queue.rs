@@ -74,7 +74,9 @@ impl Queue {
             let Some(running) = work.running.take() else { return };
             match (running.subject, work.removals.first_mut()) {
                 (Subject::Live, _) => settle(&mut work.live, running, outcome),
-                (Subject::Removal, Some(_)) if matches!(outcome, Outcome::Succeeded { .. }) => {
+                (Subject::Removal, Some(_))
+                    if matches!(outcome, Outcome::Succeeded { .. } | Outcome::Failed { retry_at: None, .. }) =>
+                {
                     drop(work.removals.remove(0))
                 }
                 (Subject::Removal, Some((_, job))) => settle(job, running, outcome),
@@ -162,15 +164,15 @@ fn disown(work: &mut Work, subject: Subject) {
 }
 
 fn settle(job: &mut Job, running: Running, outcome: Outcome) {
-    let mut fail = |error: &str, at, kind| {
+    let mut fail = |error: &str, at: Option<_>, kind| {
         job.failures = job.failures.saturating_add(1);
         job.last_error = Some(error.into());
-        job.timer = Some(Timer { at, kind });
+        job.timer = at.map(|at| Timer { at, kind });
     };
     match outcome {
         Outcome::Failed { error, retry_at } => fail(&error, retry_at, TimerKind::Retry),
         Outcome::Crashed { retry_at } => {
-            fail("the process died during the attempt", retry_at, TimerKind::RetryAfterCrash)
+            fail("the process died during the attempt", Some(retry_at), TimerKind::RetryAfterCrash)
         }
         Outcome::Succeeded { requeue_at } => {
             let timer = requeue_at.map(|at| Timer { at, kind: TimerKind::Requeue });

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tracing::warn;
-use warmlog_store::record::{Cause, FeedId, Removal, Resource};
+use warmlog_store::record::{Cause, FeedId, FeedSpec, Removal, Resource, SweepReason};
 use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Position, Record};
 
 use super::Controller;
-use crate::cache::Cached;
+use crate::cache::{Cache, Cached, DecodeError};
+use crate::guard::guarded;
 use crate::journal::Journal;
 
 /// An object before and after one record.
@@ -21,37 +22,103 @@ pub(crate) struct Change {
     pub(crate) removed: bool,
 }
 
+/// Whether an update, from the first object to the second, is worth an attempt.
+pub type Filter = Arc<dyn Fn(&Cached, &Cached) -> Result<bool, DecodeError> + Send + Sync>;
+
+/// The keys that an object bears on, given the cache.
+pub type Mapper = Arc<dyn Fn(&Cached, &Cache) -> Result<Vec<Key>, DecodeError> + Send + Sync>;
+
+/// One way from changes to a controller's keys.
+#[derive(Clone)]
+pub struct Route {
+    /// The feeds of one resource.
+    pub feeds: Vec<FeedId>,
+    /// What its objects are to the controller.
+    pub relation: Relation,
+    /// Additions and removals always pass.
+    pub filter: Option<Filter>,
+}
+
+/// What a resource is to a controller.
+#[derive(Clone)]
+pub enum Relation {
+    /// The one that it is for.
+    Primary,
+    /// One whose objects name their owners.
+    Owned,
+    /// One that a function maps to keys.
+    Watched(Mapper),
+}
+
+impl Route {
+    /// A filter that fails lets the change through, because a missed attempt is worse than a spare one.
+    fn takes(&self, Change { feed, old, new, removed, .. }: &Change) -> bool {
+        self.feeds.contains(feed)
+            && match (&self.filter, old) {
+                (Some(filter), Some(old)) if !removed => guarded("a filter", new, || filter(old, new)).unwrap_or(true),
+                _ => true,
+            }
+    }
+}
+
 impl Controller {
     pub(crate) fn route(&self, change: &Change, journal: &mut Journal) {
-        let (controller, spec) = (self.id, &self.definition.spec);
-        if spec.primary.contains(&change.feed) {
-            if !change.removed {
-                let key = change.new.envelope().key.clone();
-                journal.log(Record::Triggered { controller, key, cause: Cause::Itself(change.position) });
-            } else if spec.removals {
-                journal.log(Record::RemovalQueued { controller, removal: removal(&change.new) });
-            }
-        }
-        if spec.owned.contains(&change.feed) {
-            for key in self.owners(change, journal) {
-                journal.log(Record::Triggered { controller, key, cause: Cause::Owned(change.position) });
+        let (controller, position) = (self.id, change.position);
+        for route in self.definition.routes.iter().filter(|route| route.takes(change)) {
+            // A relation that the change ended counts as much as one that it began.
+            let states = change.old.iter().chain([&change.new]);
+            match &route.relation {
+                Relation::Primary if !change.removed => {
+                    self.trigger([change.new.envelope().key.clone()], Cause::Itself(position), journal)
+                }
+                Relation::Primary if self.definition.spec.removals => {
+                    _ = journal.log(Record::RemovalQueued { controller, removal: removal(&change.new) })
+                }
+                Relation::Primary => {}
+                Relation::Owned => {
+                    let primary = self.primary(journal);
+                    let owners = primary.iter().flat_map(|primary| {
+                        states.clone().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
+                    });
+                    self.trigger(owners, Cause::Owned(position), journal);
+                }
+                Relation::Watched(mapper) => {
+                    let cache = &journal.state.cache;
+                    let mapped: Vec<_> =
+                        states.map(|object| guarded("a mapping function", object, || mapper(object, cache))).collect();
+                    if mapped.contains(&None) {
+                        self.owe_sweep(SweepReason::MappingFailed, journal);
+                    }
+                    self.trigger(mapped.into_iter().flatten().flatten(), Cause::Mapped(position), journal);
+                }
             }
         }
     }
 
-    /// The owners before and after the change that are in the cache.
-    fn owners(&self, change: &Change, journal: &Journal) -> BTreeSet<Key> {
-        let (cache, primary) = (&journal.state.cache, &self.definition.spec.primary);
-        let Some(table) = cache.tables_of(primary).next() else { return BTreeSet::new() };
-        let states = change.old.iter().chain([&change.new]);
-        let named = states.flat_map(|child| owner_keys(child.envelope(), &table.spec.resource));
-        named.filter(|key| cache.find(primary, key).is_some()).collect()
+    /// Makes those of `keys` due that are in the cache. A cluster-scoped resource ignores their namespaces.
+    pub(crate) fn trigger(&self, keys: impl IntoIterator<Item = Key>, cause: Cause, journal: &mut Journal) {
+        let namespaced = self.primary(journal).is_some_and(|primary| primary.resource.namespaced);
+        let scoped = |key: Key| if namespaced { key } else { Key::new(None, key.name()) };
+        for key in BTreeSet::from_iter(keys.into_iter().map(scoped)) {
+            if journal.state.cache.find(&self.definition.spec.primary, &key).is_some() {
+                journal.log(Record::Triggered { controller: self.id, key, cause });
+            }
+        }
+    }
+
+    pub(crate) fn owe_sweep(&self, reason: SweepReason, journal: &mut Journal) {
+        if self.state(journal).progress.owed_sweep != Some(reason) {
+            journal.log(Record::SweepOwed { controller: self.id, reason });
+        }
+    }
+
+    fn primary(&self, journal: &Journal) -> Option<Arc<FeedSpec>> {
+        journal.state.cache.tables_of(&self.definition.spec.primary).next().map(|table| table.spec.clone())
     }
 }
 
 /// The child's owners of this group and kind, whatever the version.
 fn owner_keys(child: &Envelope, resource: &Resource) -> impl Iterator<Item = Key> {
-    let namespace = child.key.namespace().filter(|_| resource.namespaced);
     child.owners.iter().filter(|owner| owner.kind == resource.kind).filter_map(move |owner| {
         let Some(group) = group_of(&owner.api_version) else {
             warn!(
@@ -60,7 +127,7 @@ fn owner_keys(child: &Envelope, resource: &Resource) -> impl Iterator<Item = Key
             );
             return None;
         };
-        (group == resource.group).then(|| Key::new(namespace, &owner.name))
+        (group == resource.group).then(|| Key::new(child.key.namespace(), &owner.name))
     })
 }
 
@@ -79,5 +146,5 @@ fn removal(last: &Cached) -> Removal {
         Body::Packed { dictionary: Some(_), .. } => repacked().unwrap_or(Body::Sensitive(None)),
         body => body.clone(),
     };
-    Removal { feed: last.feed.clone(), object: Arc::new(Object { envelope: last.envelope().clone(), body }) }
+    Removal { feed: last.feed.clone(), object: Arc::new(Object::new(last.envelope().clone(), body)) }
 }

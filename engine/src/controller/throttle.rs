@@ -20,7 +20,7 @@ const LONGEST_STEP: Duration = Duration::from_hours(1);
 
 type Limiter<K, S> = RateLimiter<K, S, FakeRelativeClock, NoOpMiddleware<Nanos>>;
 
-pub(super) enum Next {
+pub(super) enum Pick {
     Run(Key, Lane),
     WaitUntil(Option<Time>),
 }
@@ -29,6 +29,7 @@ pub(super) struct Throttle {
     /// Follows the engine's time, which is governor's only use for a clock that can be set.
     clock: FakeRelativeClock,
     now: Time,
+    debounce: Duration,
     retries: Limiter<NotKeyed, InMemoryState>,
     retries_resume: Time,
     per_key: Limiter<Key, HashMapStateStore<Key>>,
@@ -46,6 +47,7 @@ impl Throttle {
             per_key: RateLimiter::hashmap_with_clock(Quota::per_second(tuning.key_rate), clock.clone()),
             clock,
             now,
+            debounce: tuning.debounce,
             retries_resume: now,
             held: HashMap::new(),
             last_forgetting: now,
@@ -53,7 +55,7 @@ impl Throttle {
     }
 
     /// Picks a key that is not `busy`, and charges the bucket that it falls under.
-    pub(super) fn next(&mut self, queue: &Queue, now: Time, busy: impl Fn(&Key) -> bool) -> Next {
+    pub(super) fn next(&mut self, queue: &Queue, now: Time, busy: impl Fn(&Key) -> bool) -> Pick {
         self.set_time(now);
         loop {
             let head = |lane| {
@@ -65,16 +67,17 @@ impl Throttle {
             let ready = heads().filter(|(stamp, lane, _)| self.opens_at(*stamp, *lane) <= now).min().cloned();
             let Some((_, lane, key)) = ready.or_else(|| head(Lane::Sweep)) else {
                 let timers = heads().map(|(stamp, lane, _)| self.opens_at(*stamp, *lane));
-                return Next::WaitUntil(timers.chain(self.held.values().copied()).min());
+                return Pick::WaitUntil(timers.chain(self.held.values().copied()).min());
             };
             if self.charge(&key, lane) {
-                return Next::Run(key, lane);
+                return Pick::Run(key, lane);
             }
         }
     }
 
     fn opens_at(&self, stamp: Stamp, lane: Lane) -> Time {
         match lane {
+            Lane::Change if !self.debounce.is_zero() => stamp.time + self.debounce,
             Lane::Change | Lane::Sweep => self.now,
             Lane::Requeue => stamp.time,
             Lane::Retry => stamp.time.max(self.retries_resume),

@@ -6,7 +6,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use warmlog_store::record::Resource;
+use serde_json::value::RawValue;
+use warmlog_store::record::FeedSpec;
 use warmlog_store::{Envelope, Key, Owner, ResourceVersion, Text, Time, Uid};
 
 /// An object from the server.
@@ -23,15 +24,24 @@ pub struct Malformed(usize);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Outline {
+struct Outline<'a> {
     kind: Option<IgnoredAny>,
     api_version: Option<IgnoredAny>,
-    metadata: Metadata,
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+}
+
+#[derive(Deserialize)]
+struct OnlyMetadata<'a> {
+    #[serde(borrow)]
+    metadata: &'a RawValue,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
+struct Metadata<'a> {
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
     name: Text,
     namespace: Option<Text>,
     uid: Option<Uid>,
@@ -56,8 +66,17 @@ struct Reference {
 }
 
 impl Incoming {
-    /// Reads one object of `resource`.
-    pub fn parse(json: &str, resource: &Resource) -> Result<Self, Malformed> {
+    /// Reads one object of a feed.
+    pub fn parse(json: &str, spec: &FeedSpec) -> Result<Self, Malformed> {
+        if !spec.metadata_only {
+            return Self::parse_typed(json, spec);
+        }
+        // The server calls it a PartialObjectMetadata. Its real kind is of more use.
+        let OnlyMetadata { metadata } = serde_json::from_str(json).map_err(|error| Malformed(error.column()))?;
+        Self::parse_typed(&format!("{{\"metadata\":{metadata}}}"), spec)
+    }
+
+    fn parse_typed(json: &str, FeedSpec { resource, drops_managed_fields, .. }: &FeedSpec) -> Result<Self, Malformed> {
         let fields = json.trim().strip_prefix('{').ok_or(Malformed(0))?;
         let outline: Outline = serde_json::from_str(json).map_err(|error| Malformed(error.column()))?;
 
@@ -72,7 +91,11 @@ impl Incoming {
         if outline.api_version.is_none() {
             add("apiVersion", &resource.api_version());
         }
-        json.extend_from_slice(fields.as_bytes());
+        let dropped = outline.metadata.managed_fields.filter(|_| *drops_managed_fields);
+        let (before, after) =
+            dropped.and_then(|value| around_managed_fields(fields, value.get())).unwrap_or((fields, ""));
+        json.extend_from_slice(before.as_bytes());
+        json.extend_from_slice(after.as_bytes());
         Ok(Self { envelope: outline.metadata.into(), json })
     }
 
@@ -82,14 +105,24 @@ impl Incoming {
     }
 }
 
+/// `json` without the member whose value is `value`, which is a slice of it.
+fn around_managed_fields<'a>(json: &'a str, value: &str) -> Option<(&'a str, &'a str)> {
+    let start = value.as_ptr().addr().checked_sub(json.as_ptr().addr())?;
+    let before =
+        json.get(..start)?.trim_end().strip_suffix(':')?.trim_end().strip_suffix("\"managedFields\"")?.trim_end();
+    let after = json.get(start + value.len()..)?.trim_start();
+    // There is a comma on one side or the other, because there is also a name.
+    before.strip_suffix(',').map(|before| (before, after)).or_else(|| Some((before, after.strip_prefix(',')?)))
+}
+
 impl fmt::Debug for Incoming {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Incoming").field("envelope", &self.envelope).finish_non_exhaustive()
     }
 }
 
-impl From<Metadata> for Envelope {
-    fn from(metadata: Metadata) -> Self {
+impl From<Metadata<'_>> for Envelope {
+    fn from(metadata: Metadata<'_>) -> Self {
         let time = |text: Option<Text>| text?.parse::<Timestamp>().ok().map(Time::from);
         let labels = metadata.labels.unwrap_or_default();
         Self {
@@ -115,6 +148,27 @@ impl From<Reference> for Owner {
             uid,
             controller: controller == Some(true),
             blocks_deletion: block_owner_deletion == Some(true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn managed_fields_are_cut_out_wherever_they_stand() {
+        let resource = crate::tests::resource("", "v1", "Pod");
+        let spec = FeedSpec { resource, drops_managed_fields: true, ..FeedSpec::default() };
+        for metadata in [r#""managedFields":[{}],"name":"a""#, "\"name\": \"a\" ,\n \"managedFields\" : [ ] "] {
+            let json = format!(r#" {{"data":{{"managedFields":1}},"metadata":{{{metadata}}}}}"#);
+            let kept: Value = serde_json::from_slice(&Incoming::parse(&json, &spec).unwrap().json).unwrap();
+            assert_eq!(
+                kept,
+                json!({"apiVersion": "v1", "kind": "Pod", "data": {"managedFields": 1}, "metadata": {"name": "a"}})
+            );
         }
     }
 }

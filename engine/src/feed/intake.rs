@@ -10,7 +10,7 @@ use warmlog_store::record::{ControllerId, FeedId};
 use warmlog_store::{Body, Dictionary, Object, Packer, Record, ResourceVersion};
 
 use super::Incoming;
-use crate::cache::{Cached, Table};
+use crate::cache::{Cached, Indexer, Table, index_values};
 use crate::controller::{Change, Controller};
 use crate::journal::Journal;
 
@@ -23,6 +23,7 @@ pub(crate) struct Sink<'a> {
     pub(crate) journal: &'a mut Journal,
     pub(crate) controllers: &'a BTreeMap<ControllerId, Controller>,
     pub(crate) packer: &'a mut Packer,
+    pub(crate) indexers: &'a [Indexer],
 }
 
 impl Sink<'_> {
@@ -41,13 +42,13 @@ impl Sink<'_> {
         if unchanged && old.as_ref().is_some_and(|old| old.envelope().version == incoming.envelope.version) {
             if self.table().spec.sensitive {
                 // A restore left the envelope alone. The body comes back with no record.
-                let object = self.pack(incoming)?;
-                self.journal.state.table(self.feed, |table| table.put(object));
+                let object = self.pack_and_index(incoming)?;
+                self.journal.state.table(self.feed, |table| drop(table.put(object)));
             }
             return Ok(false);
         }
 
-        let object = self.pack(incoming)?;
+        let object = self.pack_and_index(incoming)?;
         if let Some(predecessor) = predecessor {
             self.remove(predecessor.object);
         }
@@ -72,7 +73,16 @@ impl Sink<'_> {
             let dictionaries = self.table().dictionaries.clone();
             self.packer.pack(&dictionaries, &json)?
         };
-        Ok(Arc::new(Object { envelope, body }))
+        Ok(Arc::new(Object::new(envelope, body)))
+    }
+
+    fn pack_and_index(&mut self, incoming: Incoming) -> io::Result<Arc<Object>> {
+        let mut object = self.pack(incoming)?;
+        if !self.indexers.is_empty() {
+            let indexed = index_values(self.indexers, &self.table().cached(&object));
+            Arc::make_mut(&mut object).indexed = indexed;
+        }
+        Ok(object)
     }
 
     /// What a first list adds is not news, and is left to the sweep that follows it.
@@ -90,7 +100,8 @@ fn same_content(old: &Cached, new: &Incoming) -> bool {
         return old.feed.sensitive && old_version == new_version;
     };
     if old_version != new_version {
-        return around(&old_json, old_version) == around(&new.json, new_version);
+        // With only metadata, the version is the one sign of a change to the rest.
+        return !old.feed.metadata_only && around(&old_json, old_version) == around(&new.json, new_version);
     }
     // A list and a watch may spell one object differently.
     let parsed = |json| serde_json::from_slice::<Value>(json).ok();

@@ -8,7 +8,7 @@ use std::{io, mem};
 use fastrand::Rng;
 use tracing::{info, warn};
 use warmlog_store::record::{FeedSpec, ListReason, Schema};
-use warmlog_store::{Key, Record, ResourceVersion, Time};
+use warmlog_store::{Key, Position, Record, ResourceVersion, Time};
 
 use super::intake::{Sink, Trainer};
 use super::proof::{self, Proof};
@@ -33,6 +33,7 @@ pub(crate) struct Feed {
     current: bool,
     /// A list that must come before any watch, whatever the cursor says.
     owed_list: Option<ListReason>,
+    freshness: Freshness,
     /// As the server last told it.
     schema: Schema,
     failures: u32,
@@ -44,6 +45,15 @@ pub(crate) struct Feed {
     watch_timeout: Duration,
     trainer: Trainer,
     rng: Rng,
+}
+
+/// Requests to catch up with a consistent read, each named by the position that it was made at.
+#[derive(Default)]
+struct Freshness {
+    wanted: Position,
+    /// What the probe or list under way will answer.
+    proving: Position,
+    proved: Position,
 }
 
 enum Phase {
@@ -80,6 +90,10 @@ impl Feed {
             phase: Phase::Identifying,
             current: false,
             owed_list: (recorded && table.spec.sensitive).then_some(ListReason::Sensitive),
+            freshness: Freshness {
+                wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
+                ..Freshness::default()
+            },
             schema: Schema::default(),
             failures: 0,
             last_error: None,
@@ -93,6 +107,32 @@ impl Feed {
 
     pub(crate) fn is_current(&self) -> bool {
         self.current
+    }
+
+    pub(crate) fn want_fresh(&mut self, now: Position) {
+        self.freshness.wanted = now;
+    }
+
+    pub(crate) fn is_fresh_since(&self, asked: Position) -> bool {
+        self.freshness.proved >= asked
+    }
+
+    pub(crate) fn owes_freshness(&self) -> bool {
+        !self.is_fresh_since(self.freshness.wanted)
+    }
+
+    /// Whether the open watch should give way to a consistent read.
+    pub(crate) fn needs_interrupting(&self) -> bool {
+        matches!(self.phase, Phase::Watching(_)) && self.owes_freshness() && !self.is_proving_freshness()
+    }
+
+    fn is_proving_freshness(&self) -> bool {
+        self.freshness.proving > self.freshness.proved
+    }
+
+    /// Whether someone waits for the proof, so that a list is better than none.
+    fn needs_proof(&self) -> bool {
+        !self.current || self.is_proving_freshness()
     }
 
     pub(crate) fn health(&self) -> FeedHealth {
@@ -124,6 +164,9 @@ impl Feed {
             (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
             _ => Ok(Request::Identify),
         };
+        if self.needs_interrupting() {
+            return self.enter(Phase::Identifying, Request::Identify).into();
+        }
         step.map_or_else(
             |error| self.failed(Phase::Identifying, Fault::other(format!("cannot compress: {error}")), sink),
             Order::from,
@@ -136,7 +179,7 @@ impl Feed {
             let spec = Arc::new(FeedSpec { resource, ..FeedSpec::clone(spec) });
             sink.journal.log(Record::FeedDefined { feed: sink.feed, spec });
         }
-        self.schema = schema;
+        (self.schema, self.freshness.proving) = (schema, self.freshness.wanted);
         let table = sink.table();
         let reason = self.owed_list.or(match &table.progress.schema {
             None => Some(ListReason::FirstUse),
@@ -147,8 +190,10 @@ impl Feed {
         });
         match reason {
             Some(reason) => self.list(reason, sink),
-            None => self
-                .enter(Phase::Probing, Request::Probe { consistent: false, witnesses: proof::choose_witnesses(table) }),
+            None => self.enter(
+                Phase::Probing,
+                Request::Probe { consistent: self.is_proving_freshness(), witnesses: proof::choose_witnesses(table) },
+            ),
         }
     }
 
@@ -158,8 +203,8 @@ impl Feed {
                 Some(witnesses) => self.enter(Phase::Confirming(proof), Request::Probe { consistent: true, witnesses }),
                 None => self.catch_up(proof, sink),
             },
-            _ if self.current => self.watch(Watching::default(), sink),
-            _ => self.list(ListReason::Unproven, sink),
+            _ if self.needs_proof() => self.list(ListReason::Unproven, sink),
+            _ => self.watch(Watching::default(), sink),
         }
     }
 
@@ -191,6 +236,7 @@ impl Feed {
         if !proof.is_reached(cursor) {
             return None;
         }
+        self.freshness.proved = self.freshness.proving;
         if !mem::replace(&mut self.current, true) {
             sink.journal.log(Record::Resumed { feed: sink.feed });
             let (table, missed) = (sink.table(), counted(mem::take(&mut self.missed), "missed event"));
@@ -248,7 +294,7 @@ impl Feed {
             counted(listing.seen.len(), "object"),
             listing.reason
         );
-        (self.current, self.owed_list) = (true, None);
+        (self.current, self.owed_list, self.freshness.proved) = (true, None, self.freshness.proving);
         self.watch(Watching::default(), sink)
     }
 
@@ -306,7 +352,7 @@ impl Feed {
         }
         let idle_rounds = if watching.had_events { 0 } else { watching.idle_rounds + 1 };
         // A feed that was in step before it reconnected is not worth a list for want of a bookmark.
-        if idle_rounds >= IDLE_CATCH_UPS && !self.current {
+        if idle_rounds >= IDLE_CATCH_UPS && self.needs_proof() {
             return self.list(ListReason::Unproven, sink).into();
         }
         self.watch(Watching { proof: watching.proof, idle_rounds, ..Watching::default() }, sink).into()

@@ -23,7 +23,7 @@ pub struct QueuedKey {
     pub state: KeyState,
     pub reason: Lane,
     pub removal: bool,
-    pub at: Timestamp,
+    pub at: Option<Timestamp>,
     pub failures: u32,
     pub last_error: Option<String>,
 }
@@ -33,6 +33,7 @@ pub struct QueuedKey {
 pub enum KeyState {
     Running,
     Interrupted,
+    Failed,
     Retrying,
     Due,
     Scheduled,
@@ -48,27 +49,27 @@ impl Overview {
 
     pub(super) fn keys_of(&self, stored: &ControllerState) -> impl Iterator<Item = QueuedKey> {
         let attached = self.health.is_some() && stored.progress.left.is_none();
-        stored.queue.iter().filter_map(move |(key, work)| {
+        stored.queue.iter().map(move |(key, work)| {
             let (state, reason, stamp) = match (work.running, places(work).next()) {
                 (Some(running), _) if attached => (KeyState::Running, running.lane, running.since),
                 (Some(running), _) => (KeyState::Interrupted, running.lane, running.since),
                 (None, Some((lane @ Lane::Retry, at))) => (KeyState::Retrying, lane, at),
                 (None, Some((lane @ Lane::Requeue, at))) => (KeyState::Scheduled, lane, at),
                 (None, Some((lane, since))) => (KeyState::Due, lane, since),
-                (None, None) => return None,
+                (None, None) => (KeyState::Failed, Lane::Change, self.state.last),
             };
             let (removal, job) = next_job(work);
-            Some(QueuedKey {
+            QueuedKey {
                 controller: stored.spec.name.to_string(),
                 namespace: key.namespace().map(Into::into),
                 name: key.name().into(),
                 state,
                 reason,
                 removal: removal.is_some(),
-                at: stamp.time.into(),
+                at: (state != KeyState::Failed).then(|| stamp.time.into()),
                 failures: job.failures,
                 last_error: job.last_error.as_deref().map(Into::into),
-            })
+            }
         })
     }
 }

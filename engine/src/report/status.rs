@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{FeedId, ListReason};
+use warmlog_store::record::{FeedId, ListReason, ListenerPhase};
 use warmlog_store::{Error, Position};
 
 use super::{KeyState, Overview, QueuedKey};
@@ -19,6 +19,15 @@ pub struct Status {
     pub store: StoreStatus,
     pub feeds: Vec<FeedStatus>,
     pub controllers: Vec<ControllerStatus>,
+    pub listeners: Vec<ListenerStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenerStatus {
+    pub name: String,
+    pub backlog: usize,
+    pub needs_reset: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,6 +50,7 @@ pub struct FeedStatus {
     pub namespace: Option<String>,
     pub selector: Option<String>,
     pub field_selector: Option<String>,
+    pub metadata_only: bool,
     pub sensitive: bool,
     pub state: FeedState,
     pub cursor: Option<String>,
@@ -79,6 +89,7 @@ pub struct ControllerStatus {
     pub due: usize,
     pub retrying: usize,
     pub scheduled: usize,
+    pub failed: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,8 +115,20 @@ impl Overview {
             generations: usage.generations,
             set_aside: usage.set_aside,
         };
+        let listeners = self.state.listeners.iter().map(|(name, listener)| ListenerStatus {
+            name: name.to_string(),
+            backlog: listener.backlog.len(),
+            needs_reset: listener.phase != ListenerPhase::Following,
+        });
         let ready = self.health.as_ref().is_some_and(|health| health.ready);
-        Ok(Status { live: self.health.is_some(), ready, store, feeds: self.feeds(), controllers: self.controllers() })
+        Ok(Status {
+            live: self.health.is_some(),
+            ready,
+            store,
+            feeds: self.feeds(),
+            controllers: self.controllers(),
+            listeners: listeners.collect(),
+        })
     }
 
     fn feeds(&self) -> Vec<FeedStatus> {
@@ -129,6 +152,7 @@ impl Overview {
             namespace: spec.namespace.as_ref().map(ToString::to_string),
             selector: unless_empty(&spec.labels),
             field_selector: unless_empty(&spec.fields),
+            metadata_only: spec.metadata_only,
             sensitive: spec.sensitive,
             state: health.map(|health| health.state).unwrap_or_default(),
             cursor: progress.cursor.as_ref().map(ToString::to_string),
@@ -151,6 +175,7 @@ impl Overview {
                 due: count(&[KeyState::Due, KeyState::Interrupted]),
                 retrying: count(&[KeyState::Retrying]),
                 scheduled: count(&[KeyState::Scheduled]),
+                failed: count(&[KeyState::Failed]),
             }
         });
         let mut all: Vec<_> = stored.collect();

@@ -58,7 +58,7 @@ fn indexes_agree_with_a_scan_and_old_views_do_not_change() {
         }
         let children =
             scan(Some("ns"), &|metadata| metadata["ownerReferences"][0]["uid"] == owner.envelope().uid.as_str());
-        assert_eq!(keys(&mut world.table(PODS).owned_by(owner.envelope())), children);
+        assert_eq!(keys(&mut world.table(PODS).owned_by(Some("ns"), &owner.envelope().uid)), children);
     }
     assert_eq!(first_view.count(), 1);
 }

@@ -7,6 +7,7 @@ mod random;
 mod routing;
 mod server;
 mod world;
+mod writes;
 
 use std::time::Duration;
 

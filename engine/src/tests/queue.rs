@@ -337,3 +337,15 @@ fn a_controller_that_is_left_out_keeps_what_it_is_owed_for_a_week() {
         assert_eq!(world.finish("a", ok()).number, number);
     }
 }
+
+#[test]
+fn a_debounce_makes_a_burst_one_attempt_that_more_changes_cannot_put_off() {
+    let mut world = World::new();
+    world.tuning.debounce = secs(2);
+    let mut world = world.settle_with(&["a"]);
+    run(&mut world, "a");
+    world.pass(secs(1));
+    run(&mut world, "a");
+    starts_after(&mut world, "a", secs(1));
+    assert_eq!(world.succeed_all(), ["a"]);
+}

@@ -10,8 +10,10 @@ use warmlog_store::{Fold, Key, Record};
 use super::secs;
 use super::server::fault;
 use super::world::*;
+use crate::cache::{Cached, Indexer};
 use crate::controller::{Action, Attempt};
 use crate::feed::FaultKind;
+use crate::listener::{Content, Delivery};
 
 /// What successful attempts saw.
 #[derive(Default)]
@@ -19,9 +21,33 @@ struct Seen {
     last: BTreeMap<Key, (Value, Vec<Value>)>,
     live: BTreeSet<String>,
     removed: BTreeSet<String>,
+    /// The Pods, as the listener makes them out.
+    heard: BTreeMap<Key, Cached>,
 }
 
 impl Seen {
+    /// Takes one delivery and confirms it. Returns false if there is none.
+    fn listen(&mut self, world: &mut World) -> bool {
+        let Some(Delivery { position, content }) = world.engine.deliver(&LISTENER.into(), None) else { return false };
+        match content {
+            Content::Reset(pods) => {
+                self.heard = pods.into_iter().map(|pod| (pod.envelope().key.clone(), pod)).collect()
+            }
+            Content::Pair(Some(last), None) => assert!(self.heard.remove(&last.envelope().key).is_some()),
+            Content::Pair(old, new) => {
+                let before = self.heard.insert(new.as_ref().unwrap().envelope().key.clone(), new.unwrap());
+                assert_eq!(
+                    before.as_ref().map(Cached::envelope),
+                    old.as_ref().map(Cached::envelope),
+                    "a change was skipped"
+                );
+            }
+        }
+        world.engine.deliver(&LISTENER.into(), Some(position));
+        world.step();
+        true
+    }
+
     fn note(&mut self, attempt: &Attempt) {
         let uid = attempt.object.envelope().uid.to_string();
         if attempt.departure.is_some() {
@@ -55,6 +81,7 @@ fn random_step(world: &mut World, seen: &mut Seen, rng: &mut Rng) {
                 _ => seen.note(&world.finish(&name, ok())),
             }
         }
+        23..26 => _ = seen.listen(world),
         _ => _ = world.exchange(feed),
     }
     let distinct = BTreeSet::from_iter(world.running());
@@ -63,6 +90,7 @@ fn random_step(world: &mut World, seen: &mut Seen, rng: &mut Rng) {
 
 fn settle(world: &mut World, seen: &mut Seen) {
     world.sync();
+    while seen.listen(world) {}
     for _ in 0..3 {
         world.pass(secs(300));
         while let Some(name) = world.running().first().map(ToString::to_string) {
@@ -86,6 +114,7 @@ fn every_owner_ends_up_having_seen_the_final_state() {
 
         world.assert_in_step();
         let (sets, pods) = (world.server.objects("Set"), world.server.objects("Pod"));
+        assert!(seen.heard.values().map(|pod| pod.decode::<Value>().unwrap()).eq(pods.values().copied().cloned()));
         for (key, set) in &sets {
             let is_child = |pod: &&&Value| pod["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"];
             let children = Vec::from_iter(pods.values().filter(is_child).map(|pod| (*pod).clone()));
@@ -102,9 +131,11 @@ fn the_fold_of_the_log_equals_the_live_state_at_every_step() {
     for seed in 1000..1010 {
         let (mut rng, mut world) = (Rng::with_seed(seed), World::new());
         world.controller.as_mut().unwrap().removals = true;
+        world.indexers = vec![Indexer::new("owner", 1, |pod| Ok(vec![pod.envelope().owners[0].name.to_string()]))];
         world.boot();
+        let mut seen = Seen::default();
         for step in 0..300 {
-            random_step(&mut world, &mut Seen::default(), &mut rng);
+            random_step(&mut world, &mut seen, &mut rng);
             let live: Vec<Record> = world.engine.state().snapshot().collect();
             assert_eq!(world.restored().snapshot().collect::<Vec<_>>(), live, "seed {seed}, step {step}");
         }

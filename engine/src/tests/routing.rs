@@ -1,7 +1,11 @@
+use std::sync::Arc;
+
 use serde_json::json;
 use warmlog_store::Key;
 
+use super::secs;
 use super::world::*;
+use crate::controller::Relation;
 
 fn runs_after(world: &mut World, change: impl FnOnce(&mut World)) -> Vec<String> {
     change(world);
@@ -59,4 +63,32 @@ fn an_update_that_changes_nothing_is_cached_and_triggers_nothing() {
     let mut world = World::settled(&["a"]);
     assert!(runs_after(&mut world, |world| world.server.edit("Pod", &key("a-0"), |_| {})).is_empty());
     world.assert_in_step();
+}
+
+#[test]
+fn a_mapping_is_asked_about_the_old_and_the_new_object_and_a_failure_sweeps_at_a_bounded_rate() {
+    let mut world = World::new();
+    world.relation = Relation::Watched(Arc::new(|pod, _| {
+        let owner = &pod.envelope().owners[0].name;
+        assert_ne!(owner, "poison");
+        Ok(vec![key(owner)])
+    }));
+    let mut world = world.settle_with(&["a", "b", "c"]);
+    assert_eq!(runs_after(&mut world, |world| world.put_pod("a-0", "c")), ["a", "c"]);
+
+    world.pass(secs(10));
+    assert_eq!(runs_after(&mut world, |world| world.put_pod("p", "poison")), ["a", "b", "c"]);
+    assert!(runs_after(&mut world, |world| world.put_pod("q", "poison")).is_empty());
+    world.restart();
+    assert_eq!(runs_after(&mut world, |world| world.pass(secs(10))), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_filter_holds_back_updates_but_no_addition_or_removal() {
+    let mut world = World::new();
+    world.filter = Some(Arc::new(|_, _| Ok(false)));
+    let mut world = world.settle_with(&["a"]);
+    assert!(runs_after(&mut world, |world| world.put_pod("a-0", "a")).is_empty());
+    assert_eq!(runs_after(&mut world, |world| world.put_pod("a-1", "a")), ["a"]);
+    assert_eq!(runs_after(&mut world, |world| world.server.delete("Pod", &key("a-0"))), ["a"]);
 }

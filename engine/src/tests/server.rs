@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
-use warmlog_store::record::{ClusterIdentity, Resource, Schema};
+use warmlog_store::record::{ClusterIdentity, FeedSpec, Schema};
 use warmlog_store::{Key, ResourceVersion};
 
 use crate::feed::*;
@@ -87,8 +87,9 @@ impl Server {
     }
 
     /// Returns `None` while a watch has nothing to say.
-    pub fn answer(&self, resource: &Resource, connection: &mut Connection, request: &Request) -> Option<Reply> {
-        let incoming = |object: &Value| Incoming::parse(&object.to_string(), resource).unwrap();
+    pub fn answer(&self, spec: &FeedSpec, connection: &mut Connection, request: &Request) -> Option<Reply> {
+        let resource = &spec.resource;
+        let incoming = |object: &Value| Incoming::parse(&object.to_string(), spec).unwrap();
         Some(match request {
             Request::Identify => {
                 let cluster = ClusterIdentity { system_uid: Some(self.cluster.into()), authorities: Vec::new() };
@@ -125,11 +126,12 @@ impl Server {
                 (connection.watched_to, connection.short) = (from.number().unwrap(), timeout.as_secs() <= 3);
                 Reply::Opened
             }
-            Request::Read => return self.read(resource, connection),
+            Request::Read => return self.read(spec, connection),
         })
     }
 
-    fn read(&self, resource: &Resource, connection: &mut Connection) -> Option<Reply> {
+    fn read(&self, spec: &FeedSpec, connection: &mut Connection) -> Option<Reply> {
+        let resource = &spec.resource;
         if connection.watched_to < self.compacted {
             return Some(fault(FaultKind::Expired));
         }
@@ -139,7 +141,7 @@ impl Server {
         let event = match self.history.iter().find(is_next) {
             Some((version, object, exists)) => {
                 connection.watched_to = *version;
-                let object = Incoming::parse(&object.to_string(), resource).unwrap();
+                let object = Incoming::parse(&object.to_string(), spec).unwrap();
                 if *exists { Event::Put(object) } else { Event::Removed(object) }
             }
             None if !self.no_bookmarks && self.cache_version(&resource.kind) > connection.watched_to => {

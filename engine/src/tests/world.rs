@@ -8,18 +8,20 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListReason, Work};
+use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListReason, ListenerSpec, Work};
 use warmlog_store::{Fold, Key, Position, Record, Stamp, Time};
 
 use super::server::{Connection, Server};
 use super::{resource, secs};
-use crate::cache::Table;
+use crate::cache::{Indexer, Table};
 use crate::controller::*;
-use crate::feed::{Order, Reply};
+use crate::feed::{Order, Reply, Request};
 use crate::{Awaited, Engine, State};
 
 pub const SETS: usize = 0;
 pub const PODS: usize = 1;
+/// It follows Pods, with a short backlog.
+pub const LISTENER: &str = "pods";
 
 pub struct World {
     pub server: Server,
@@ -27,6 +29,11 @@ pub struct World {
     /// `None` runs the feeds alone.
     pub controller: Option<ControllerSpec>,
     pub tuning: Tuning,
+    /// What Pods are to the controller.
+    pub relation: Relation,
+    pub filter: Option<Filter>,
+    /// Those of Pods.
+    pub indexers: Vec<Indexer>,
     pub now: Time,
     pub engine: Engine,
     pub feeds: Vec<Wire>,
@@ -81,6 +88,9 @@ impl World {
                 ..ControllerSpec::default()
             }),
             tuning: Tuning::default(),
+            relation: Relation::Owned,
+            filter: None,
+            indexers: Vec::new(),
             now,
             engine: Engine::new(State::default(), Position::default(), now, Rng::with_seed(0)),
             feeds: Vec::new(),
@@ -145,8 +155,23 @@ impl World {
         }));
         if let Some(spec) = self.controller.clone() {
             let spec = ControllerSpec { primary: vec![self.feeds[SETS].id], owned: vec![self.feeds[PODS].id], ..spec };
-            self.engine.attach(Definition { spec, tuning: self.tuning, reconciler: Arc::new(Never), complete: true });
+            let route = |feed: usize, relation| Route {
+                feeds: vec![self.feeds[feed].id],
+                relation,
+                filter: self.filter.clone(),
+            };
+            let routes = vec![route(SETS, Relation::Primary), route(PODS, self.relation.clone())];
+            self.engine.attach(Definition {
+                spec,
+                routes,
+                reads: Vec::new(),
+                tuning: self.tuning,
+                reconciler: Arc::new(Never),
+                complete: true,
+            });
         }
+        self.engine.listen(LISTENER.into(), ListenerSpec { feeds: vec![self.feeds[PODS].id], backlog: 5 });
+        self.engine.set_indexes(self.feeds[PODS].id, self.indexers.clone());
         self.engine.declare(&self.feeds.iter().map(|wire| wire.id).collect(), Awaited::default());
         self.step();
     }
@@ -172,6 +197,9 @@ impl World {
         }
         self.running.extend(effects.launches);
         (self.wake_at, self.stopped) = (effects.wake_at, effects.stopped);
+        for wire in self.feeds.iter_mut().filter(|wire| effects.interrupt && wire.order.request == Request::Read) {
+            wire.order = self.engine.advance(wire.id, Reply::Events(Vec::new())).unwrap();
+        }
     }
 
     pub fn append(&mut self, record: Record) -> Stamp {
@@ -184,7 +212,7 @@ impl World {
     /// Lets the server answer one request. Returns false if it has nothing to say.
     pub fn exchange(&mut self, feed: usize) -> bool {
         let Wire { order, connection, .. } = &mut self.feeds[feed];
-        let Some(reply) = self.server.answer(&self.specs[feed].resource, connection, &order.request) else {
+        let Some(reply) = self.server.answer(&self.specs[feed], connection, &order.request) else {
             return false;
         };
         if matches!(reply, Reply::Ended) {
@@ -224,7 +252,7 @@ impl World {
             .position(|running| *running == name)
             .unwrap_or_else(|| panic!("{name} is not running"));
         let launch = self.running.remove(index);
-        self.engine.finish(&launch.ticket, result);
+        self.engine.finish(&launch.attempt.ticket, result);
         self.step();
         launch.attempt
     }

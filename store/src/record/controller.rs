@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{FeedId, FeedSpec};
-use crate::{Object, Position, Stamp, Text, Time};
+use crate::{Body, Object, Position, ResourceVersion, Stamp, Text, Time};
 
 /// Stands for a controller's name in records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct ControllerSpec {
     pub primary: Vec<FeedId>,
     /// The feeds of the resources that it owns.
     pub owned: Vec<FeedId>,
+    /// The feeds that it maps to keys.
+    pub watched: Vec<FeedId>,
     /// Whether it has a removal handler.
     pub removals: bool,
 }
@@ -30,7 +32,7 @@ pub struct ControllerSpec {
 impl ControllerSpec {
     /// Every feed that it reads.
     pub fn feeds(&self) -> impl Iterator<Item = FeedId> {
-        self.primary.iter().chain(&self.owned).copied()
+        self.primary.iter().chain(&self.owned).chain(&self.watched).copied()
     }
 }
 
@@ -52,6 +54,10 @@ pub enum Cause {
     Itself(Position),
     /// A change to an object that it owns.
     Owned(Position),
+    /// A change that a mapping function led to it.
+    Mapped(Position),
+    /// A call by the program itself.
+    Outside,
 }
 
 /// Why every key of a controller runs.
@@ -69,6 +75,10 @@ pub enum SweepReason {
     MissedRecords,
     /// The interval has passed.
     Periodic,
+    /// A mapping function failed, so any key may have been meant.
+    MappingFailed,
+    /// The program asked for it.
+    Asked,
 }
 
 impl fmt::Display for SweepReason {
@@ -79,6 +89,8 @@ impl fmt::Display for SweepReason {
             Self::NewRevision => "its revision changed",
             Self::NewDefinition => "its definition changed",
             Self::MissedRecords => "it missed records",
+            Self::MappingFailed => "a mapping function failed",
+            Self::Asked => "it was asked to",
             Self::Periodic => "its sweep interval has passed",
         })
     }
@@ -110,8 +122,8 @@ pub enum Outcome {
     Failed {
         /// What it said.
         error: String,
-        /// When it runs again if nothing changes.
-        retry_at: Time,
+        /// When it runs again if nothing changes. A terminal error has no retry.
+        retry_at: Option<Time>,
     },
     /// The process died during it. It counts as a failure.
     Crashed {
@@ -120,6 +132,25 @@ pub enum Outcome {
     },
     /// A clean stop ran out of patience. The key is due again, and has not failed.
     Abandoned,
+}
+
+/// A request that an attempt made, and its answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// When it was sent.
+    pub began: Time,
+    /// The HTTP method.
+    pub method: Text,
+    /// The path, and the query unless the request is sensitive.
+    pub url: String,
+    /// The HTTP status, or `None` if no answer came.
+    pub status: Option<u16>,
+    /// The version that a write left the object at.
+    pub version: Option<ResourceVersion>,
+    /// What was sent, packed without a dictionary, unless it is sensitive or very large.
+    pub request: Option<Body>,
+    /// What came back, on the same terms.
+    pub reply: Option<Body>,
 }
 
 /// An object that went, for the removal handler. It does not depend on its feed being kept.

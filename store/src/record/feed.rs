@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Position, ResourceVersion, Text, Uid};
+use crate::{IndexId, Position, ResourceVersion, Text, Uid};
 
 /// Stands for a [`FeedSpec`] in records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,6 +64,10 @@ pub struct FeedSpec {
     pub labels: String,
     /// A field selector, or nothing.
     pub fields: String,
+    /// Whether the server sends only metadata.
+    pub metadata_only: bool,
+    /// Whether `metadata.managedFields` is left out.
+    pub drops_managed_fields: bool,
     /// Whether bodies stay off the disk.
     pub sensitive: bool,
 }
@@ -71,12 +75,10 @@ pub struct FeedSpec {
 impl FeedSpec {
     /// Whether both ask the server for the same thing, and keep the same of it.
     pub fn is_same_stream(&self, other: &Self) -> bool {
+        // Short names can change with a CRD.
         self.resource.is_same_as(&other.resource)
             && self.resource.version == other.resource.version
-            && self.namespace == other.namespace
-            && self.labels == other.labels
-            && self.fields == other.fields
-            && self.sensitive == other.sensitive
+            && *self == Self { resource: self.resource.clone(), ..other.clone() }
     }
 
     /// Whether an object can leave the feed without being deleted.
@@ -91,7 +93,10 @@ impl fmt::Display for FeedSpec {
         if let Some(namespace) = &self.namespace {
             write!(f, " in {namespace}")?;
         }
-        [&self.labels, &self.fields].iter().filter(|text| !text.is_empty()).try_for_each(|text| write!(f, " ({text})"))
+        [self.labels.as_str(), &self.fields, if self.metadata_only { "metadata only" } else { "" }]
+            .iter()
+            .filter(|text| !text.is_empty())
+            .try_for_each(|text| write!(f, " ({text})"))
     }
 }
 
@@ -177,4 +182,8 @@ pub struct FeedProgress {
     pub lists: BTreeMap<ListReason, u64>,
     /// The starts that needed no list.
     pub resumes: u64,
+    /// The custom indexes that every object has its values for.
+    pub indexes: Vec<IndexId>,
+    /// Whether a reconciler has made a write that the feed may not have seen.
+    pub writes_pending: bool,
 }

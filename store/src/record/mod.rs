@@ -5,15 +5,17 @@
 
 mod controller;
 mod feed;
+mod listener;
 
 use std::sync::Arc;
 
 pub use controller::*;
 pub use feed::*;
+pub use listener::*;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
-use crate::{Dictionary, Key, Object, ResourceVersion, Text};
+use crate::{Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text};
 
 /// Why an epoch began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +94,12 @@ records! {
     18 Removed { feed: FeedId, object: Arc<Object> },
     /// In snapshots: how far a feed has come.
     19 FeedSaved { feed: FeedId, progress: FeedProgress },
+    /// Every object has its values for these custom indexes, and no others count.
+    20 IndexesDefined { feed: FeedId, indexes: Vec<IndexId> },
+    /// An object's values changed with the indexes, and not with the object.
+    21 Indexed { feed: FeedId, key: Key, values: IndexValues },
+    /// While this holds, a restart must catch up with a consistent read.
+    22 WritesPending { feed: FeedId, pending: bool },
 
     /// A controller takes part in this run.
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
@@ -113,4 +121,21 @@ records! {
     38 ControllerSaved { controller: ControllerId, progress: ControllerProgress },
     /// In snapshots: the work that one key is owed.
     39 KeySaved { controller: ControllerId, key: Key, work: Work },
+    /// A sweep is owed, and will follow when the controller can run.
+    40 SweepOwed { controller: ControllerId, reason: SweepReason },
+    /// The key's running attempt made a request.
+    41 Requested { controller: ControllerId, key: Key, exchange: Box<Exchange> },
+
+    /// A listener takes part in this run.
+    50 ListenerAttached { listener: Text, spec: ListenerSpec },
+    /// A listener's position is no longer wanted.
+    51 ListenerDropped { listener: Text },
+    /// A listener is given the state at this position.
+    52 ListenerReset { listener: Text },
+    /// A listener has finished with the change or the reset at `position`.
+    53 ListenerAdvanced { listener: Text, position: Position },
+    /// In snapshots: where a listener stands.
+    54 ListenerSaved { listener: Text, phase: ListenerPhase },
+    /// In snapshots: the next change of a listener's backlog.
+    55 PairSaved { listener: Text, pair: Pair },
 }

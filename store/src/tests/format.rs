@@ -15,12 +15,13 @@ fn put(body: Body) -> Record {
 fn a_put_has_the_documented_bytes() {
     let frame = frame_of(&put(Body::Packed { dictionary: Some(0), frame: [0xAB].into() }));
     let expected: &[&[u8]] = &[
-        b"\x11\x00\x01\x01\x35\x00\x00\x00",
+        b"\x11\x00\x01\x01\x37\x00\x00\x00",
         b"\x01\x06shop/a\x03u-1\x017\x01\x04",
         b"\x01\x03app\x03web",
         b"\x01\x02v1\x04Node\x01n\x03u-0\x01\x00",
         b"\x01\x01f\x01\x0a\x00",
         b"\x00\x01\x00\x01\xAB",
+        b"\x00\x00",
     ];
     assert_eq!(frame, expected.concat());
 }
@@ -29,7 +30,7 @@ fn a_put_has_the_documented_bytes() {
 fn a_sensitive_body_is_never_encoded_or_printed() {
     let record = put(Body::Sensitive(Some(b"hunter2".as_slice().into())));
     assert_eq!(frame_of(&record), frame_of(&put(Body::Sensitive(None))));
-    assert!(format!("{record:?}").contains("body: Sensitive }"));
+    assert!(format!("{record:?}").contains("body: Sensitive,"));
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn mangled_frames_never_panic() {
     let mut rng = Rng::with_seed(4);
     let refused = (0..5000).filter(|_| {
         let mut frame = frame_of(&random_record(&mut rng));
-        frame[0] = rng.u8(..42);
+        frame[0] = rng.u8(..60);
         let at = rng.usize(..frame.len().min(60));
         frame[at] = rng.u8(..);
         codec::read_frames(&frame).is_err()

@@ -55,7 +55,7 @@ fn object(name: &str, body: Body) -> Arc<Object> {
         created: Some(Time(5)),
         deleted: None,
     };
-    Arc::new(Object { envelope, body })
+    Arc::new(Object::new(envelope, body))
 }
 
 fn random_record(rng: &mut Rng) -> Record {

@@ -104,10 +104,10 @@ impl Warmlog {
             .unwrap_or_default()
     }
 
-    /// Waits until every controller is at work, and no key is running or due.
+    /// Waits until no controller waits for its feeds, and no key is running or due.
     pub async fn settle(&self) {
         let is_settled = |controller: &Value| {
-            controller["state"] == "running" && controller["running"] == 0 && controller["due"] == 0
+            controller["state"] != "waiting" && controller["running"] == 0 && controller["due"] == 0
         };
         until("the queues to settle", async || {
             self.json("status").await["controllers"].as_array().unwrap().iter().all(is_settled)

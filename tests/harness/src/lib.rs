@@ -6,6 +6,7 @@ mod api;
 mod child;
 mod command;
 mod hook;
+mod operator;
 mod plane;
 mod proxy;
 pub mod workload;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 pub use api::Api;
 pub use command::{Run, Warmlog};
 pub use hook::{Answer, Hook};
+pub use operator::Operator;
 pub use plane::ControlPlane;
 pub use proxy::{Injection, Proxy};
 

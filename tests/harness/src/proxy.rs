@@ -3,12 +3,13 @@
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::Response;
-use futures::stream;
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -25,6 +26,10 @@ pub enum Injection {
     Rewrite(fn(&mut Value)),
     /// It asks for plain JSON, as if the server knew no other form.
     PlainJson,
+    /// Each part of the answer is held back this long.
+    Lag(Duration),
+    /// The server acts on it, and the client gets a 502.
+    LoseAnswer,
 }
 
 type Rule = Box<dyn FnMut(&str) -> Option<Injection> + Send>;
@@ -78,13 +83,24 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         }
         Some(Injection::PlainJson) => drop(head.headers.remove("accept")),
         Some(Injection::Rewrite(_)) => drop(head.headers.remove("accept-encoding")),
-        None => {}
+        Some(Injection::Lag(_) | Injection::LoseAnswer) | None => {}
     }
     head.headers.remove("host");
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     let response = shared.api.client.send(http::Request::from_parts(head, body.into())).await.unwrap();
-    let Some(Injection::Rewrite(rewrite)) = injection else { return response.map(Body::new) };
-    let mut json = serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap();
-    rewrite(&mut json);
-    Response::new(json.to_string().into())
+    match injection {
+        Some(Injection::Rewrite(rewrite)) => {
+            let mut json = serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap();
+            rewrite(&mut json);
+            Response::new(json.to_string().into())
+        }
+        Some(Injection::Lag(lag)) => response.map(|body| {
+            Body::from_stream(Body::new(body).into_data_stream().then(move |part| async move {
+                tokio::time::sleep(lag).await;
+                part
+            }))
+        }),
+        Some(Injection::LoseAnswer) => Response::builder().status(502).body(Body::empty()).unwrap(),
+        _ => response.map(Body::new),
+    }
 }

@@ -1,4 +1,4 @@
-//! The routes, and the sockets that they are served on.
+//! The admin endpoint: probes for the kubelet, and the queries that the command line asks of a live store.
 
 use std::fs::File;
 use std::io;
@@ -6,15 +6,16 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use futures::{StreamExt, stream};
 use http::StatusCode;
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use serde::{Deserialize, Serialize};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -23,7 +24,7 @@ use warmlog_engine::driver::Handle;
 use warmlog_engine::query::{PageError, PageQuery};
 use warmlog_engine::report::Overview;
 
-use super::address;
+use crate::address::{self, Problem};
 
 const QUERIES_AT_ONCE: usize = 2;
 
@@ -51,12 +52,6 @@ struct Shared {
     queries: Arc<Semaphore>,
 }
 
-/// The body of every error.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Problem {
-    pub(super) error: String,
-}
-
 impl Server {
     /// Listens on `admin`, and for probes alone on `probes`.
     pub async fn bind(admin: SocketAddr, probes: Option<SocketAddr>) -> Result<Self, AdminError> {
@@ -66,6 +61,7 @@ impl Server {
             .route("/v1/status", get(status))
             .route("/v1/queue", get(queue))
             .route("/v1/objects", get(objects))
+            .route("/v1/watch", get(watch))
             .route_layer(middleware::from_fn_with_state(shared.clone(), require_token));
 
         let mut server = Self { shared, address: admin, published: None, listeners: JoinSet::new() };
@@ -76,16 +72,12 @@ impl Server {
         Ok(server)
     }
 
-    /// The address that the system gave the admin routes.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     /// Starts answering for an engine, and tells readers of its store where to ask.
     pub fn attach(&mut self, handle: Handle, store: &Path) -> Result<(), AdminError> {
         let refused = |cause| AdminError::Publish(store.into(), cause);
         let _ = self.shared.engine.set((handle, address::ensure_token(store).map_err(refused)?));
         self.published = Some(address::publish(store, self.address).map_err(refused)?);
+        tracing::info!("the admin endpoint is at http://{}", self.address);
         Ok(())
     }
 
@@ -138,20 +130,41 @@ async fn queue(State(shared): State<Arc<Shared>>) -> Response {
     shared.answer(|overview| Json(overview.queue()).into_response()).await
 }
 
-async fn objects(State(shared): State<Arc<Shared>>, query: Result<Query<PageQuery>, QueryRejection>) -> Response {
-    let query = match query {
-        Ok(Query(query)) => query,
-        Err(rejection) => return problem(StatusCode::BAD_REQUEST, rejection.body_text()),
-    };
+type Parsed = Result<Query<PageQuery>, QueryRejection>;
+
+fn refusal(error: PageError) -> Response {
+    match error {
+        PageError::Invalid(_) => problem(StatusCode::BAD_REQUEST, error),
+        PageError::NotRecorded(_) => problem(StatusCode::NOT_FOUND, error),
+        PageError::Unavailable(_) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
+    }
+}
+
+fn parsed(query: Parsed) -> Result<PageQuery, PageError> {
+    query.map(|Query(query)| query).map_err(|rejection| PageError::Invalid(rejection.body_text()))
+}
+
+async fn objects(State(shared): State<Arc<Shared>>, query: Parsed) -> Response {
     shared
-        .answer(move |overview| match overview.page(&query) {
-            Ok(page) => Json(page).into_response(),
-            Err(error @ PageError::Invalid(_)) => problem(StatusCode::BAD_REQUEST, error),
-            Err(error @ PageError::NotRecorded(_)) => problem(StatusCode::NOT_FOUND, error),
-            Err(error @ PageError::NotCaughtUp(_)) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
-            Err(error @ PageError::Unreadable(_)) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
+        .answer(|overview| {
+            parsed(query)
+                .and_then(|query| overview.page(&query))
+                .map_or_else(refusal, |page| Json(page).into_response())
         })
         .await
+}
+
+async fn watch(State(shared): State<Arc<Shared>>, query: Parsed) -> Response {
+    let follow = async {
+        let (handle, _) = shared.engine.get().ok_or_else(|| PageError::Unavailable("warmlog is starting".into()))?;
+        handle.follow(parsed(query)?).await
+    };
+    follow.await.map_or_else(refusal, |follower| {
+        let events = stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)));
+        // JSON escapes the line breaks in its strings, so any others are only spacing.
+        let lines = events.map(|event| serde_json::to_string(&event).map(|line| line.replace('\n', " ") + "\n"));
+        ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response()
+    })
 }
 
 impl Shared {

@@ -1,23 +1,17 @@
-//! What warmlog does for a controller that is killed, measured on a real control plane.
-//!
-//! `./dev demo` runs it.
-
-use std::env;
+//! `warmlog run` is killed with one key failing, and two Deployments change while it is down.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use warmlog_harness::{Answer, Api, ControlPlane, Hook, Run, Warmlog, until};
+
+use crate::{Figures, restart_figures, step};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/shop/deployments";
 const PODS: &str = "/api/v1/namespaces/shop/pods";
 const SERVICES: [&str; 8] = ["billing", "cart", "checkout", "front", "mail", "reviews", "search", "stock"];
 const REPLICAS: usize = 3;
 
-#[tokio::main]
-async fn main() {
-    step("Starting etcd, kube-apiserver and kube-controller-manager");
-    let mut plane = ControlPlane::start().await;
-    plane.start_controller_manager();
+pub async fn demonstrate(plane: &ControlPlane, warmlog: &Warmlog) -> Figures {
     let api = plane.api().await;
 
     step(&format!("Creating {} Deployments of {REPLICAS} pods", SERVICES.len()));
@@ -29,13 +23,11 @@ async fn main() {
 
     let hook = Hook::start().await;
     hook.answer("billing", Answer::With(500, "the payment provider is down".into()));
-    let binary = env::args_os().nth(1).expect("the argument is the path of the warmlog binary");
-    let warmlog = Warmlog::new(binary, plane.kubeconfig());
     let args =
         format!("-n shop --for deploy --owns rs --watch pods --hook {} --revision v1 --backoff 15s..5m", hook.url);
 
     step(&format!("warmlog run {args}"));
-    let run = settled_run(&warmlog, &args).await;
+    let run = settled_run(warmlog, &args).await;
     println!("\nThe hook ran for {}. It fails for billing.\n", hook.take_names().join(", "));
     let before = warmlog.items("queue").await.remove(0);
     print!("{}", warmlog.text("queue").await);
@@ -48,34 +40,22 @@ async fn main() {
     let lists_before = plane.full_lists("/shop/");
 
     step("The same command again");
-    let run = settled_run(&warmlog, &args).await;
-    let missed: usize = run
-        .log()
-        .lines()
-        .filter_map(|line| line.split(" missed event").next()?.rsplit(' ').next()?.parse::<usize>().ok())
-        .sum();
+    let run = settled_run(warmlog, &args).await;
     let lists = plane.full_lists("/shop/") - lists_before;
     println!("\n{}", warmlog.text("status").await);
     println!("Waiting for the retry of billing...");
     let retry = hook.next("billing").await;
     let ran = hook.take_names();
 
-    step("Measured");
-    println!("Lists in the API server's audit log   {lists_before} at the first start, {lists} at the restart");
-    println!("Missed events replayed                {missed}");
-    println!("Owners that ran for them              {} ({} of {})", ran.join(", "), ran.len(), SERVICES.len());
-    println!(
-        "Retry of billing, set before the kill attempt {} at {}",
-        before["failures"].as_u64().unwrap_or(0) + 1,
-        clock(&before["at"])
-    );
-    println!("Retry of billing, as it came          attempt {} at {}", retry["attempt"], clock(&retry["received"]));
+    let mut figures = restart_figures(&run, [lists_before, lists], &ran, SERVICES.len());
+    let planned = before["failures"].as_u64().unwrap_or(0) + 1;
+    figures.push(("Retry of billing, set before the kill", format!("attempt {planned} at {}", clock(&before["at"]))));
+    figures.push((
+        "Retry of billing, as it came",
+        format!("attempt {} at {}", retry["attempt"], clock(&retry["received"])),
+    ));
     run.stop().await;
-    assert!(lists == 0 && ran == ["cart", "search"] && retry["attempt"] == 2, "this is not what warmlog promises");
-}
-
-fn step(title: &str) {
-    println!("\n== {title}");
+    figures
 }
 
 fn deployment(name: &str) -> Value {

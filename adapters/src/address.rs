@@ -1,4 +1,5 @@
 //! The two files by which a reading command finds the running process, and proves that it may ask.
+#![cfg_attr(not(feature = "admin"), expect(dead_code, reason = "only a server writes them"))]
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -9,16 +10,22 @@ use std::path::Path;
 const TOKEN: &str = "admin.token";
 const ADDRESS: &str = "admin.address";
 
+/// The body of every error.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Problem {
+    pub(crate) error: String,
+}
+
 fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-pub(super) fn read_token(store: &Path) -> io::Result<String> {
+pub(crate) fn read_token(store: &Path) -> io::Result<String> {
     Ok(fs::read_to_string(store.join(TOKEN))?.trim().into())
 }
 
 /// The store's token, which is made once and then stays the same.
-pub(super) fn ensure_token(store: &Path) -> io::Result<String> {
+pub(crate) fn ensure_token(store: &Path) -> io::Result<String> {
     match read_token(store) {
         Ok(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(token),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
@@ -32,7 +39,7 @@ pub(super) fn ensure_token(store: &Path) -> io::Result<String> {
 }
 
 /// The address counts for as long as the returned file is held.
-pub(super) fn publish(store: &Path, mut address: SocketAddr) -> io::Result<File> {
+pub(crate) fn publish(store: &Path, mut address: SocketAddr) -> io::Result<File> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
@@ -43,7 +50,7 @@ pub(super) fn publish(store: &Path, mut address: SocketAddr) -> io::Result<File>
 }
 
 /// Returns `None` for what a dead process left, whose port may be someone else's by now.
-pub(super) fn find(store: &Path) -> io::Result<Option<SocketAddr>> {
+pub(crate) fn find(store: &Path) -> io::Result<Option<SocketAddr>> {
     let mut file = match File::open(store.join(ADDRESS)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,

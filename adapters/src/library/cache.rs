@@ -1,0 +1,147 @@
+//! Typed reads of the cache.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kube::Resource;
+use kube::runtime::reflector::ObjectRef;
+use warmlog_engine::cache::{Cached, Table};
+use warmlog_engine::{Key, Selector};
+use warmlog_store::{IndexId, Uid};
+
+use super::Object;
+use super::scope::Link;
+use crate::run::Binding;
+
+/// The objects of one feed, as kube's `reflector::Store` has them. Cloning is cheap.
+///
+/// Inside an attempt, every read is of the one moment at which the attempt began. Elsewhere a read is
+/// of the newest state. Objects are kept compressed, and each read decodes those that it returns.
+pub struct Cache<K: Resource> {
+    pub(super) link: Link,
+    pub(super) feeds: Binding,
+    pub(super) dyntype: K::DynamicType,
+}
+
+/// A custom index of a feed. Cloning is cheap.
+pub struct Index<K: Resource> {
+    pub(super) cache: Cache<K>,
+    pub(super) id: IndexId,
+}
+
+/// A read of the cache failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CacheError {
+    /// The feed has not caught up, or the manager is not running. It never happens inside an attempt.
+    #[error("the cache has not caught up with the API server")]
+    NotReady,
+    /// An object does not fit the Rust type. The message names the object and the field.
+    #[error("{0}")]
+    Decode(String),
+    /// A selector has a label or a value that no object can have.
+    #[error("bad selector: {0}")]
+    Selector(String),
+}
+
+impl<K: Object> Cache<K> {
+    /// One object.
+    pub fn get(&self, key: &ObjectRef<K>) -> Result<Option<Arc<K>>, CacheError> {
+        let in_table = |table: &Table| {
+            table.get(&Key::new(key.namespace.as_deref().filter(|_| table.spec().resource.namespaced), &key.name))
+        };
+        Ok(decode(self.read(|table| in_table(table).into_iter().collect())?)?.pop())
+    }
+
+    /// Every object, in order of namespace and name.
+    pub fn state(&self) -> Result<Vec<Arc<K>>, CacheError> {
+        self.select(None, &kube::core::Selector::default())
+    }
+
+    /// The objects of one namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Result<Vec<Arc<K>>, CacheError> {
+        self.select(Some(namespace), &kube::core::Selector::default())
+    }
+
+    /// The objects that match a label selector, in one namespace or in all.
+    pub fn select(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Arc<K>>, CacheError> {
+        let selector: Selector = super::feed::parse(&selector.to_string()).map_err(CacheError::Selector)?;
+        decode(self.read(|table| table.select(namespace, &selector, None).collect())?)
+    }
+
+    /// The objects that name `owner`'s UID among their owners.
+    pub fn owned_by(&self, owner: &impl Resource) -> Result<Vec<Arc<K>>, CacheError> {
+        let Some(uid) = owner.meta().uid.as_deref().map(Uid::from) else { return Ok(Vec::new()) };
+        decode(self.read(|table| table.owned_by(owner.meta().namespace.as_deref(), &uid).collect())?)
+    }
+
+    fn read(&self, find: impl Fn(&Table) -> Vec<Cached>) -> Result<Vec<Cached>, CacheError> {
+        let feeds = self.feeds.get().ok_or(CacheError::NotReady)?;
+        let newest = || self.link.handle().filter(|handle| !handle.has_stopped())?.view().cache(&feeds).cloned();
+        let view = self.link.view().or_else(newest).ok_or(CacheError::NotReady)?;
+        let mut found = Vec::new();
+        for feed in feeds.iter() {
+            found.extend(find(view.table(*feed).ok_or(CacheError::NotReady)?));
+        }
+        found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
+        Ok(found)
+    }
+}
+
+impl<K: Object> Index<K> {
+    /// The objects under `value`.
+    pub fn get(&self, value: &str) -> Result<Vec<Arc<K>>, CacheError> {
+        decode(self.find(value)?)
+    }
+
+    /// Their keys, for a mapping function to return. It decodes nothing, and is empty where
+    /// [`get`](Self::get) would say that the cache is not ready.
+    pub fn refs(&self, value: &str) -> Vec<ObjectRef<K>> {
+        let reference = |cached: Cached| {
+            let key = &cached.envelope().key;
+            let mut reference = ObjectRef::new_with(key.name(), self.cache.dyntype.clone());
+            reference.namespace = key.namespace().map(Into::into);
+            reference
+        };
+        self.find(value).unwrap_or_default().into_iter().map(reference).collect()
+    }
+
+    fn find(&self, value: &str) -> Result<Vec<Cached>, CacheError> {
+        self.cache.read(|table| table.indexed(self.id, value).collect())
+    }
+}
+
+fn decode<K: Object>(found: Vec<Cached>) -> Result<Vec<Arc<K>>, CacheError> {
+    found
+        .iter()
+        .map(|cached| cached.decode().map(Arc::new).map_err(|error| CacheError::Decode(error.to_string())))
+        .collect()
+}
+
+pub(super) fn key_of<K: Resource>(reference: &ObjectRef<K>) -> Key {
+    Key::new(reference.namespace.as_deref(), &reference.name)
+}
+
+impl<K: Object> Clone for Cache<K> {
+    fn clone(&self) -> Self {
+        Self { link: self.link.clone(), feeds: self.feeds.clone(), dyntype: self.dyntype.clone() }
+    }
+}
+
+impl<K: Object> Clone for Index<K> {
+    fn clone(&self) -> Self {
+        Self { cache: self.cache.clone(), id: self.id }
+    }
+}
+
+impl<K: Resource> fmt::Debug for Cache<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cache({})", K::plural(&self.dyntype))
+    }
+}
+
+impl<K: Resource> fmt::Debug for Index<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Index({})", K::plural(&self.cache.dyntype))
+    }
+}

@@ -1,0 +1,68 @@
+//! The recording client: an ordinary `kube::Client` that tells the engine what each attempt asks.
+
+use bytes::Bytes;
+use http::header::UPGRADE;
+use http::{Request, Response};
+use kube::Client;
+use kube::client::Body;
+use kube::client::retry::RetryPolicy;
+use tower::{BoxError, ServiceBuilder};
+use warmlog_engine::controller::{Answer, Completed, Sent, Ticket};
+use warmlog_engine::driver::Handle;
+use warmlog_store::Time;
+
+use super::scope::Link;
+use crate::cluster::Cluster;
+
+pub(super) fn recording_client(cluster: Cluster, link: Link, namespace: String, retries: bool) -> Client {
+    let send = move |request| {
+        let (client, link) = (cluster.clone(), link.clone());
+        // kube calls this from a task of its own, but the future runs in the caller's, which has the scope.
+        async move {
+            match link.ticket().zip(link.handle()) {
+                Some((ticket, handle)) => record(&client, &handle, ticket, request).await,
+                None => Ok(client.send(request).await?),
+            }
+        }
+    };
+    // Outside the recording, so that a try whose outcome is unknown is not hidden by the next.
+    let retry = retries.then(|| tower::retry::RetryLayer::new(RetryPolicy::server_retry()));
+    Client::new(ServiceBuilder::new().option_layer(retry).service_fn(send), namespace)
+}
+
+async fn record(
+    cluster: &Cluster,
+    handle: &Handle,
+    ticket: Ticket,
+    request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
+    let body = match request.body().try_clone() {
+        Some(body) => body.collect_bytes().await?,
+        None => Bytes::new(),
+    };
+    let url = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+    let sent = Sent { method: request.method().to_string(), url, body };
+    if sent.is_write() {
+        let (ticket, sent) = (ticket.clone(), sent.clone());
+        handle.call(move |engine| engine.begin_write(&ticket, &sent)).await?;
+    }
+
+    let (began, is_stream) = (Time::now(), sent.is_stream() || request.headers().contains_key(UPGRADE));
+    let answered = exchange(cluster, request, is_stream).await;
+    let answer =
+        answered.as_ref().ok().map(|(response, body)| Answer::new(&sent, response.status().as_u16(), body.clone()));
+    let completed = Completed { sent, began, answer };
+    handle.call(move |engine| engine.end_request(&ticket, &completed)).await?;
+    Ok(answered?.0)
+}
+
+/// The response, and a copy of its body unless it is a stream.
+async fn exchange(cluster: &Cluster, request: Request<Body>, is_stream: bool) -> kube::Result<(Response<Body>, Bytes)> {
+    let response = cluster.send(request).await?;
+    if is_stream {
+        return Ok((response, Bytes::new()));
+    }
+    let (head, body) = response.into_parts();
+    let body = body.collect_bytes().await?;
+    Ok((Response::from_parts(head, body.clone().into()), body))
+}

@@ -1,0 +1,78 @@
+//! What users' code runs inside. It is how a plain `kube::Client` or `Cache`, kept in the user's own
+//! context, knows which attempt it serves.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+use warmlog_engine::cache::Cache;
+use warmlog_engine::controller::{Attempt, Ticket};
+use warmlog_engine::driver::{Handle, Stopped};
+
+tokio::task_local!(static SCOPE: Scope);
+
+/// One manager's engine, for the handles that are made before it starts.
+#[derive(Clone, Default)]
+pub(super) struct Link(Arc<watch::Sender<Option<Result<Handle, ()>>>>);
+
+struct Scope {
+    link: Link,
+    view: Cache,
+    /// `None` in a mapping function.
+    attempt: Option<(Ticket, Timestamp)>,
+}
+
+/// The time at which the current attempt began, or outside one the system's time.
+///
+/// An attempt that reads the time from here sees one moment, like its view of the cache.
+pub fn now() -> Timestamp {
+    SCOPE.try_with(|scope| scope.attempt.as_ref().map(|(_, time)| *time)).ok().flatten().unwrap_or_else(Timestamp::now)
+}
+
+impl Link {
+    pub(super) fn connect(&self, handle: Handle) {
+        self.0.send_replace(Some(Ok(handle)));
+    }
+
+    /// Releases whoever waits for an engine that will not come.
+    pub(super) fn abandon(&self) {
+        self.0.send_modify(|engine| _ = engine.get_or_insert(Err(())));
+    }
+
+    pub(super) fn handle(&self) -> Option<Handle> {
+        self.0.borrow().clone()?.ok()
+    }
+
+    pub(super) async fn started(&self) -> Result<Handle, Stopped> {
+        let _ = self.0.subscribe().wait_for(Option::is_some).await;
+        self.handle().ok_or(Stopped)
+    }
+
+    pub(super) fn in_attempt<F: Future>(&self, attempt: &Attempt, work: F) -> impl Future<Output = F::Output> + use<F> {
+        SCOPE.scope(
+            Scope {
+                link: self.clone(),
+                view: attempt.view.clone(),
+                attempt: Some((attempt.ticket.clone(), attempt.time)),
+            },
+            work,
+        )
+    }
+
+    pub(super) fn in_mapping<T>(&self, view: &Cache, work: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(Scope { link: self.clone(), view: view.clone(), attempt: None }, work)
+    }
+
+    /// The view of the current attempt or mapping function, if it is this manager's.
+    pub(super) fn view(&self) -> Option<Cache> {
+        self.current(|scope| Some(scope.view.clone()))
+    }
+
+    pub(super) fn ticket(&self) -> Option<Ticket> {
+        self.current(|scope| Some(scope.attempt.as_ref()?.0.clone()))
+    }
+
+    fn current<T>(&self, read: impl FnOnce(&Scope) -> Option<T>) -> Option<T> {
+        SCOPE.try_with(|scope| Arc::ptr_eq(&scope.link.0, &self.0).then(|| read(scope))?).ok()?
+    }
+}

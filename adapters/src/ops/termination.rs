@@ -1,0 +1,52 @@
+//! How long a terminating namespace still has to wait for its pods.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+
+use super::{OpError, Ops};
+
+impl Ops {
+    /// What is left of the longest grace period among the namespace's unfinished pods, counted from
+    /// its deletion. It is `None` if the namespace is not terminating, or there is nothing to wait for.
+    ///
+    /// It lists the namespace's pods, and suits [`Action::requeue`](crate::library::Action::requeue).
+    pub async fn termination_estimate(&self, namespace: &Namespace) -> Result<Option<Duration>, OpError> {
+        let Some(deleted) = &namespace.metadata.deletion_timestamp else { return Ok(None) };
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &namespace.name_any());
+        let mut params = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed").limit(500);
+        let mut longest = 0;
+        loop {
+            let page = pods.list(&params).await?;
+            longest = page
+                .iter()
+                .filter_map(|pod| pod.spec.as_ref()?.termination_grace_period_seconds)
+                .fold(longest, i64::max);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(remaining(Duration::from_secs(longest.unsigned_abs()), deleted.0, crate::library::now()));
+            }
+        }
+    }
+}
+
+fn remaining(grace: Duration, deleted: Timestamp, now: Timestamp) -> Option<Duration> {
+    // The server's clock may be ahead of this one.
+    let passed = Duration::try_from(now.duration_since(deleted)).unwrap_or_default();
+    grace.checked_sub(passed).filter(|left| !left.is_zero())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_runs_down_from_the_deletion() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let left = |now| remaining(Duration::from_secs(30), at(100), at(now)).map(|left| left.as_secs());
+        assert_eq!([90, 100, 112, 130, 500].map(left), [Some(30), Some(30), Some(18), None, None]);
+    }
+}

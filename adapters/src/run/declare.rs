@@ -1,0 +1,109 @@
+//! Telling the engine all that a plan wants, in the engine's own names.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tracing::warn;
+use warmlog_engine::Engine;
+use warmlog_engine::controller::{Definition, Relation, Route};
+use warmlog_engine::feed::Order;
+use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListenerSpec};
+
+use super::resolve::Resolver;
+use super::{ControllerPlan, Source};
+use crate::cluster::{Cluster, ConfirmDepartures};
+
+/// A feed, with its first order if it was not open yet.
+type Opened = (FeedId, FeedSpec, Option<Order>);
+
+pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster) -> Vec<Opened> {
+    let plan = resolver.plan;
+    let open = |spec: FeedSpec| {
+        warn_if_in_the_clear(engine, &spec);
+        let (feed, order) = engine.open_feed(spec.clone(), plan.watch_timeout);
+        (feed, spec, order)
+    };
+    let feeds = Feeds { resolver, opened: resolver.feeds().into_iter().map(open).collect() };
+
+    for (source, binding) in &plan.caches {
+        binding.set(feeds.of(source));
+    }
+    for definition in plan.controllers.iter().filter_map(|controller| feeds.definition(controller, cluster)) {
+        engine.attach(definition);
+    }
+    for listener in &plan.listeners {
+        if let Some(feeds) = feeds.of(&listener.source) {
+            engine.listen(listener.name.as_str().into(), ListenerSpec { feeds, backlog: listener.backlog });
+        }
+    }
+    for (feed, ..) in &feeds.opened {
+        let sharing = plan.sources().filter(|source| feeds.of(source).is_some_and(|feeds| feeds.contains(feed)));
+        engine.set_indexes(*feed, sharing.flat_map(|source| source.indexers.clone()).collect());
+    }
+    engine.set_sensitive(resolver.sensitive());
+    engine.declare(&feeds.opened.iter().map(|(feed, ..)| *feed).collect(), resolver.awaited());
+    feeds.opened
+}
+
+struct Feeds<'a> {
+    resolver: &'a Resolver<'a>,
+    opened: Vec<Opened>,
+}
+
+impl Feeds<'_> {
+    /// `None` while the resource is awaited.
+    fn of(&self, source: &Source) -> Option<Vec<FeedId>> {
+        let specs = self.resolver.specs(source).ok()?;
+        Some(sorted(self.opened.iter().filter(|(_, spec, _)| specs.contains(spec)).map(|(feed, ..)| *feed)))
+    }
+
+    /// `None` while the controller's own resource is awaited.
+    fn definition(&self, plan: &ControllerPlan, cluster: &Cluster) -> Option<Definition> {
+        let resource = self.resolver.specs(&plan.primary).ok()?.pop()?.resource;
+        let related = || plan.related.iter().map(|(source, relation)| (source, relation.clone()));
+        let route = |(source, relation): (&Source, _)| {
+            Some(Route { feeds: self.of(source)?, relation, filter: source.filter.clone() })
+        };
+        let routes: Vec<_> =
+            [(&plan.primary, Relation::Primary)].into_iter().chain(related()).filter_map(route).collect();
+        let caches: Vec<_> = self.resolver.plan.caches.iter().map(|(source, _)| self.of(source)).collect();
+
+        let feeds = |is: fn(&Relation) -> bool| {
+            sorted(routes.iter().filter(|route| is(&route.relation)).flat_map(|route| route.feeds.clone()))
+        };
+        let spec = ControllerSpec {
+            name: self.resolver.name(plan).into(),
+            revision: plan.revision.as_deref().map(Into::into),
+            primary: feeds(|relation| matches!(relation, Relation::Primary)),
+            owned: feeds(|relation| matches!(relation, Relation::Owned)),
+            watched: feeds(|relation| matches!(relation, Relation::Watched(_))),
+            removals: plan.removals,
+        };
+        Some(Definition {
+            spec,
+            complete: routes.len() == 1 + plan.related.len() && caches.iter().all(Option::is_some),
+            routes,
+            reads: caches.into_iter().flatten().flatten().collect(),
+            tuning: plan.tuning,
+            reconciler: Arc::new(ConfirmDepartures {
+                cluster: cluster.clone(),
+                resource,
+                inner: plan.reconciler.clone(),
+            }),
+        })
+    }
+}
+
+/// The order of the flags is no part of a definition.
+fn sorted(feeds: impl Iterator<Item = FeedId>) -> Vec<FeedId> {
+    BTreeSet::from_iter(feeds).into_iter().collect()
+}
+
+fn warn_if_in_the_clear(engine: &Engine, spec: &FeedSpec) {
+    let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
+    if spec.sensitive && engine.state().cache().tables().any(|(_, table)| is_in_the_clear(table.spec())) {
+        warn!(
+            "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
+        );
+    }
+}

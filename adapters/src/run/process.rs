@@ -1,0 +1,43 @@
+//! A run that lasts as long as its process: it starts, and drains on SIGTERM or SIGINT.
+
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::info;
+use warmlog_engine::text::span;
+
+use super::{StartError, Started};
+
+/// A signal that comes during the start ends it. A second one cuts the grace short.
+pub async fn until_signal(start: impl Future<Output = Result<Started, StartError>>) -> Result<(), StartError> {
+    let listen = |kind| signal(kind).map_err(StartError::Signals);
+    let mut signals = Signals([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]);
+    let mut started = tokio::select! {
+        started = start => started?,
+        () = signals.next() => return Ok(()),
+    };
+    let mut grace = started.grace;
+    loop {
+        tokio::select! {
+            ended = started.driver.ended() => break ended?,
+            () = signals.next() => {
+                info!("stopping; running attempts have {} to end", span(grace));
+                started.driver.stop(std::mem::replace(&mut grace, Duration::ZERO));
+            }
+        }
+    }
+    info!("stopped");
+    Ok(())
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Custom indexes. Their values are logged with each object, so a restore calls no user code.
+
+use std::sync::Arc;
+
+use warmlog_store::record::FeedId;
+use warmlog_store::{IndexId, IndexValues, Record, Text};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Cached, DecodeError};
+use crate::guard::guarded;
+use crate::journal::Journal;
+
+type Values = dyn Fn(&Cached) -> Result<Vec<String>, DecodeError> + Send + Sync;
+
+/// One version of one named index.
+#[derive(Clone)]
+pub struct Indexer {
+    name: Arc<str>,
+    id: IndexId,
+    values: Arc<Values>,
+}
+
+impl Indexer {
+    /// `values` gives what an object is found under.
+    pub fn new(
+        name: &str,
+        version: u32,
+        values: impl Fn(&Cached) -> Result<Vec<String>, DecodeError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            id: IndexId(xxh3_64(format!("{version}/{name}").as_bytes())),
+            values: Arc::new(values),
+        }
+    }
+
+    /// What its values are stored under.
+    pub fn id(&self) -> IndexId {
+        self.id
+    }
+
+    /// An object that the function fails on is under no value.
+    fn of(&self, object: &Cached) -> impl Iterator<Item = (IndexId, Text)> {
+        let values = guarded(&format!("the index {}", self.name), object, || (self.values)(object));
+        values.into_iter().flatten().map(|value| (self.id, value.into()))
+    }
+}
+
+/// Every index's values for a new object.
+pub(crate) fn index_values(indexers: &[Indexer], object: &Cached) -> IndexValues {
+    let values = indexers.iter().flat_map(|indexer| indexer.of(object)).collect();
+    if object.feed.sensitive { IndexValues::Sensitive(values) } else { IndexValues::Stored(values) }
+}
+
+/// Makes the stored values those of `indexers`. Only an index that is new reads any object.
+pub(crate) fn rebuild_indexes(feed: FeedId, indexers: &[Indexer], journal: &mut Journal) {
+    let Some(table) = journal.state.cache.table(feed).cloned() else { return };
+    let indexes: Vec<_> = indexers.iter().map(Indexer::id).collect();
+    if indexes == table.progress.indexes {
+        return;
+    }
+    let is_known = |id: &IndexId| table.progress.indexes.contains(id);
+    // A sensitive feed has no bodies yet, and gets its values as it lists.
+    if !table.spec.sensitive && !indexes.iter().all(is_known) {
+        for object in table.objects() {
+            let cached = table.cached(object);
+            let kept = object.indexed.as_slice().iter().filter(|(id, _)| is_known(id) && indexes.contains(id)).cloned();
+            let new = indexers.iter().filter(|indexer| !is_known(&indexer.id)).flat_map(|indexer| indexer.of(&cached));
+            let values = IndexValues::Stored(kept.chain(new).collect());
+            if values != object.indexed {
+                journal.log(Record::Indexed { feed, key: object.envelope.key.clone(), values });
+            }
+        }
+    }
+    journal.log(Record::IndexesDefined { feed, indexes });
+}

@@ -1,0 +1,211 @@
+//! A query, as the feeds that answer it and the test for each object.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use warmlog_store::Key;
+use warmlog_store::record::{FeedId, Resource};
+
+use super::{ObjectPage, PageError, PageQuery};
+use crate::cache::{Cache, Cached, Table};
+use crate::report::Overview;
+use crate::{FieldSelector, ResourceName, Selector};
+
+pub(super) struct Selection {
+    pub(super) feeds: Vec<FeedId>,
+    namespace: Option<String>,
+    name: Option<String>,
+    labels: Selector,
+    fields: FieldSelector,
+    envelopes: bool,
+}
+
+type Tables<'a> = Vec<(FeedId, &'a Table)>;
+
+impl Selection {
+    /// It comes with an empty page, which says what the resource is.
+    pub(super) fn new(overview: &Overview, query: &PageQuery) -> Result<(Self, ObjectPage), PageError> {
+        let invalid = |error: crate::InvalidSelector| PageError::Invalid(format!("bad selector: {error}"));
+        let name: ResourceName = query.resource.parse().map_err(|error| PageError::Invalid(format!("{error}")))?;
+        let resource = overview.recorded(&name)?;
+        let namespace = query.namespace.clone().filter(|_| resource.namespaced);
+        let tables = overview.covering(resource, namespace.as_deref())?;
+        let selection = Self {
+            feeds: tables.iter().map(|(feed, _)| *feed).collect(),
+            namespace,
+            name: query.name.clone(),
+            labels: query.label_selector.parse().map_err(invalid)?,
+            fields: query.field_selector.parse().map_err(invalid)?,
+            envelopes: query.envelopes,
+        };
+        let mut notices = overview.notices(&name, resource, &tables, query);
+        if query.token.is_none() {
+            notices.extend(selection.check_fields(resource, &tables)?);
+        }
+        let page = ObjectPage {
+            group: resource.group.to_string(),
+            version: resource.version.to_string(),
+            kind: resource.kind.to_string(),
+            plural: resource.plural.to_string(),
+            namespaced: resource.namespaced,
+            notices,
+            items: Vec::new(),
+            token: None,
+        };
+        Ok((selection, page))
+    }
+
+    /// The first `limit` matches after a key.
+    pub(super) fn objects(&self, cache: &Cache, after: Option<&Key>, limit: usize) -> Vec<Cached> {
+        let namespace = self.namespace.as_deref();
+        let mut found = Vec::new();
+        for table in cache.tables_of(&self.feeds) {
+            match &self.name {
+                Some(name) if namespace.is_some() || !table.spec.resource.namespaced => {
+                    found.extend(
+                        table.get(&Key::new(namespace, name)).filter(|cached| after.is_none() && self.matches(cached)),
+                    );
+                }
+                _ => found.extend(
+                    table.select(namespace, &self.labels, after).filter(|cached| self.matches(cached)).take(limit),
+                ),
+            }
+        }
+        found.sort_by_key(|cached| (cached.envelope().key.clone(), preference(cached)));
+        found.dedup_by(|a, b| a.envelope().key == b.envelope().key);
+        found.truncate(limit);
+        found
+    }
+
+    /// The object of this key, if it matches.
+    pub(super) fn object(&self, cache: &Cache, key: &Key) -> Option<Cached> {
+        cache
+            .tables_of(&self.feeds)
+            .filter_map(|table| table.get(key))
+            .min_by_key(preference)
+            .filter(|cached| self.matches(cached))
+    }
+
+    pub(super) fn json(&self, cached: &Cached) -> Result<Box<RawValue>, PageError> {
+        let json = if self.envelopes || cached.feed.sensitive {
+            to_raw_value(&cached.envelope_json()).map_err(|error| error.to_string())
+        } else {
+            cached.json().map_err(|error| error.to_string())
+        };
+        json.map_err(PageError::Unavailable)
+    }
+
+    fn matches(&self, cached: &Cached) -> bool {
+        let key = &cached.envelope().key;
+        self.namespace.as_deref().is_none_or(|namespace| key.namespace() == Some(namespace))
+            && self.name.as_deref().is_none_or(|name| key.name() == name)
+            && self.labels.matches(cached.envelope())
+            && (self.fields.paths().next().is_none() || self.fields.matches(&shown(cached)))
+    }
+
+    /// Any field can be selected on, so a misspelt one would pass for an empty result.
+    fn check_fields(&self, resource: &Resource, tables: &Tables<'_>) -> Result<Vec<String>, PageError> {
+        let mut notices = Vec::new();
+        for path in self.fields.paths().filter(|path| !["metadata.name", "metadata.namespace"].contains(path)) {
+            if tables.iter().any(|(_, table)| table.spec.sensitive) {
+                return Err(PageError::Invalid(format!(
+                    "{resource} is sensitive, so only its name and namespace can be selected on"
+                )));
+            }
+            let mut objects = tables.iter().flat_map(|(_, table)| table.objects().map(|object| table.cached(object)));
+            if !objects.any(|cached| !crate::fields::field(&shown(&cached), path).is_null()) {
+                notices.push(format!("none of the recorded {resource} has the field {path}"));
+            }
+        }
+        Ok(notices)
+    }
+}
+
+/// As much of an object as a query may see.
+fn shown(cached: &Cached) -> Value {
+    cached.decode().ok().filter(|_| !cached.feed.sensitive).unwrap_or_else(|| cached.envelope_json())
+}
+
+/// Where feeds overlap, the fuller form wins, and then the newer version.
+fn preference(cached: &Cached) -> (bool, bool, Reverse<Option<u64>>) {
+    (cached.feed.metadata_only, cached.feed.drops_managed_fields, Reverse(cached.envelope().version.number()))
+}
+
+impl Overview {
+    /// A live store answers only from the feeds of this run.
+    fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
+        self.state
+            .cache
+            .tables()
+            .filter(|(feed, _)| self.health.as_ref().is_none_or(|health| health.feeds.contains_key(feed)))
+    }
+
+    fn recorded(&self, name: &ResourceName) -> Result<&Resource, PageError> {
+        let resources = || self.tables().map(|(_, table)| &table.spec.resource);
+        name.find(resources()).or_else(|| name.in_any_version().find(resources())).ok_or_else(|| {
+            let held = Vec::from_iter(resources().map(ToString::to_string).collect::<BTreeSet<_>>());
+            let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
+            PageError::NotRecorded(format!("the store does not record {name}; it has {held}"))
+        })
+    }
+
+    fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, PageError> {
+        let same = |other: &Resource| other.is_same_as(resource) && other.version == resource.version;
+        let all = self.tables().filter(|(_, table)| same(&table.spec.resource));
+        let (tables, elsewhere): (Tables, Tables) = all.partition(|(_, table)| {
+            namespace.zip(table.spec.namespace.as_deref()).is_none_or(|(asked, held)| asked == held)
+        });
+        if let (Some(namespace), []) = (namespace, tables.as_slice()) {
+            let message = format!(
+                "the store does not record {resource} in {namespace}; it has {}: use -n or -A",
+                described(&elsewhere)
+            );
+            return Err(PageError::NotRecorded(message));
+        }
+        let is_behind =
+            |feed| self.health.as_ref().and_then(|health| health.feeds.get(feed)).is_some_and(|feed| !feed.caught_up);
+        match tables.iter().find(|(feed, _)| is_behind(feed)) {
+            Some((_, table)) => Err(PageError::Unavailable(format!(
+                "{} has not caught up with the API server; `warmlog status` shows why",
+                table.spec
+            ))),
+            None => Ok(tables),
+        }
+    }
+
+    fn notices(&self, name: &ResourceName, resource: &Resource, tables: &Tables<'_>, query: &PageQuery) -> Vec<String> {
+        let any = |test: fn(&Table) -> bool| tables.iter().any(|(_, table)| test(table));
+        let is_whole = |(_, table): &(_, &Table)| {
+            !table.spec.is_filtered()
+                && (table.spec.namespace.is_none() || query.namespace.is_some())
+                && (query.envelopes || !table.spec.metadata_only)
+        };
+        let mut notices = Vec::new();
+        if self.health.is_none() {
+            notices.push(format!(
+                "the store is stopped; this is its state at {:.0}",
+                Timestamp::from(self.state.last.time)
+            ));
+        }
+        if let Some(asked) = name.version().filter(|asked| *asked != resource.version) {
+            notices.push(format!("{resource} is recorded in {}, not {asked}", resource.version));
+        }
+        if !tables.iter().any(is_whole) {
+            notices.push(format!("the store has only {}", described(tables)));
+        }
+        if any(|table| table.progress.cursor.is_none()) {
+            notices.push(format!("the last list of {resource} did not finish, so objects may be missing or stale"));
+        }
+        if any(|table| table.spec.sensitive) && !query.envelopes {
+            notices.push(format!("{resource} is sensitive, so only metadata is shown"));
+        }
+        notices
+    }
+}
+
+fn described(tables: &Tables<'_>) -> String {
+    Vec::from_iter(tables.iter().map(|(_, table)| table.spec.to_string())).join(", ")
+}
