@@ -130,7 +130,12 @@ async fn a_listener_gets_every_change_in_order_from_where_it_stopped_or_else_a_r
                 Change::Reset(maps) => format!("={}", Vec::from_iter(maps.iter().map(show)).join(",")),
                 _ => unreachable!(),
             };
-            std::future::ready(if *accepting.borrow() { Ok(heard.push(told)) } else { Err("not now") })
+            std::future::ready(if *accepting.borrow() {
+                let _: () = heard.push(told);
+                Ok(())
+            } else {
+                Err("not now")
+            })
         };
         manager.listen(Listener::new("audit", scene.feed(), listen).backlog(4));
         scene.start(manager).await

@@ -199,7 +199,8 @@ async fn the_removal_handler_hears_of_what_went_while_the_process_was_down() {
     let start = async || {
         let mut manager = scene.manager().await;
         let removed = async |set: Arc<ReplicaSet>, departure: Departure, notes: Arc<Notes<String>>| {
-            Ok(notes.push(format!("{} {departure:?}", set.name_any())))
+            notes.push(format!("{} {departure:?}", set.name_any()));
+            Ok(())
         };
         manager.add(noting("sets", scene.feed().labels("app"), &notes).on_removed(removed).concurrency(1));
         scene.start(manager).await

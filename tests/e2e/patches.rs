@@ -147,11 +147,10 @@ async fn the_check_sees_each_try_and_the_tries_and_the_time_are_bounded() {
         "{seen:?}"
     );
 
-    let endless = ops
-        .patch(&read, &patch)
-        .tries(u32::MAX)
-        .deadline(Duration::from_millis(500))
-        .check(|_, _| Ok::<_, String>(interfere()));
+    let endless = ops.patch(&read, &patch).tries(u32::MAX).deadline(Duration::from_millis(500)).check(|_, _| {
+        let _: () = interfere();
+        Ok::<_, String>(())
+    });
     assert!(matches!(endless.await, Err(OpError::TimedOut)));
 
     scene.other_writer("d", &Patch::Merge(json!({"spec": {"paused": true}}))).await;

@@ -35,7 +35,13 @@ async fn a_query_visits_collects_and_gathers_its_errors_wherever_the_store_is() 
             ["b"]
         );
         let mut visited = 0;
-        reader.visit(&both, |_| ControlFlow::Break(visited += 1)).await.unwrap();
+        reader
+            .visit(&both, |_| {
+                let _: () = visited += 1;
+                ControlFlow::Break(())
+            })
+            .await
+            .unwrap();
         assert_eq!(visited, 1);
 
         let named = both.clone().resource("svc").name("a").name("b-0");
@@ -44,8 +50,12 @@ async fn a_query_visits_collects_and_gathers_its_errors_wherever_the_store_is() 
             "replicasets.apps \"b-0\" is not in the store in namespace query"
         );
         let mut found = Vec::new();
-        let errors =
-            reader.visit(&named.clone().continue_on_error(), |object| ControlFlow::Continue(found.push(object))).await;
+        let errors = reader
+            .visit(&named.clone().continue_on_error(), |object| {
+                let _: () = found.push(object);
+                ControlFlow::Continue(())
+            })
+            .await;
         let Err(QueryError::Several(errors)) = errors else { panic!("{errors:?}") };
         assert!(
             names(&found) == ["a", "b-0"]

@@ -2,6 +2,7 @@
 //! beyond discovery, though two rights make it surer.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use http::StatusCode;
 use serde::Deserialize;
@@ -12,6 +13,11 @@ use warmlog_store::{Text, Uid};
 use super::client::{JSON, METADATA};
 use super::discovery::group_path;
 use super::{ApiError, Catalog, Cluster};
+
+/// A new CRD is served about a second before its schema is published. Taking that for no schema
+/// would make its arrival look like a change.
+const PUBLISHING_TRIES: u32 = 12;
+const PUBLISHING_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Deserialize)]
 struct Object {
@@ -89,9 +95,15 @@ async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Tex
 /// The hash of the group version's OpenAPI document, which anyone may read. It also changes with
 /// the other resources of the group.
 async fn published_schema(cluster: &Cluster, resource: &Resource) -> Result<Option<Text>, ApiError> {
-    let index = if_allowed(cluster.get_json::<OpenApiIndex>("/openapi/v3", JSON)).await?;
     let path = group_path(&resource.group, &resource.version);
-    Ok(index.and_then(|index| Some(index.paths.get(path.trim_start_matches('/'))?.url.split_once("hash=")?.1.into())))
+    for _ in 0..PUBLISHING_TRIES {
+        let Some(index) = if_allowed(cluster.get_json::<OpenApiIndex>("/openapi/v3", JSON)).await? else { break };
+        match index.paths.get(path.trim_start_matches('/')) {
+            Some(entry) => return Ok(entry.url.split_once("hash=").map(|(_, hash)| hash.into())),
+            None => tokio::time::sleep(PUBLISHING_PAUSE).await,
+        }
+    }
+    Ok(None)
 }
 
 /// Only a clear no becomes `None`. A passing fault must not look like a change.

@@ -175,7 +175,10 @@ impl<K: Serialize + DeserializeOwned> Patching<'_, K> {
         let mut wanted = self.base.clone();
         match &self.change {
             Change::Json(operations) => json_patch::patch(&mut wanted, operations).map_err(|error| error.to_string()),
-            Change::Merge(patch) => Ok(json_patch::merge(&mut wanted, patch)),
+            Change::Merge(patch) => {
+                json_patch::merge(&mut wanted, patch);
+                Ok(())
+            }
             Change::Strategic(patch) => strategic::apply(Some(&self.base), patch, document.root(&self.target.resource))
                 .map(|new| wanted = new.unwrap_or_default()),
         }

@@ -19,6 +19,9 @@ pub use reader::Reader;
 pub use reader::{queue, status};
 pub use visit::{Found, WatchEvent};
 
+type IsIgnored = dyn Fn(&QueryError) -> bool + Send + Sync;
+type OnNotice = dyn Fn(&str) + Send + Sync;
+
 /// Which recorded objects to read: some resources and names, or the objects that manifests name.
 ///
 /// It covers all namespaces unless it is given one. A [`Reader`] runs it.
@@ -35,8 +38,8 @@ pub struct Query {
     fields: String,
     metadata_only: bool,
     continue_on_error: bool,
-    ignored: Vec<Arc<dyn Fn(&QueryError) -> bool + Send + Sync>>,
-    on_notice: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    ignored: Vec<Arc<IsIgnored>>,
+    on_notice: Option<Arc<OnNotice>>,
 }
 
 impl Query {
@@ -131,6 +134,10 @@ impl Query {
         )
     }
 
+    fn is_narrowed(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
+    }
+
     /// Each thing to look for, or why a manifest names none. An error is about the query as a whole.
     fn targets(&self) -> Result<Vec<Result<Target, QueryError>>, QueryError> {
         let invalid = |problem: &str| Err(QueryError::Invalid(problem.into()));
@@ -138,7 +145,8 @@ impl Query {
         {
             return invalid("the query names no resource");
         }
-        if (!self.names.is_empty() || !self.objects.is_empty()) && !(self.labels.is_empty() && self.fields.is_empty()) {
+        let is_named = !self.names.is_empty() || !self.objects.is_empty();
+        if is_named && self.is_narrowed() {
             return invalid("give names or a selector, not both");
         }
         let target = |resource: &String, name: Option<&String>| {

@@ -108,7 +108,12 @@ impl Reader {
     /// Every object. To keep what was found before an error, use [`visit`](Self::visit).
     pub async fn collect(&self, query: &Query) -> Result<Vec<Found>, QueryError> {
         let mut all = Vec::new();
-        self.visit(query, |found| ControlFlow::Continue(all.push(found))).await.map(|()| all)
+        self.visit(query, |found| {
+            let _: () = all.push(found);
+            ControlFlow::Continue(())
+        })
+        .await
+        .map(|()| all)
     }
 
     /// The one resource that the query is about. It is an error if there are several.
@@ -171,8 +176,7 @@ impl<'a> Run<'a> {
         loop {
             let page = self.page(target, request.clone()).await?;
             // A selector that leaves out a manifest's object does not make it missing.
-            let is_narrowed = !self.query.labels.is_empty() || !self.query.fields.is_empty();
-            if let Some(name) = target.name.clone().filter(|_| page.items.is_empty() && !is_narrowed) {
+            if let Some(name) = target.name.clone().filter(|_| page.items.is_empty() && !self.query.is_narrowed()) {
                 let namespace = target.namespace.clone().filter(|_| page.namespaced);
                 return Err(QueryError::NotFound { resource: described(&page), namespace, name });
             }

@@ -1,29 +1,28 @@
 //! The feeds and controllers of one run, around one journal.
 
+mod declare;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tracing::{info, warn};
-use warmlog_store::record::{
-    Cause, ClusterIdentity, ControllerId, EpochCause, FeedId, FeedSpec, ListenerSpec, Resource, SweepReason,
-};
+use tracing::warn;
+use warmlog_store::record::{Cause, ClusterIdentity, ControllerId, EpochCause, FeedId, Resource, SweepReason};
 use warmlog_store::{Key, Packer, Position, Record, Text, Time};
 
-use crate::cache::{Cache, Indexer, rebuild_indexes};
+use crate::cache::{Cache, Indexer};
 use crate::controller::{Action, Completed, Controller, Definition, Failure, Launch, Sent, Ticket};
-use crate::feed::{Feed, Order, Reply, Request, Sink};
+use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
 use crate::listener::{Delivery, next_delivery};
-use crate::report::{ControllerState, FeedState, Health};
-use crate::state::{self, State};
+use crate::report::{ControllerState, Health};
+use crate::state::State;
 use crate::text::span;
+pub use declare::Awaited;
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
-const KEEP_ABSENT_CONTROLLERS: Duration = Duration::from_hours(7 * 24);
 
 /// Decides everything and does nothing. After any calls, [`Engine::step`] says what to do.
 pub struct Engine {
@@ -41,15 +40,6 @@ pub struct Engine {
     new_epoch: Option<EpochCause>,
     packer: Packer,
     rng: Rng,
-}
-
-/// What a run wants and cannot have yet, because the server does not serve it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Awaited {
-    /// Resources, each with the reason.
-    pub resources: BTreeMap<String, String>,
-    /// The controllers that need them.
-    pub controllers: Vec<String>,
 }
 
 /// The state after a commit, for readers outside the engine.
@@ -134,74 +124,6 @@ impl Engine {
     /// The state, with every record so far.
     pub fn state(&self) -> &State {
         &self.journal.state
-    }
-
-    /// Finds or makes a feed. The first caller in a run gets its first order, and must drive it.
-    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Order>) {
-        let cache = &self.journal.state.cache;
-        let recorded = cache.tables().find(|(_, table)| table.spec.is_same_stream(&spec)).map(|(feed, _)| feed);
-        let feed = recorded.unwrap_or_else(|| {
-            // Named after its first record, so that a dropped feed's id is never used again.
-            let feed = FeedId(self.journal.next.get());
-            self.journal.log(Record::FeedDefined { feed, spec: Arc::new(spec) });
-            feed
-        });
-        match self.journal.state.cache.table(feed) {
-            Some(table) if !self.feeds.contains_key(&feed) => {
-                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork()));
-                (feed, Some(Request::Identify.into()))
-            }
-            _ => (feed, None),
-        }
-    }
-
-    /// Gives a controller the queue that is stored under its name, or a new definition. Its feeds must be open.
-    pub fn attach(&mut self, definition: Definition) {
-        let stored = &self.journal.state.controllers;
-        let known = stored.iter().find(|(_, controller)| controller.spec.name == definition.spec.name);
-        let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
-        match self.controllers.get_mut(&id) {
-            Some(controller) => controller.redefine(definition, &mut self.journal),
-            None => drop(self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal))),
-        }
-    }
-
-    /// Gives a listener the position that is stored under its name. Its feeds must be open.
-    pub fn listen(&mut self, name: Text, spec: ListenerSpec) {
-        if self.listeners.insert(name.clone())
-            || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
-        {
-            self.journal.log(Record::ListenerAttached { listener: name, spec });
-        }
-    }
-
-    /// Sets a feed's custom indexes, and builds those that the store lacks.
-    pub fn set_indexes(&mut self, feed: FeedId, mut indexers: Vec<Indexer>) {
-        indexers.sort_by_key(Indexer::id);
-        indexers.dedup_by_key(|indexer| indexer.id());
-        rebuild_indexes(feed, &indexers, &mut self.journal);
-        self.indexers.insert(feed, indexers);
-    }
-
-    /// Names the resources that are sensitive besides Secrets.
-    pub fn set_sensitive(&mut self, resources: Vec<Resource>) {
-        self.sensitive = resources;
-    }
-
-    /// Says what the run wants. Other feeds are closed.
-    pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
-        self.feeds.retain(|feed, _| wanted.contains(feed));
-        // An awaited name may be a slip of the pen for something that is stored.
-        if awaited.resources.is_empty() {
-            self.drop_unwanted();
-        }
-        self.awaited = Some(awaited);
-    }
-
-    /// Whether the server lacks a resource that the run wants.
-    pub fn misses_a_resource(&self) -> bool {
-        self.awaited.as_ref().is_some_and(|awaited| !awaited.resources.is_empty())
-            || self.feeds.values().any(|feed| feed.health().state == FeedState::Waiting)
     }
 
     /// Takes in the server's reply to a feed's last order, and gives the next one.
@@ -317,35 +239,6 @@ impl Engine {
             feeds: self.feeds.iter().map(|(id, feed)| (*id, feed.health())).collect(),
             controllers: self.controllers.iter().map(|(id, controller)| (*id, state_of(controller))).collect(),
             awaited: self.awaited.clone().unwrap_or_default(),
-        }
-    }
-
-    fn drop_unwanted(&mut self) {
-        let State { cache, controllers, listeners, .. } = self.journal.state.clone();
-        // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
-        let is_kept = |stored: &state::ControllerState| {
-            stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
-        };
-        let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
-        for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
-            if is_kept(stored)
-                && stored.progress.left.is_none_or(|left| self.journal.now.since(left.time) < KEEP_ABSENT_CONTROLLERS)
-            {
-                info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
-                kept_feeds.extend(&stored.spec.primary);
-            } else {
-                info!("controller {}: not part of this run, and forgotten", stored.spec.name);
-                self.journal.log(Record::ControllerDropped { controller });
-            }
-        }
-        for (name, _) in
-            listeners.iter().filter(|(_, stored)| !stored.spec.feeds.iter().all(|feed| self.feeds.contains_key(feed)))
-        {
-            self.journal.log(Record::ListenerDropped { listener: name.clone() });
-        }
-        for (feed, table) in cache.tables().filter(|(feed, _)| !kept_feeds.contains(feed)) {
-            info!("{}: no longer recorded, because nothing asks for it", table.spec);
-            self.journal.log(Record::FeedDropped { feed });
         }
     }
 

@@ -1,0 +1,126 @@
+//! Matching what a run wants with what the store holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::info;
+use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerSpec, Resource};
+use warmlog_store::{Record, Text};
+
+use super::Engine;
+use crate::cache::{Indexer, rebuild_indexes};
+use crate::controller::{Controller, Definition};
+use crate::feed::{Feed, Order, Request};
+use crate::report::FeedState;
+use crate::state::{self, State};
+
+const KEEP_ABSENT_CONTROLLERS: Duration = Duration::from_hours(7 * 24);
+
+/// What a run wants and cannot have yet, because the server does not serve it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Awaited {
+    /// Resources, each with the reason.
+    pub resources: BTreeMap<String, String>,
+    /// The controllers that need them.
+    pub controllers: Vec<String>,
+}
+
+impl Engine {
+    /// Finds or makes a feed. The first caller in a run gets its first order, and must drive it.
+    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Order>) {
+        let cache = &self.journal.state.cache;
+        let recorded = cache.tables().find(|(_, table)| table.spec.is_same_stream(&spec)).map(|(feed, _)| feed);
+        let feed = recorded.unwrap_or_else(|| {
+            // Named after its first record, so that a dropped feed's id is never used again.
+            let feed = FeedId(self.journal.next.get());
+            self.journal.log(Record::FeedDefined { feed, spec: Arc::new(spec) });
+            feed
+        });
+        match self.journal.state.cache.table(feed) {
+            Some(table) if !self.feeds.contains_key(&feed) => {
+                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork()));
+                (feed, Some(Request::Identify.into()))
+            }
+            _ => (feed, None),
+        }
+    }
+
+    /// Gives a controller the queue that is stored under its name, or a new definition. Its feeds must be open.
+    pub fn attach(&mut self, definition: Definition) {
+        let stored = &self.journal.state.controllers;
+        let known = stored.iter().find(|(_, controller)| controller.spec.name == definition.spec.name);
+        let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
+        match self.controllers.get_mut(&id) {
+            Some(controller) => controller.redefine(definition, &mut self.journal),
+            None => drop(self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal))),
+        }
+    }
+
+    /// Gives a listener the position that is stored under its name. Its feeds must be open.
+    pub fn listen(&mut self, name: Text, spec: ListenerSpec) {
+        if self.listeners.insert(name.clone())
+            || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
+        {
+            self.journal.log(Record::ListenerAttached { listener: name, spec });
+        }
+    }
+
+    /// Sets a feed's custom indexes, and builds those that the store lacks.
+    pub fn set_indexes(&mut self, feed: FeedId, mut indexers: Vec<Indexer>) {
+        indexers.sort_by_key(Indexer::id);
+        indexers.dedup_by_key(|indexer| indexer.id());
+        rebuild_indexes(feed, &indexers, &mut self.journal);
+        self.indexers.insert(feed, indexers);
+    }
+
+    /// Names the resources that are sensitive besides Secrets.
+    pub fn set_sensitive(&mut self, resources: Vec<Resource>) {
+        self.sensitive = resources;
+    }
+
+    /// Says what the run wants. Other feeds are closed.
+    pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
+        self.feeds.retain(|feed, _| wanted.contains(feed));
+        // An awaited name may be a slip of the pen for something that is stored.
+        if awaited.resources.is_empty() {
+            self.drop_unwanted();
+        }
+        self.awaited = Some(awaited);
+    }
+
+    /// Whether the server lacks a resource that the run wants.
+    pub fn misses_a_resource(&self) -> bool {
+        self.awaited.as_ref().is_some_and(|awaited| !awaited.resources.is_empty())
+            || self.feeds.values().any(|feed| feed.health().state == FeedState::Waiting)
+    }
+
+    fn drop_unwanted(&mut self) {
+        let State { cache, controllers, listeners, .. } = self.journal.state.clone();
+        // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
+        let is_kept = |stored: &state::ControllerState| {
+            stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
+        };
+        let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
+        for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
+            if is_kept(stored)
+                && stored.progress.left.is_none_or(|left| self.journal.now.since(left.time) < KEEP_ABSENT_CONTROLLERS)
+            {
+                info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
+                kept_feeds.extend(&stored.spec.primary);
+            } else {
+                info!("controller {}: not part of this run, and forgotten", stored.spec.name);
+                self.journal.log(Record::ControllerDropped { controller });
+            }
+        }
+        for (name, _) in
+            listeners.iter().filter(|(_, stored)| !stored.spec.feeds.iter().all(|feed| self.feeds.contains_key(feed)))
+        {
+            self.journal.log(Record::ListenerDropped { listener: name.clone() });
+        }
+        for (feed, table) in cache.tables().filter(|(feed, _)| !kept_feeds.contains(feed)) {
+            info!("{}: no longer recorded, because nothing asks for it", table.spec);
+            self.journal.log(Record::FeedDropped { feed });
+        }
+    }
+}
