@@ -65,7 +65,7 @@ async fn query(args: &GetArgs) -> Result<(Query, Option<String>)> {
         query = if path.as_os_str() == "-" {
             let mut bytes = Vec::new();
             io::stdin().read_to_end(&mut bytes)?;
-            query.manifest_bytes("standard input", bytes)
+            query.manifest_bytes("standard input", &bytes)
         } else {
             query.manifests(path)
         };

@@ -51,7 +51,7 @@ pub async fn reconcile(site: Arc<Website>, context: Arc<Context>) -> Result<Acti
     .await
 }
 
-/// The server finds a child invalid, as for a name that no Service may have. Only an edit can mend that.
+/// Only an edit can mend a child that the server finds invalid.
 pub fn is_invalid(error: &finalizer::Error<Error>) -> bool {
     let finalizer::Error::ApplyFailed(Error::Op(OpError::Kube(error))) = error else { return false };
     matches!(&**error, kube::Error::Api(status) if status.code == 422)
@@ -65,8 +65,18 @@ async fn apply(site: &Website, namespace: &str, context: &Context) -> Result<(),
         return report(site, status, "ContentMissing", message, context).await;
     };
 
-    let deployment = context.ops.apply_child(site, &children::deployment(site, &content)?).await?;
-    context.ops.apply_child(site, &children::service(site)?).await?;
+    let (service, deployment) = (children::service(site)?, children::deployment(site, &content)?);
+    let applied = async {
+        context.ops.apply_child(site, &service).await?;
+        context.ops.apply_child(site, &deployment).await
+    };
+    let deployment = match applied.await {
+        Ok(deployment) => deployment,
+        Err(error) => {
+            report(site, status, "ApplyFailed", error.to_string().chars().take(250).collect(), context).await?;
+            return Err(error.into());
+        }
+    };
     status.url = format!("http://{}.{namespace}.svc", site.name_any());
     set_directory_entry(site, Some(&status.url), context).await?;
 
@@ -107,7 +117,7 @@ async fn report(
         context.ops.patch(site, &Patch::Merge(json!({"status": status}))).subresource("status").await?;
     }
     if before.is_none_or(|before| before.reason != reason) {
-        let type_ = if reason == "ContentMissing" { EventType::Warning } else { EventType::Normal };
+        let type_ = if matches!(reason, "Serving" | "RollingOut") { EventType::Normal } else { EventType::Warning };
         let event = events::Event {
             type_,
             reason: reason.into(),
@@ -124,8 +134,11 @@ async fn report(
 async fn set_directory_entry(site: &Website, url: Option<&str>, context: &Context) -> Result<(), Error> {
     let entry = format!("{}.{}", site.namespace().unwrap_or_default(), site.name_any());
     let params = PatchParams::apply(&format!("website-operator/{}", site.uid().unwrap_or_default())).force();
-    let data = serde_json::Value::from_iter(url.map(|url| (entry, url)));
-    let directory = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": DIRECTORY}, "data": data});
+    let mut directory = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": DIRECTORY}});
+    // Even an empty `data` would keep this manager in managedFields for ever.
+    if let Some(url) = url {
+        directory["data"] = json!({entry: url});
+    }
     Api::<ConfigMap>::default_namespaced(context.client.clone())
         .patch(DIRECTORY, &params, &Patch::Apply(directory))
         .await

@@ -52,10 +52,21 @@ async fn a_child_is_applied_under_its_owner_beside_other_managers() {
         [(); 2].map(|()| json!({"kept": "1", "theirs": "1"}))
     );
 
-    let other = warmlog::Ops::new(scene.api.client.clone(), "another-controller");
-    assert_has(
-        &other.apply_child(&rival, &again).await.unwrap_err().to_string(),
-        &["Only one reference can have Controller set"],
+    assert_eq!(
+        ops.apply_child(&rival, &again).await.unwrap_err().to_string(),
+        "ConfigMap child belongs to Deployment owner"
+    );
+    let theirs = scene.create_map("theirs", json!({"k": "1"})).await;
+    assert!(matches!(
+        ops.apply_child(&owner, &typed::<ConfigMap>(json!({"metadata": {"name": "theirs"}}))).await,
+        Err(OpError::NotOurs(_))
+    ));
+    assert_eq!(scene.api.get(&scene.url("configmaps/theirs")).await, theirs);
+    scene.api.patch(&scene.url("configmaps/child"), json!({"metadata": {"ownerReferences": null}})).await;
+    assert_eq!(
+        ops.apply_child(&rival, &again).await.unwrap().owner_references()[0].name,
+        "rival",
+        "its own orphan is adopted"
     );
     let elsewhere: ConfigMap = typed(json!({"metadata": {"name": "child", "namespace": "default"}}));
     assert_has(
@@ -129,6 +140,12 @@ async fn in_a_foreground_deletion_the_helper_cleans_up_and_does_not_apply() {
     assert_eq!(scene.map("m").await.finalizers(), [OURS]);
 
     scene.ops().delete(&before, PropagationPolicy::Foreground).await.unwrap();
+    let backs_off = async |_| Ok::<_, Infallible>(Action::backoff());
+    let unscoped = finalizer(&Api::all(scene.api.client.clone()), OURS, scene.map("m").await, backs_off).await;
+    assert_has(&unscoped.unwrap_err().to_string(), &["not for the object's namespace"]);
+    finalizer(&Api::namespaced(scene.api.client.clone(), "foreground"), OURS, scene.map("m").await, backs_off)
+        .await
+        .unwrap();
     assert_eq!(scene.helper(before, OURS).await, Some("cleanup"), "even from a copy that is older than the deletion");
     assert_eq!(scene.map("m").await.finalizers(), ["foregroundDeletion"]);
     assert_eq!(scene.helper(scene.map("m").await, OURS).await, None);

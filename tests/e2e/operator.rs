@@ -26,13 +26,13 @@ async fn a_website_is_served_rolled_scaled_kept_across_a_kill_and_cleaned_up() {
     Operator { binary: &binary, warmlog: &scene.warmlog, namespace: "sites" }.install(&scene.api).await;
     // After the CRD, so that the garbage collector knows it from the start.
     plane.start_controller_manager();
-    let children = ["list", "watch", "patch", "create"];
+    let children = ["list", "watch", "patch", "create", "get"];
     let rules = json!([
         rule("example.com", "websites", &["list", "watch", "patch", "get"]),
         rule("example.com", "websites/status", &["patch"]),
         rule("apps", "deployments", &children),
         rule("", "services", &children),
-        rule("", "configmaps", &children),
+        rule("", "configmaps", &children[..4]),
         rule("events.k8s.io", "events", &["create", "patch"]),
     ]);
     scene.sign_in(&plane, json!({"token": scene.account("operator", rules).await}));
@@ -95,8 +95,10 @@ async fn a_website_is_served_rolled_scaled_kept_across_a_kill_and_cleaned_up() {
         directory["data"],
         json!({"sites.docs": "http://docs.sites.svc", "sites.wiki": "http://wiki.sites.svc"})
     );
+    assert_eq!(directory["metadata"]["managedFields"].as_array().unwrap().len(), 2);
     operator.create_site(&scene.api, "9.lives", "docs").await;
     scene.queued("9.lives", "failed").await;
+    wait_for_reason(&scene, "9.lives", "ApplyFailed").await;
     let log = run.log();
     assert!(log.matches("with no list").count() == 4 && !log.contains("reconciling sites/wiki"), "{log}");
     run.stop().await;

@@ -187,8 +187,9 @@ async fn a_patch_neither_renames_nor_lands_on_a_successor() {
 #[tokio::test]
 async fn a_custom_resource_is_rebased_by_its_own_keys_and_keeps_what_the_type_lacks() {
     let (scene, _) = Scene::shared("custom").await;
-    let created =
-        scene.create_gadget("g", json!({"size": 1, "colour": "red", "parts": [{"id": "a", "count": 1}]})).await;
+    let created = scene
+        .create_gadget("g", json!({"size": 1, "legacy": true, "colour": "red", "parts": [{"id": "a", "count": 1}]}))
+        .await;
     let (dynamic, narrow): (DynamicObject, Gadget) = (typed(created.clone()), typed(created));
     scene
         .api
@@ -202,7 +203,10 @@ async fn a_custom_resource_is_rebased_by_its_own_keys_and_keeps_what_the_type_la
     ops.patch(&dynamic, &operations(json!([{"op": "replace", "path": "/spec/parts/0/count", "value": 2}])))
         .await
         .unwrap();
-    assert_eq!(ops.patch(&narrow, &Patch::Merge(json!({"spec": {"size": 2}}))).await.unwrap().spec.size, 2);
+    assert_eq!(
+        ops.patch(&narrow, &Patch::Merge(json!({"spec": {"size": 2, "legacy": null}}))).await.unwrap().spec.size,
+        2
+    );
     let expected = json!({"size": 2, "colour": "blue", "parts": [{"id": "new"}, {"id": "a", "count": 2}]});
     assert_eq!(scene.api.get(&scene.url("gadgets/g")).await["spec"], expected);
 

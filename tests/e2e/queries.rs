@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use warmlog::{Found, Query, QueryError, Reader, WatchEvent};
 
 use crate::embedded::Notes;
@@ -163,6 +163,23 @@ async fn get_reads_manifests_however_they_were_saved() {
         .output()
         .await;
     assert_eq!(piped.unwrap().stdout, b"pod/a-0\nreplicaset.apps/b\n");
+
+    let mut through_pipe = warmlog
+        .command("get -n manifests -o name -f /dev/stdin")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    through_pipe
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(format!("{}items: [x, 1]\n", "apiVersion: v1\nkind: Pod\nmetadata: {name: a-0}\n").as_bytes())
+        .await
+        .unwrap();
+    assert_eq!(through_pipe.wait_with_output().await.unwrap().stdout, b"pod/a-0\n");
+    write("many.yaml", format!("---\n{pod}\n").repeat(1100).as_bytes());
+    assert_eq!(warmlog.text("get -o name -f many.yaml").await.lines().count(), 1100);
 
     write("one.json", pod.to_string().as_bytes());
     assert_eq!(warmlog.json("get -f one.json").await["kind"], "Pod");

@@ -27,6 +27,9 @@ pub enum OpError {
     /// The object was deleted, and another has taken its name. Nothing was written.
     #[error("the object was deleted and made again")]
     Replaced,
+    /// An object of the child's name belongs to someone else. Nothing was written.
+    #[error("{0}")]
+    NotOurs(String),
     /// The patch's check said no. Nothing was written.
     #[error("the check refused the patch: {0}")]
     Refused(#[source] Box<dyn std::error::Error + Send + Sync>),

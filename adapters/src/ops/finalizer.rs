@@ -36,6 +36,11 @@ where
     if object.meta().name.is_none() {
         return Err(Error::UnnamedObject);
     }
+    // The 404 that this would bring looks just like an object that is gone.
+    if api.namespace() != object.meta().namespace.as_deref() {
+        let problem = kube::core::request::Error::Validation("the Api is not for the object's namespace".into());
+        return Err(Error::AddFinalizer(kube::Error::BuildRequest(problem)));
+    }
     let object = edit(api, object, name, true).await.map_err(Error::AddFinalizer)?;
     let Some(object) = object.filter(|object| object.finalizers().iter().any(|held| held == name)) else {
         return Ok(Action::await_change());
@@ -45,7 +50,9 @@ where
     }
     let action =
         TryFutureExt::into_future(reconcile(Event::Cleanup(object.clone()))).await.map_err(Error::CleanupFailed)?;
-    edit(api, object, name, false).await.map_err(Error::RemoveFinalizer)?;
+    if action != Action::backoff() {
+        edit(api, object, name, false).await.map_err(Error::RemoveFinalizer)?;
+    }
     Ok(action)
 }
 

@@ -1,7 +1,7 @@
 //! Applying a child, and deleting exactly the object that was read.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions, PropagationPolicy};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions, PropagationPolicy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -14,7 +14,8 @@ impl Ops {
     /// Creates or updates `child` by server-side apply, with `owner` as its controller.
     ///
     /// A child with no namespace goes into the owner's. Fields that `child` sets are taken over from
-    /// other managers, as a controller should. It fails if another controller owns the child.
+    /// other managers, as a controller should. An object of that name which has another controller,
+    /// or has none and was never applied by this field manager, is left alone: [`OpError::NotOurs`].
     pub async fn apply_child<K: Serialize + DeserializeOwned>(
         &self,
         owner: &impl Serialize,
@@ -41,6 +42,11 @@ impl Ops {
         }
 
         let mut child: DynamicObject = from_json(&child)?;
+        if let Some(existing) = target.api.get_metadata_opt(&target.name).await? {
+            self.may_take(&existing.metadata, &owner)
+                .map_err(|whose| OpError::NotOurs(format!("{} {} {whose}", target.resource.kind, target.name)))?;
+            child.metadata.uid = existing.metadata.uid;
+        }
         let controller = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true});
         let owners = child.metadata.owner_references.get_or_insert_default();
         owners.retain(|other| other.uid != *uid);
@@ -51,6 +57,25 @@ impl Ops {
             .patch(&target.name, &PatchParams::apply(&self.field_manager).force(), &Patch::Apply(&child))
             .await?;
         from_json(&to_json(&applied)?)
+    }
+
+    /// A predecessor of the owner's name, and what it left as orphans, count as the owner's.
+    fn may_take(&self, existing: &ObjectMeta, owner: &ObjectReference) -> Result<(), String> {
+        let group = |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
+        let was_applied = || {
+            existing.managed_fields.iter().flatten().any(|entry| entry.manager.as_deref() == Some(&self.field_manager))
+        };
+        match existing.owner_references.iter().flatten().find(|other| other.controller == Some(true)) {
+            Some(other)
+                if (Some(&other.kind), Some(&other.name), group(&other.api_version))
+                    == (owner.kind.as_ref(), owner.name.as_ref(), owner.api_version.as_deref().and_then(group)) =>
+            {
+                Ok(())
+            }
+            Some(other) => Err(format!("belongs to {} {}", other.kind, other.name)),
+            None if was_applied() => Ok(()),
+            None => Err("exists already, and was made by someone else".into()),
+        }
     }
 
     /// Deletes `object`, and never a successor of the same name. Returns false if it was gone already.

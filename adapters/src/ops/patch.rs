@@ -196,22 +196,27 @@ impl<K: Serialize + DeserializeOwned> Patching<'_, K> {
         }
         // The Rust type may lack fields or add defaults. They are no change of theirs, and must not be lost.
         let theirs = to_json(&from_json::<K>(latest)?)?;
-        let (merged, mut paths) = rebase::rebase(&self.base, wanted, &theirs, schema);
-        if let Change::Json(operations) = &self.change {
-            let read = operations.iter().filter_map(|operation| match operation {
-                PatchOperation::Test(test) => Some(test.path.as_str()),
-                PatchOperation::Copy(copy) => Some(copy.from.as_str()),
-                _ => None,
-            });
-            paths.extend(
-                read.filter(|pointer| !rebase::is_unchanged(pointer, &self.base, &theirs, schema)).map(String::from),
-            );
+        let conflict = |paths| OpError::Conflict { paths };
+        let merged = rebase::rebase(&self.base, wanted, &theirs, schema).map_err(conflict)?;
+        let mut rebased = rebase::transplant(&theirs, &merged, latest, schema).map_err(conflict)?;
+        match &self.change {
+            Change::Merge(patch) | Change::Strategic(patch) => rebase::remove_unseen(&mut rebased, &theirs, patch),
+            Change::Json(operations) => {
+                let read = operations.iter().filter_map(|operation| match operation {
+                    PatchOperation::Test(test) => Some(test.path.as_str()),
+                    PatchOperation::Copy(copy) => Some(copy.from.as_str()),
+                    _ => None,
+                });
+                let changed: Vec<_> = read
+                    .filter(|pointer| !rebase::is_unchanged(pointer, &self.base, &theirs, schema))
+                    .map(String::from)
+                    .collect();
+                if !changed.is_empty() {
+                    return Err(conflict(changed));
+                }
+            }
         }
-        if paths.is_empty() {
-            Ok(rebase::rebase(&theirs, &merged, latest, schema).0)
-        } else {
-            Err(OpError::Conflict { paths })
-        }
+        Ok(rebased)
     }
 
     async fn send(

@@ -14,11 +14,28 @@ struct Versions<'a> {
     theirs: Option<&'a Value>,
 }
 
-/// Theirs with our changes, and the paths where both changed. There, ours stands.
-pub(super) fn rebase(base: &Value, ours: &Value, theirs: &Value, schema: Schema<'_>) -> (Value, Vec<String>) {
-    let mut merge = Merge { conflicts: Vec::new() };
-    let merged = merge.value(Versions { base: Some(base), ours: Some(ours), theirs: Some(theirs) }, schema, "");
-    (merged.unwrap_or_default(), merge.conflicts)
+/// Theirs with our changes, or the paths where both changed.
+pub(super) fn rebase(base: &Value, ours: &Value, theirs: &Value, schema: Schema<'_>) -> Result<Value, Vec<String>> {
+    Merge { conflicts: Vec::new(), theirs_is_fuller_base: false }.run([base, ours, theirs], schema)
+}
+
+/// Makes the change from `old` to `new`, both as a Rust type has them, to `full`, which is `old` with
+/// all that the type lacks.
+pub(super) fn transplant(old: &Value, new: &Value, full: &Value, schema: Schema<'_>) -> Result<Value, Vec<String>> {
+    Merge { conflicts: Vec::new(), theirs_is_fuller_base: true }.run([old, new, full], schema)
+}
+
+/// Carries out the nulls of a merge patch for fields that `typed` lacks, which no comparison shows.
+pub(super) fn remove_unseen(full: &mut Value, typed: &Value, patch: &Value) {
+    for (name, value) in patch.as_object().into_iter().flatten() {
+        match full.get_mut(name) {
+            Some(_) if value.is_null() && typed.get(name).is_none() => {
+                drop(full.as_object_mut().map(|fields| fields.remove(name)))
+            }
+            Some(inner) => remove_unseen(inner, &typed[name], value),
+            None => {}
+        }
+    }
 }
 
 /// Whether the place that a JSON pointer names in `base` holds the same in `theirs`, wherever it has moved.
@@ -40,11 +57,18 @@ pub(super) fn is_unchanged<'a>(pointer: &str, base: &'a Value, theirs: &'a Value
 
 struct Merge {
     conflicts: Vec<String>,
+    /// Then nothing in theirs is a change, and its lists have the same elements at the same indexes.
+    theirs_is_fuller_base: bool,
 }
 
 type Elements<'a> = (Vec<String>, BTreeMap<String, &'a Value>);
 
 impl Merge {
+    fn run(mut self, [base, ours, theirs]: [&Value; 3], schema: Schema<'_>) -> Result<Value, Vec<String>> {
+        let merged = self.value(Versions { base: Some(base), ours: Some(ours), theirs: Some(theirs) }, schema, "");
+        if self.conflicts.is_empty() { Ok(merged.unwrap_or_default()) } else { Err(self.conflicts) }
+    }
+
     fn value(&mut self, at: Versions<'_>, schema: Schema<'_>, path: &str) -> Option<Value> {
         let Versions { base, ours, theirs } = at;
         if ours == base || ours == theirs {
@@ -52,6 +76,18 @@ impl Merge {
         }
         if theirs == base {
             return ours.cloned();
+        }
+        if self.theirs_is_fuller_base {
+            match (base, ours, theirs) {
+                (Some(Value::Array(base)), Some(Value::Array(ours)), Some(Value::Array(full)))
+                    if base.len() == full.len() && schema.keys().is_none() =>
+                {
+                    return Some(self.fuller_elements(base, ours, full, schema.items(), path));
+                }
+                (_, Some(Value::Object(_)), Some(Value::Object(_)))
+                | (_, Some(Value::Array(_)), Some(Value::Array(_))) => {}
+                _ => return ours.cloned(),
+            }
         }
         let present = || [base, ours, theirs].into_iter().flatten();
         // The server drops a map or list with its last entry, so an absent one may only be empty.
@@ -85,6 +121,42 @@ impl Merge {
         Value::Object(names.into_iter().filter_map(merge).collect())
     }
 
+    /// An element that is unchanged, or edited in place, keeps what the type lacks. Where it cannot be
+    /// told which element was edited, that would be lost, and the list conflicts.
+    fn fuller_elements(
+        &mut self,
+        base: &[Value],
+        ours: &[Value],
+        full: &[Value],
+        schema: Schema<'_>,
+        path: &str,
+    ) -> Value {
+        let mut free: BTreeSet<usize> = (0..base.len()).collect();
+        let mut claim = |(index, element): (usize, &Value)| {
+            let same = [index]
+                .into_iter()
+                .chain(free.iter().copied())
+                .find(|at| free.contains(at) && base[*at] == *element)?;
+            free.take(&same)
+        };
+        let mut sources: Vec<_> = ours.iter().enumerate().map(&mut claim).collect();
+        for (index, source) in sources.iter_mut().enumerate().filter(|_| ours.len() == base.len()) {
+            *source = source.or_else(|| free.take(&index));
+        }
+        if sources.contains(&None) && free.iter().any(|index| base[*index] != full[*index]) {
+            self.conflicts.push(path.trim_start_matches('.').into());
+        }
+        let merge = |(element, source): (&Value, Option<usize>)| {
+            let at = Versions {
+                base: source.map(|index| &base[index]),
+                ours: Some(element),
+                theirs: source.map(|index| &full[index]),
+            };
+            self.value(at, schema, path)
+        };
+        ours.iter().zip(sources).filter_map(merge).collect()
+    }
+
     /// Returns `None` if the elements cannot be told apart, or both sides put them in another order.
     fn elements(&mut self, at: Versions<'_>, keys: Keys<'_>, schema: Schema<'_>, path: &str) -> Option<Value> {
         let (base, ours, theirs) = (by_key(at.base, keys)?, by_key(at.ours, keys)?, by_key(at.theirs, keys)?);
@@ -92,7 +164,11 @@ impl Merge {
             let [base, ours, theirs] = [&base, &ours, &theirs].map(|(_, elements)| elements.get(&id).copied());
             let (at, path) = (Versions { base, ours, theirs }, format!("{path}[{id}]"));
             // An element that is absent was removed, and not emptied.
-            if base.is_some() && ours.is_some() != theirs.is_some() && ours.or(theirs) != base {
+            if !self.theirs_is_fuller_base
+                && base.is_some()
+                && ours.is_some() != theirs.is_some()
+                && ours.or(theirs) != base
+            {
                 self.conflicts.push(path.trim_start_matches('.').into());
                 return ours.cloned();
             }
@@ -155,8 +231,7 @@ mod tests {
     fn merged(field: &str, versions: [Value; 3]) -> Result<Value, Vec<String>> {
         let [base, ours, theirs] =
             versions.map(|value| if value.is_null() { json!({}) } else { json!({field: value}) });
-        let (merged, conflicts) = with_schema(|schema| rebase(&base, &ours, &theirs, schema));
-        if conflicts.is_empty() { Ok(merged[field].clone()) } else { Err(conflicts) }
+        with_schema(|schema| rebase(&base, &ours, &theirs, schema)).map(|merged| merged[field].clone())
     }
 
     #[test]
@@ -195,6 +270,22 @@ mod tests {
     fn elements_with_one_key_make_the_list_one_value() {
         let twice = |x| json!([{"name": "a", "x": x}, {"name": "a"}]);
         assert_eq!(merged("keyed", [twice(1), twice(2), json!([{"name": "b"}])]), Err(vec!["keyed".into()]));
+    }
+
+    #[test]
+    fn a_list_with_no_keys_keeps_what_the_type_lacks_or_conflicts() {
+        let (old, full) =
+            (json!({"list": [{"x": 1}, {"x": 2}]}), json!({"list": [{"x": 1, "h": "a"}, {"x": 2, "h": "b"}]}));
+        let changed = |list| {
+            with_schema(|schema| transplant(&old, &json!({"list": list}), &full, schema)).map(|new| new["list"].clone())
+        };
+        assert_eq!(changed(json!([{"x": 9}, {"x": 2}])), Ok(json!([{"x": 9, "h": "a"}, {"x": 2, "h": "b"}])));
+        assert_eq!(
+            changed(json!([{"x": 0}, {"x": 1}, {"x": 2}])),
+            Ok(json!([{"x": 0}, {"x": 1, "h": "a"}, {"x": 2, "h": "b"}]))
+        );
+        assert_eq!(changed(json!([{"x": 2}])), Ok(json!([{"x": 2, "h": "b"}])));
+        assert_eq!(changed(json!([{"x": 9}])), Err(vec!["list".into()]));
     }
 
     #[test]

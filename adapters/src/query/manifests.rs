@@ -1,19 +1,30 @@
 //! The objects that manifests name. JSON is YAML too, so one parser reads both.
 
-use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, fs};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::Deserialize;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{Query, QueryError, Target};
 
+/// A path, or bytes that stand for a file. A path is read once, because it may be a pipe.
 #[derive(Clone)]
-pub(super) enum Manifests {
-    Path(PathBuf),
-    Bytes(String, Vec<u8>),
+pub(super) struct Manifests {
+    path: PathBuf,
+    contents: Arc<OnceLock<Contents>>,
+}
+
+struct Contents {
+    is_folder: bool,
+    /// Each file's name, and its text or why there is none.
+    files: Vec<(String, io::Result<String>)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -22,7 +33,37 @@ struct Document {
     api_version: Option<String>,
     kind: Option<String>,
     metadata: Option<Metadata>,
-    items: Option<Vec<Spanned<Document>>>,
+    /// An object that is no List may have this field too, with anything in it.
+    items: Items,
+}
+
+#[derive(Default)]
+struct Items(Vec<Spanned<Value>>);
+
+impl<'de> Deserialize<'de> for Items {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Items {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list or a mapping")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_map(entries).map(|_| self)
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -35,19 +76,41 @@ struct Metadata {
 type Targets = Vec<Result<Target, QueryError>>;
 
 impl Manifests {
-    pub(super) fn targets(&self, query: &Query) -> Targets {
-        let read = |path: &Path, from_list| {
-            File { name: path.display().to_string(), query }.targets(fs::read(path), from_list)
-        };
-        match self {
-            Self::Bytes(origin, bytes) => File { name: origin.clone(), query }.targets(Ok(bytes.clone()), false),
-            Self::Path(path) if !path.is_dir() => read(path, false),
-            Self::Path(path) => match files_in(path) {
-                Ok(files) => files.iter().flat_map(|file| read(file, true)).collect(),
-                Err(error) => vec![Err(File { name: path.display().to_string(), query }.error(None, error))],
-            },
-        }
+    pub(super) fn at(path: PathBuf) -> Self {
+        Self { path, contents: Arc::default() }
     }
+
+    pub(super) fn of(origin: &str, bytes: &[u8]) -> Self {
+        let contents = Contents { is_folder: false, files: vec![(origin.into(), decode_text(bytes))] };
+        Self { path: PathBuf::new(), contents: Arc::new(contents.into()) }
+    }
+
+    pub(super) fn targets(&self, query: &Query) -> Targets {
+        let Contents { is_folder, files } = self.contents.get_or_init(|| self.read());
+        files.iter().flat_map(|(name, text)| File { name, query }.targets(text, *is_folder)).collect()
+    }
+
+    fn read(&self) -> Contents {
+        let read = |path: &Path| (path.display().to_string(), fs::read(path).and_then(|bytes| decode_text(&bytes)));
+        let is_folder = self.path.is_dir();
+        let files = match is_folder.then(|| files_in(&self.path)) {
+            None => vec![read(&self.path)],
+            Some(Ok(files)) => files.iter().map(|file| read(file)).collect(),
+            Some(Err(error)) => vec![(self.path.display().to_string(), Err(error))],
+        };
+        Contents { is_folder, files }
+    }
+}
+
+/// Any number of objects is fine. The limits on depth and on aliases stay.
+fn parser_options() -> serde_saphyr::Options {
+    let mut options = serde_saphyr::Options::default();
+    if let Some(budget) = &mut options.budget {
+        (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) =
+            (usize::MAX, usize::MAX, usize::MAX, usize::MAX);
+        budget.max_total_comment_bytes = usize::MAX;
+    }
+    options
 }
 
 fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -70,16 +133,13 @@ pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
 }
 
 struct File<'a> {
-    name: String,
+    name: &'a str,
     query: &'a Query,
 }
 
 impl File<'_> {
-    fn targets(&self, bytes: io::Result<Vec<u8>>, from_list: bool) -> Targets {
-        let documents = bytes
-            .and_then(|bytes| decode_text(&bytes))
-            .map_err(|error| self.error(None, error))
-            .and_then(|text| self.documents(&text));
+    fn targets(&self, text: &io::Result<String>, from_list: bool) -> Targets {
+        let documents = text.as_ref().map_err(|error| self.error(None, error)).and_then(|text| self.documents(text));
         match documents {
             Err(error) => vec![Err(error)],
             Ok(documents) if documents.is_empty() && !from_list => vec![Err(self.error(None, "it names no object"))],
@@ -93,36 +153,43 @@ impl File<'_> {
     fn documents(&self, text: &str) -> Result<Vec<(u64, Spanned<Document>)>, QueryError> {
         let mut documents = Vec::new();
         for (lines_before, text) in json_values(text).unwrap_or_else(|| vec![(0, text)]) {
-            let parsed: Vec<Option<Spanned<Document>>> = serde_saphyr::from_str_multiple(text).map_err(|error| {
-                let message = error.without_snippet().to_string();
-                let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
-                self.error(error.location().map(|location| lines_before + location.line()), problem)
-            })?;
+            let parsed: Vec<Option<Spanned<Document>>> =
+                serde_saphyr::from_str_multiple_with_options(text, parser_options()).map_err(|error| {
+                    let message = error.without_snippet().to_string();
+                    let problem = message.rsplit_once(" at line ").map_or(message.as_str(), |(problem, _)| problem);
+                    self.error(error.location().map(|location| lines_before + location.line()), problem)
+                })?;
             documents.extend(parsed.into_iter().flatten().map(|document| (lines_before, document)));
         }
         Ok(documents)
     }
 
-    fn flatten(&self, lines_before: u64, document: Spanned<Document>, from_list: bool) -> Targets {
-        let (line, mut document) = (lines_before + document.referenced.line(), document.value);
-        let Some(item_kind) = document
-            .kind
-            .as_deref()
-            .and_then(|kind| kind.strip_suffix("List"))
-            .filter(|_| document.is_list())
-            .map(String::from)
-        else {
-            return vec![self.target(document, from_list).map_err(|problem| self.error(Some(line), problem))];
+    fn flatten(
+        &self,
+        lines_before: u64,
+        Spanned { value: document, referenced, .. }: Spanned<Document>,
+        from_list: bool,
+    ) -> Targets {
+        let target = |line, document, from_list| {
+            self.target(document, from_list).map_err(|problem| self.error(Some(lines_before + line), problem))
         };
-        let items = document.items.take().unwrap_or_default().into_iter();
-        let typed = items.map(|mut item| {
+        let Some(item_kind) = document.item_kind() else { return vec![target(referenced.line(), document, from_list)] };
+        let item = |Spanned { value, referenced, .. }: &Spanned<Value>| {
+            let text = |value: &Value| value.as_str().map(String::from);
+            let metadata =
+                Metadata { namespace: text(&value["metadata"]["namespace"]), name: text(&value["metadata"]["name"]) };
             // A PodList leaves its items' type out.
-            if item.value.kind.is_none() && !item_kind.is_empty() {
-                (item.value.kind, item.value.api_version) = (Some(item_kind.clone()), document.api_version.clone());
-            }
-            item
-        });
-        typed.flat_map(|item| self.flatten(lines_before, item, true)).collect()
+            let (api_version, kind) = match text(&value["kind"]) {
+                None => (document.api_version.clone(), Some(item_kind.into())),
+                kind => (text(&value["apiVersion"]), kind),
+            };
+            target(
+                referenced.line(),
+                Document { api_version, kind, metadata: Some(metadata), items: Items::default() },
+                true,
+            )
+        };
+        document.items.0.iter().map(item).collect()
     }
 
     fn target(
@@ -150,14 +217,15 @@ impl File<'_> {
     }
 
     fn error(&self, line: Option<u64>, problem: impl ToString) -> QueryError {
-        QueryError::Manifest { file: self.name.clone(), line, problem: problem.to_string() }
+        QueryError::Manifest { file: self.name.into(), line, problem: problem.to_string() }
     }
 }
 
 impl Document {
-    /// A kind such as AccessList is an object like any other.
-    fn is_list(&self) -> bool {
-        self.metadata.as_ref().is_none_or(|metadata| metadata.name.is_none())
+    /// `Pod` for a PodList, and nothing for a List. A named object of a kind such as AccessList is none.
+    fn item_kind(&self) -> Option<&str> {
+        let is_named = self.metadata.as_ref().is_some_and(|metadata| metadata.name.is_some());
+        self.kind.as_deref()?.strip_suffix("List").filter(|_| !is_named)
     }
 }
 

@@ -68,14 +68,15 @@ impl Query {
     }
 
     /// Adds the objects named in a YAML or JSON file, or in each `.yaml`, `.yml` and `.json` file of a folder.
+    /// They are read once, when the query first runs.
     pub fn manifests(mut self, path: impl Into<PathBuf>) -> Self {
-        self.manifests.push(Manifests::Path(path.into()));
+        self.manifests.push(Manifests::at(path.into()));
         self
     }
 
     /// The same for manifests that are already in memory. `origin` stands for the file in errors.
-    pub fn manifest_bytes(mut self, origin: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        self.manifests.push(Manifests::Bytes(origin.into(), bytes.into()));
+    pub fn manifest_bytes(mut self, origin: &str, bytes: &[u8]) -> Self {
+        self.manifests.push(Manifests::of(origin, bytes));
         self
     }
 

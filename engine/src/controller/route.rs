@@ -8,7 +8,7 @@ use warmlog_store::record::{Cause, FeedId, FeedSpec, Removal, Resource, SweepRea
 use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Position, Record};
 
 use super::Controller;
-use crate::cache::{Cache, Cached, DecodeError};
+use crate::cache::{Cache, Cached, DecodeError, Table};
 use crate::guard::guarded;
 use crate::journal::Journal;
 
@@ -86,7 +86,11 @@ impl Controller {
                     let cache = &journal.state.cache;
                     let mapped: Vec<_> =
                         states.map(|object| guarded("a mapping function", object, || mapper(object, cache))).collect();
-                    if mapped.contains(&None) {
+                    // After a restore, sensitive objects are bare envelopes until their feed has listed.
+                    let is_bare = |table: &Table| table.spec.sensitive && !table.has_bodies();
+                    let was_blind = change.old.as_ref().is_some_and(|old| !old.has_body())
+                        || cache.tables_of(&self.definition.reads).any(is_bare);
+                    if was_blind || mapped.contains(&None) {
                         self.owe_sweep(SweepReason::MappingFailed, journal);
                     }
                     self.trigger(mapped.into_iter().flatten().flatten(), Cause::Mapped(position), journal);

@@ -92,3 +92,22 @@ fn a_filter_holds_back_updates_but_no_addition_or_removal() {
     assert_eq!(runs_after(&mut world, |world| world.put_pod("a-1", "a")), ["a"]);
     assert_eq!(runs_after(&mut world, |world| world.server.delete("Pod", &key("a-0"))), ["a"]);
 }
+
+#[test]
+fn a_mapping_that_cannot_see_a_sensitive_body_sweeps() {
+    let mut world = World::new();
+    world.specs[PODS].sensitive = true;
+    world.relation = Relation::Watched(Arc::new(|pod, _| {
+        Ok(Vec::from_iter(pod.decode::<serde_json::Value>()?["for"].as_str().map(key)))
+    }));
+    let mut world = world.settle_with(&["a", "b"]);
+    assert_eq!(
+        runs_after(&mut world, |world| world.server.edit("Pod", &key("p"), |pod| pod["for"] = "b".into())),
+        ["b"]
+    );
+    world.pass(secs(10));
+    assert!(runs_after(&mut world, World::boot).is_empty());
+
+    world.server.delete("Pod", &key("p"));
+    assert_eq!(runs_after(&mut world, World::boot), ["a", "b"]);
+}

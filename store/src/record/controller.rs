@@ -89,7 +89,7 @@ impl fmt::Display for SweepReason {
             Self::NewRevision => "its revision changed",
             Self::NewDefinition => "its definition changed",
             Self::MissedRecords => "it missed records",
-            Self::MappingFailed => "a mapping function failed",
+            Self::MappingFailed => "a mapping function failed, or lacked a sensitive object's body",
             Self::Asked => "it was asked to",
             Self::Periodic => "its sweep interval has passed",
         })
