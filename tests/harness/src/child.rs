@@ -1,8 +1,9 @@
 //! Processes and folders that go away with this process, however it ends.
 
 use std::fs::File;
+use std::ops::Deref;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 /// A shell that waits for its standard input to close, and then cleans up.
@@ -17,12 +18,6 @@ impl Tether {
         Self(shell.arg(program).args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }
 
-    pub fn folder(path: &Path) -> Self {
-        // Servers may still be dying, and writing.
-        let mut shell = Self::shell(r#"read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#);
-        Self(shell.arg(path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-    }
-
     fn shell(script: &str) -> Command {
         let mut shell = Command::new("sh");
         // Its own group, so that Ctrl-C does not end the shell before it has cleaned up.
@@ -35,5 +30,28 @@ impl Drop for Tether {
     fn drop(&mut self) {
         // Waiting closes standard input first.
         let _ = self.0.wait();
+    }
+}
+
+/// A temporary folder.
+pub struct Folder {
+    path: PathBuf,
+    _cleanup: Tether,
+}
+
+impl Folder {
+    pub fn new(prefix: &str) -> Self {
+        let path = tempfile::Builder::new().prefix(prefix).tempdir().unwrap().keep();
+        // Processes may still be dying, and writing.
+        let mut shell = Tether::shell(r#"read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#);
+        Self { _cleanup: Tether(shell.arg(&path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()), path }
+    }
+}
+
+impl Deref for Folder {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
     }
 }

@@ -6,18 +6,18 @@ use std::process::{ExitStatus, Output, Stdio};
 use std::time::Instant;
 
 use serde_json::Value;
-use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
+use crate::child::Folder;
 use crate::{PATIENCE, until};
 
 /// The binary, a kubeconfig and a store in a folder of its own.
 pub struct Warmlog {
     binary: PathBuf,
     pub kubeconfig: PathBuf,
-    folder: TempDir,
+    folder: Folder,
 }
 
 /// A running process. Dropping it kills it.
@@ -29,16 +29,12 @@ pub struct Run {
 
 impl Warmlog {
     pub fn new(binary: impl Into<PathBuf>, kubeconfig: PathBuf) -> Self {
-        Self {
-            binary: binary.into(),
-            kubeconfig,
-            folder: tempfile::Builder::new().prefix("warmlog-").tempdir().unwrap(),
-        }
+        Self { binary: binary.into(), kubeconfig, folder: Folder::new("warmlog-") }
     }
 
     /// A place for a file beside the store.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.folder.join(name)
     }
 
     pub fn store(&self) -> PathBuf {
@@ -48,7 +44,7 @@ impl Warmlog {
     /// The command, in the folder beside the store. `args` are split at spaces.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(args.split_whitespace()).current_dir(self.folder.path()).kill_on_drop(true);
+        command.args(args.split_whitespace()).current_dir(&*self.folder).kill_on_drop(true);
         command.env("WARMLOG_STORE", self.store()).env("KUBECONFIG", &self.kubeconfig).env_remove("WARMLOG_LOG");
         command
     }

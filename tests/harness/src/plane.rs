@@ -8,27 +8,25 @@ use std::time::{Duration, Instant};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 
-use crate::child::Tether;
+use crate::child::{Folder, Tether};
 use crate::{Api, PATIENCE, free_port};
 
 pub struct ControlPlane {
     manager: Option<Tether>,
     server: Option<Tether>,
     etcd: Option<Tether>,
-    folder: PathBuf,
+    folder: Folder,
     /// etcd's client and peer ports, and the API server's.
     ports: [u16; 3],
     token: String,
-    _cleanup: Tether,
 }
 
 impl ControlPlane {
     pub async fn start() -> Self {
-        let folder = tempfile::Builder::new().prefix("warmlog-plane-").tempdir().unwrap().keep();
+        let folder = Folder::new("warmlog-plane-");
         let token = format!("{:032x}", fastrand::u128(..));
         let ports = [(); 3].map(|()| free_port());
-        let mut plane =
-            Self { manager: None, server: None, etcd: None, _cleanup: Tether::folder(&folder), folder, ports, token };
+        let mut plane = Self { manager: None, server: None, etcd: None, folder, ports, token };
 
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let accounts = KeyPair::generate().unwrap();
@@ -154,7 +152,7 @@ impl ControlPlane {
     }
 
     fn copy(&self, from: &str, to: &str) {
-        assert!(Command::new("cp").current_dir(&self.folder).args(["-R", from, to]).status().unwrap().success());
+        assert!(Command::new("cp").current_dir(&*self.folder).args(["-R", from, to]).status().unwrap().success());
     }
 }
 
