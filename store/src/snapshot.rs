@@ -1,6 +1,7 @@
 //! A snapshot is the shortest run of records that rebuilds the state, in one flat file.
 //!
-//! It is not kept in sled, which is several times slower to read and holds on to all that it read.
+//! In sled it would take about twice the disk, and stay in memory once read. As a file it can also be
+//! written beside the commits, and appear whole by a rename.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
