@@ -285,3 +285,21 @@ async fn a_mistake_in_the_set_up_fails_the_start_and_stores_nothing() {
         assert!(triggers[0].reconcile_all().await.is_err() && !scene.warmlog.store().exists());
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trigger_that_is_sent_before_the_start_is_not_lost() {
+    let (scene, _) = Scene::shared("early-trigger").await;
+    scene.create_set("a").await;
+    let notes = Notes::new();
+    // The first start sweeps anyway. The later ones have only the trigger.
+    for _ in 0..4 {
+        let mut manager = scene.manager().await;
+        let trigger = manager.add(noting::<ReplicaSet>("sets", scene.feed(), &notes));
+        let sent = tokio::spawn(async move { trigger.reconcile(&ObjectRef::new("a").within("early-trigger")).await });
+        let running = scene.start(manager).await;
+        sent.await.unwrap().unwrap();
+        scene.warmlog.settle().await;
+        assert_eq!(notes.take().first().map(String::as_str), Some("a"));
+        running.shutdown().await.unwrap();
+    }
+}

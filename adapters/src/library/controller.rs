@@ -11,10 +11,10 @@ use futures::future::BoxFuture;
 use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
 use warmlog_engine::Backoff;
-use warmlog_engine::Key;
 use warmlog_engine::cache::{Cache, Cached, DecodeError};
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Mapper, Reconciler, Relation, Tuning};
 use warmlog_engine::text::with_causes;
+use warmlog_engine::{Key, View};
 
 use super::cache::key_of;
 use super::scope::Link;
@@ -286,7 +286,12 @@ impl<K: Resource> Trigger<K> {
 
     async fn send(&self, key: Option<Key>) -> Result<(), Error> {
         let controller = self.controller.clone();
-        let sent = async { self.link.started().await?.call(move |engine| engine.trigger(&controller, key)).await };
+        let sent = async {
+            let handle = self.link.started().await?;
+            // The engine starts a moment before its controllers join.
+            handle.wait_for(View::is_declared).await?;
+            handle.call(move |engine| engine.trigger(&controller, key)).await
+        };
         sent.await.map_err(Error::from_cause)
     }
 }

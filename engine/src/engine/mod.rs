@@ -47,10 +47,16 @@ pub struct Engine {
 pub struct View {
     state: State,
     current: BTreeSet<FeedId>,
+    declared: bool,
     stopping: bool,
 }
 
 impl View {
+    /// Whether the run's controllers have joined, but for those whose resource is awaited.
+    pub fn is_declared(&self) -> bool {
+        self.declared
+    }
+
     /// The cache, if all of `feeds` have caught up.
     pub fn cache(&self, feeds: &[FeedId]) -> Option<&Cache> {
         feeds.iter().all(|feed| self.current.contains(feed)).then_some(&self.state.cache)
@@ -165,7 +171,7 @@ impl Engine {
 
     /// Makes one key of a controller due, or with `None` all of them.
     pub fn trigger(&mut self, name: &str, key: Option<Key>) {
-        // A controller that has not joined yet sweeps when it does.
+        // A controller whose resource is awaited has no objects, and sweeps when they come.
         let Some(controller) = self.controllers.values().find(|controller| controller.definition.spec.name == name)
         else {
             return;
@@ -187,7 +193,12 @@ impl Engine {
     /// The state, and the feeds of it that may be served.
     pub fn view(&self) -> View {
         let current = self.feeds.iter().filter(|(_, feed)| feed.is_current()).map(|(id, _)| *id);
-        View { state: self.journal.state.clone(), current: current.collect(), stopping: self.stop_by.is_some() }
+        View {
+            state: self.journal.state.clone(),
+            current: current.collect(),
+            declared: self.awaited.is_some(),
+            stopping: self.stop_by.is_some(),
+        }
     }
 
     /// Starts no more attempts, and stops once the running ones have ended or `grace` has passed.
