@@ -203,7 +203,7 @@ impl Scope {
         Source {
             namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
-            fields: either(None, fields.field_selector).unwrap_or_default(),
+            fields: fields.field_selector.map(|parsed| parsed.0).unwrap_or_default(),
             metadata_only: fields.metadata_only,
             drops_managed_fields: fields.drop_managed_fields,
             ..Source::new(fields.resource.0)

@@ -36,9 +36,11 @@ pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
             engine.listen(listener.name.as_str().into(), ListenerSpec { feeds, backlog: listener.backlog });
         }
     }
+    let indexed = plan.sources().filter(|source| !source.indexers.is_empty());
+    let indexed: Vec<_> = indexed.filter_map(|source| Some((feeds.of(source)?, &source.indexers))).collect();
     for (feed, ..) in &feeds.opened {
-        let sharing = plan.sources().filter(|source| feeds.of(source).is_some_and(|feeds| feeds.contains(feed)));
-        engine.set_indexes(*feed, sharing.flat_map(|source| source.indexers.clone()).collect());
+        let sharing = indexed.iter().filter(|(feeds, _)| feeds.contains(feed));
+        engine.set_indexes(*feed, sharing.flat_map(|(_, indexers)| indexers.iter().cloned()).collect());
     }
     engine.set_sensitive(resolver.sensitive());
     engine.declare(&feeds.opened.iter().map(|(feed, ..)| *feed).collect(), resolver.awaited());

@@ -126,7 +126,11 @@ impl Selection {
 
 /// As much of an object as a query may see.
 fn shown(cached: &Cached) -> Value {
-    cached.decode().ok().filter(|_| !cached.feed.sensitive).unwrap_or_else(|| cached.envelope_json())
+    if cached.feed.sensitive {
+        cached.envelope_json()
+    } else {
+        cached.decode().unwrap_or_else(|_| cached.envelope_json())
+    }
 }
 
 /// Where feeds overlap, the fuller form wins, and then the newer version.

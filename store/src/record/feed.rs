@@ -40,16 +40,11 @@ impl Resource {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.group == other.group && self.plural == other.plural
     }
-
-    /// `name`, followed by the group if there is one.
-    pub fn qualify(&self, name: &str) -> String {
-        if self.group.is_empty() { name.to_owned() } else { format!("{name}.{}", self.group) }
-    }
 }
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.qualify(&self.plural))
+        if self.group.is_empty() { f.write_str(&self.plural) } else { write!(f, "{}.{}", self.plural, self.group) }
     }
 }
 
