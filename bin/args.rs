@@ -9,7 +9,7 @@ use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::run::Namespace;
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 
-use crate::values::{Address, BackoffRange, HookUrl, Size, Span};
+use crate::values::{Address, BackoffRange, HookUrl, Mode, Size, Span};
 
 /// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
 #[derive(Parser)]
@@ -25,13 +25,14 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Record a cluster, and call a hook for the objects that change
+    /// Record a cluster, for a controller behind the gateway or a hook
     #[command(after_help = "Examples:
   warmlog run --store ./store --watch pods,deployments.apps -n shop
+  warmlog run --store ./store --gateway 16443 --gateway-kubeconfig ./gateway.kubeconfig
   warmlog run --store ./store --for rs --owns pods --hook http://127.0.0.1:8080/ --revision v1
   warmlog run --config warmlog.yaml
 
-Set WARMLOG_LOG=warmlog=debug to log every attempt.")]
+Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends each request.")]
     Run(Box<RunArgs>),
     /// Show the store, its feeds and its controllers
     Status(Format),
@@ -84,8 +85,29 @@ pub struct RunArgs {
     /// How long running attempts get on SIGTERM [default: 20s]
     #[arg(long, value_name = "DURATION")]
     pub shutdown_grace: Option<Span>,
+    #[command(flatten, next_help_heading = "Gateway")]
+    pub gateway: GatewayArgs,
     #[command(flatten, next_help_heading = "Controller")]
     pub controller: ControllerArgs,
+}
+
+#[derive(clap::Args)]
+pub struct GatewayArgs {
+    /// Serve the Kubernetes API on this loopback address, with lists and watches from the store
+    #[arg(long, value_name = "ADDR")]
+    pub gateway: Option<Address>,
+    /// Where to write the kubeconfig that leads a controller to the gateway
+    #[arg(long, value_name = "FILE")]
+    pub gateway_kubeconfig: Option<PathBuf>,
+    /// That file's permissions, for a controller that runs as another user [default: 0600]
+    #[arg(long, value_name = "MODE")]
+    pub gateway_kubeconfig_mode: Option<Mode>,
+    /// The most feeds that clients may start. Requests for any more go upstream [default: 256]
+    #[arg(long, value_name = "COUNT")]
+    pub gateway_max_feeds: Option<usize>,
+    /// Send every request upstream
+    #[arg(long)]
+    pub gateway_bypass: bool,
 }
 
 #[derive(clap::Args)]

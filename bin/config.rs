@@ -10,14 +10,16 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
+use warmlog_adapters::gateway;
 use warmlog_adapters::query::decode_text;
 use warmlog_adapters::run::{ControllerPlan, Namespace, Plan, Source};
 use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::text::clipped;
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
+use warmlog_store::record::Encoding;
 
-use crate::args::{ControllerArgs, RunArgs};
-use crate::values::{Address, BackoffRange, HookUrl, Parsed, Size, Span};
+use crate::args::{ControllerArgs, GatewayArgs, RunArgs};
+use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -35,7 +37,20 @@ struct File {
     max_age: Option<Parsed<Span>>,
     shutdown_grace: Option<Parsed<Span>>,
     watch_timeout: Option<Parsed<Span>>,
+    gateway: GatewayEntry,
     controllers: Vec<ControllerEntry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct GatewayEntry {
+    address: Option<Parsed<Address>>,
+    kubeconfig: Option<PathBuf>,
+    kubeconfig_mode: Option<Parsed<Mode>>,
+    bypass: bool,
+    max_feeds: Option<usize>,
+    feed_expiry: Option<Parsed<Span>>,
+    patience: Option<Parsed<Span>>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +89,8 @@ struct SourceFields {
     metadata_only: bool,
     #[serde(default)]
     drop_managed_fields: bool,
+    #[serde(default)]
+    protobuf: bool,
 }
 
 /// What a source covers where it does not say.
@@ -104,14 +121,30 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
     plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
     plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
+    plan.gateway = file.gateway.settings(args.gateway)?;
     ensure!(
-        !plan.watch.is_empty() || !plan.controllers.is_empty(),
-        "there is nothing to record; add --watch RESOURCE, or --for and --hook"
+        !plan.watch.is_empty() || !plan.controllers.is_empty() || plan.gateway.is_some(),
+        "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
     );
+    check_protobuf(&plan)?;
     plan.admin = either(args.admin, file.admin).map_or(plan.admin, |address| address.0);
     plan.probes = either(args.probes, file.probes).map(|address| address.0);
     plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
     Ok((plan, connection))
+}
+
+fn check_protobuf(plan: &Plan) -> Result<()> {
+    let is_protobuf = |source: &&Source| source.encoding == Encoding::Protobuf;
+    ensure!(
+        plan.sources().filter(is_protobuf).count() == plan.watch.iter().filter(is_protobuf).count(),
+        "a hook is sent JSON, so `protobuf` is only for the entries of `watch`"
+    );
+    match plan.watch.iter().filter(is_protobuf).find(|source| source.drops_managed_fields) {
+        Some(source) => {
+            bail!("{}: protobuf is recorded as it comes, so it cannot go with `dropManagedFields`", source.resource)
+        }
+        None => Ok(()),
+    }
 }
 
 /// The environment comes last, so that a variable set for `status` cannot redirect a config file.
@@ -143,12 +176,40 @@ impl File {
             bail!("{name} has more than one YAML document; merge them into one");
         }
         // As in a kubeconfig, paths start from the file's own folder.
-        for relative in
-            [&mut file.store, &mut file.kubeconfig].into_iter().flatten().filter(|path| !path.as_os_str().is_empty())
+        for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
+            .into_iter()
+            .flatten()
+            .filter(|path| !path.as_os_str().is_empty())
         {
             *relative = path.with_file_name("").join(&*relative);
         }
         Ok(file)
+    }
+}
+
+impl GatewayEntry {
+    fn settings(self, flags: GatewayArgs) -> Result<Option<gateway::Settings>> {
+        let mode = either(flags.gateway_kubeconfig_mode, self.kubeconfig_mode);
+        let (max_feeds, bypass) = (flags.gateway_max_feeds.or(self.max_feeds), flags.gateway_bypass || self.bypass);
+        let is_tuned =
+            bypass || mode.is_some() || max_feeds.is_some() || self.feed_expiry.is_some() || self.patience.is_some();
+        let kubeconfig = flags.gateway_kubeconfig.or(self.kubeconfig).filter(|path| !path.as_os_str().is_empty());
+        let defaults = match (either(flags.gateway, self.address), kubeconfig) {
+            (Some(address), Some(kubeconfig)) => gateway::Settings::new(address.0, kubeconfig),
+            (None, None) if !is_tuned => return Ok(None),
+            (None, _) => bail!("the gateway has no address; add --gateway ADDR, or `address` under `gateway`"),
+            (_, None) => bail!(
+                "the gateway needs a file to tell its clients where it is; add --gateway-kubeconfig FILE, or `kubeconfig` under `gateway`"
+            ),
+        };
+        Ok(Some(gateway::Settings {
+            kubeconfig_mode: mode.map_or(defaults.kubeconfig_mode, |mode| mode.0),
+            bypass,
+            max_feeds: max_feeds.unwrap_or(defaults.max_feeds),
+            feed_expiry: self.feed_expiry.map_or(defaults.feed_expiry, |parsed| parsed.0.0),
+            patience: self.patience.map_or(defaults.patience, |parsed| parsed.0.0),
+            ..defaults
+        }))
     }
 }
 
@@ -204,6 +265,7 @@ impl Scope {
             namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
             fields: fields.field_selector.map(|parsed| parsed.0).unwrap_or_default(),
+            encoding: if fields.protobuf { Encoding::Protobuf } else { Encoding::Json },
             metadata_only: fields.metadata_only,
             drops_managed_fields: fields.drop_managed_fields,
             ..Source::new(fields.resource.0)
@@ -220,6 +282,7 @@ impl From<ResourceName> for SourceEntry {
             field_selector: None,
             metadata_only: false,
             drop_managed_fields: false,
+            protobuf: false,
         })
     }
 }

@@ -1,12 +1,14 @@
 //! `warmlog status`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use serde::Serialize;
 use warmlog_adapters::query;
-use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, ListenerStatus, Status};
+use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, GatewayStatus, ListenerStatus, Status};
 use warmlog_engine::text::{counted, printable};
 
 use crate::args::Output;
@@ -16,7 +18,7 @@ pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
     output::report(&query::status(&output::open(store).await?).await?, output, print)
 }
 
-fn print(Status { live, ready, store, feeds, controllers, listeners }: &Status) -> io::Result<()> {
+fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: &Status) -> io::Result<()> {
     let mut out = io::stdout();
     let process = match (live, ready) {
         (true, true) => "running, ready",
@@ -36,6 +38,7 @@ fn print(Status { live, ready, store, feeds, controllers, listeners }: &Status) 
     if store.set_aside > 0 {
         writeln!(out, "Damage:   {} in set-aside/", counted(store.set_aside, "generation"))?;
     }
+    gateway.iter().try_for_each(print_gateway)?;
 
     writeln!(out)?;
     table(
@@ -64,18 +67,47 @@ fn print(Status { live, ready, store, feeds, controllers, listeners }: &Status) 
     Ok(())
 }
 
+fn print_gateway(gateway: &GatewayStatus) -> io::Result<()> {
+    let mut out = io::stdout();
+    let bypass = if gateway.bypass { ", bypassed" } else { "" };
+    let used = match gateway.last_request {
+        Some(time) => format!("last used {}", relative(time)),
+        None => "no client has used it; check the controller's KUBECONFIG".into(),
+    };
+    writeln!(out, "Gateway:  {}{bypass}, {used}", printable(&gateway.url))?;
+    writeln!(out, "Local:    {}", tally(&gateway.local))?;
+    writeln!(out, "Upstream: {}", tally(&gateway.upstream))?;
+    let troubles = [
+        (gateway.unauthorized, "without the token"),
+        (gateway.cut_off, "cut off"),
+        (gateway.writes_dropped, "not logged"),
+    ];
+    let troubles =
+        Vec::from_iter(troubles.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    if troubles.is_empty() { Ok(()) } else { writeln!(out, "Trouble:  {}", troubles.join(", ")) }
+}
+
+fn tally(counts: &BTreeMap<impl Serialize, u64>) -> String {
+    or_dash(Some(&Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {}", word(kind)))).join(", ")))
+}
+
 fn feed_row(feed: &FeedStatus) -> [String; 8] {
     let selectors = Vec::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(String::as_str));
-    let lists = Vec::from_iter(feed.lists.iter().map(|(reason, count)| format!("{count} {}", word(reason))));
+    let form = match (feed.metadata_only, feed.protobuf) {
+        (true, true) => " (metadata, protobuf)",
+        (true, false) => " (metadata)",
+        (false, true) => " (protobuf)",
+        (false, false) => "",
+    };
     [
-        if feed.metadata_only { format!("{} (metadata)", feed.resource) } else { feed.resource.clone() },
+        format!("{}{form}", feed.resource),
         feed.namespace.clone().unwrap_or_else(|| "*".into()),
         or_dash(Some(&selectors.join(","))),
         word(feed.state),
         feed.objects.to_string(),
         or_dash(feed.cursor.as_deref()),
         feed.resumes.to_string(),
-        or_dash(Some(&lists.join(", "))),
+        tally(&feed.lists),
     ]
 }
 

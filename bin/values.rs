@@ -85,6 +85,21 @@ impl FromStr for Address {
     }
 }
 
+/// A file's permission bits, in octal.
+#[derive(Clone, Copy)]
+pub struct Mode(pub u32);
+
+impl FromStr for Mode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8) {
+            Ok(mode) if mode <= 0o777 && mode & 0o400 != 0 => Ok(Self(mode)),
+            _ => Err(format!("{text:?} is not an octal mode that lets the owner read, such as 0600 or 0640")),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct HookUrl(pub Arc<Hook>);
 

@@ -31,11 +31,15 @@ pub(crate) fn ensure_token(store: &Path) -> io::Result<String> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
         _ => {}
     }
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    let token: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    let token = random_token()?;
     writeln!(create_private(&store.join(TOKEN))?, "{token}")?;
     Ok(token)
+}
+
+pub(crate) fn random_token() -> io::Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// The address counts for as long as the returned file is held.

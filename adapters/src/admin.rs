@@ -14,15 +14,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
-use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 use warmlog_engine::driver::Handle;
 use warmlog_engine::query::{PageError, PageQuery};
-use warmlog_engine::report::Overview;
+use warmlog_engine::report::{GatewayStatus, Overview, Status};
 
 use crate::address::{self, Problem};
 
@@ -50,12 +50,21 @@ pub enum AdminError {
 struct Shared {
     engine: OnceLock<(Handle, String)>,
     queries: Arc<Semaphore>,
+    gateway: GatewayReport,
 }
+
+/// What the run's gateway has done, if it has one.
+pub(crate) type GatewayReport = Box<dyn Fn() -> Option<GatewayStatus> + Send + Sync>;
 
 impl Server {
     /// Listens on `admin`, and for probes alone on `probes`.
-    pub async fn bind(admin: SocketAddr, probes: Option<SocketAddr>) -> Result<Self, AdminError> {
-        let shared = Arc::new(Shared { engine: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)) });
+    pub(crate) async fn bind(
+        admin: SocketAddr,
+        probes: Option<SocketAddr>,
+        gateway: GatewayReport,
+    ) -> Result<Self, AdminError> {
+        let shared =
+            Arc::new(Shared { engine: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), gateway });
         let open = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readyz));
         let guarded = Router::new()
             .route("/v1/status", get(status))
@@ -103,14 +112,18 @@ async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str)
     }
 }
 
+pub(crate) fn bears(headers: &HeaderMap, token: &str) -> bool {
+    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    given.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()
+    })
+}
+
 async fn require_token(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
     let Some((_, token)) = shared.engine.get() else {
         return problem(StatusCode::SERVICE_UNAVAILABLE, "warmlog is starting");
     };
-    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    if given.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()
-    }) {
+    if bears(request.headers(), token) {
         return next.run(request).await;
     }
     let refusal = problem(StatusCode::UNAUTHORIZED, "send the bearer token that is in the store's admin.token");
@@ -118,9 +131,10 @@ async fn require_token(State(shared): State<Arc<Shared>>, request: Request, next
 }
 
 async fn status(State(shared): State<Arc<Shared>>) -> Response {
+    let gateway = (shared.gateway)();
     shared
         .answer(|overview| match overview.status() {
-            Ok(status) => Json(status).into_response(),
+            Ok(status) => Json(Status { gateway, ..status }).into_response(),
             Err(error) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
         })
         .await

@@ -83,9 +83,7 @@ impl Hook {
         let client = match url.scheme_str() {
             Some("http") => Transport::Plain(builder.build(tcp)),
             Some("https") => {
-                #[allow(deprecated, reason = "kube uses ring, and a second provider would be a second C library")]
-                let provider = rustls::crypto::ring::default_provider();
-                let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
+                let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(crate::tls_provider());
                 let tls = tls.map_err(|error| InvalidHook(format!("cannot load certificate authorities: {error}")))?;
                 Transport::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(tcp)))
             }

@@ -4,9 +4,17 @@ mod address;
 #[cfg(feature = "admin")]
 mod admin;
 pub mod cluster;
+#[cfg(feature = "gateway")]
+pub mod gateway;
 #[cfg(feature = "hook")]
 pub mod hook;
 pub mod library;
 pub mod ops;
 pub mod query;
 pub mod run;
+
+#[cfg(any(feature = "gateway", feature = "hook"))]
+#[allow(deprecated, reason = "kube uses ring, and a second provider would be a second C library")]
+fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

@@ -161,6 +161,11 @@ impl Handle {
         self.published.borrow().view.clone()
     }
 
+    /// Waits until the engine has stepped since the last call, which it does at least once a second.
+    pub async fn stepped(&mut self) -> Result<(), Stopped> {
+        self.published.changed().await.map_err(|_| Stopped)
+    }
+
     /// Waits for a commit after which `test` holds.
     pub async fn wait_for(&self, test: impl Fn(&View) -> bool) -> Result<(), Stopped> {
         self.published.clone().wait_for(|published| test(&published.view)).await.map(drop).map_err(|_| Stopped)

@@ -14,19 +14,24 @@ mod guard;
 mod journal;
 pub mod listener;
 mod names;
+mod path;
+pub mod protobuf;
 pub mod query;
 pub mod report;
 mod selector;
 mod state;
 pub mod text;
+mod view;
 
 pub use backoff::{Backoff, InvalidBackoff};
-pub use engine::{Awaited, Effects, Engine, View};
+pub use engine::{Awaited, Effects, Engine, Opening};
 pub use fields::FieldSelector;
 pub use guard::panic_message;
 pub use names::{InvalidName, ResourceName};
+pub use path::ApiPath;
 pub use selector::{InvalidSelector, Selector};
 pub use state::State;
+pub use view::{Standing, View};
 pub use warmlog_store::{Key, Position};
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use imbl::OrdMap;
 use warmlog_store::record::*;
 use warmlog_store::{Fold, Object, Record, Stamp, Text};
 
-use crate::cache::{Cache, Table};
+use crate::cache::{Cache, ChangeKind, Table};
 use crate::controller::Queue;
 use crate::listener::ListenerState;
 
@@ -41,15 +41,12 @@ impl Fold for State {
             }
             Record::ClusterSeen { cluster } => self.see_cluster(cluster),
 
-            Record::FeedDefined { feed, spec } => self.cache.0.entry(feed).or_default().spec = spec,
+            Record::FeedDefined { feed, spec } => Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec,
             Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
             Record::DictionaryTrained { feed, dictionary } => {
                 self.table(feed, |table| table.dictionaries.push(dictionary))
             }
-            Record::ListStarted { feed, reason } => self.table(feed, |table| {
-                table.progress.cursor = None;
-                *table.progress.lists.entry(reason).or_default() += 1;
-            }),
+            Record::ListStarted { feed, reason } => self.table(feed, |table| table.start_list(reason)),
             Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
             Record::Resumed { feed } => self.table(feed, |table| table.progress.resumes += 1),
             Record::Bookmark { feed, cursor } => self.table(feed, |table| table.progress.cursor = Some(cursor)),
@@ -60,6 +57,7 @@ impl Fold for State {
             Record::WritesPending { feed, pending } => {
                 self.table(feed, |table| table.progress.writes_pending = pending)
             }
+            Record::FeedDemanded { feed, demanded } => self.table(feed, |table| table.set_demanded(demanded)),
             Record::FeedSaved { feed, progress } => self.table(feed, |table| table.progress = progress),
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
@@ -88,7 +86,7 @@ impl Fold for State {
                 self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
             }
             Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
-            Record::Requested { .. } => {}
+            Record::Requested { .. } | Record::ClientWrote { .. } => {}
 
             Record::ListenerAttached { listener, spec } => {
                 self.listeners.entry(listener).or_default().attach(spec, &self.cache)
@@ -145,7 +143,7 @@ impl State {
 
     fn see_cluster(&mut self, cluster: ClusterIdentity) {
         if self.cluster.differs_from(&cluster) {
-            each(&mut self.cache.0, Table::forget_cluster);
+            each(&mut self.cache.0, |table| Arc::make_mut(table).forget_cluster());
             each(&mut self.listeners, ListenerState::overtake);
             self.each_controller(|controller| controller.queue = Queue::default());
         }
@@ -154,7 +152,8 @@ impl State {
 
     /// A feed's first list triggers nothing, so whoever reads the feed is owed a sweep.
     fn end_list(&mut self, feed: FeedId, cursor: warmlog_store::ResourceVersion, schema: Schema) {
-        let Some(table) = self.cache.0.get_mut(&feed) else { return };
+        let Some(table) = self.cache.table_mut(feed) else { return };
+        table.progress.unchanged_since = cursor.number();
         table.progress.cursor = Some(cursor);
         if table.progress.schema.replace(schema).is_none() {
             self.each_controller(|controller| {
@@ -166,15 +165,16 @@ impl State {
     }
 
     fn put(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
-        let Some(table) = self.cache.0.get_mut(&feed) else { return };
-        note_change(table, &object, stamp);
-        let pair = Pair { position: stamp.position, feed, old: table.put(object.clone()), new: Some(object) };
+        let Some(table) = self.cache.table_mut(feed) else { return };
+        let old = table.put(object.clone());
+        table.note_change(if old.is_some() { ChangeKind::Modified } else { ChangeKind::Added }, &object, stamp);
+        let pair = Pair { position: stamp.position, feed, old, new: Some(object) };
         each(&mut self.listeners, |listener| listener.push(&pair));
     }
 
     fn remove(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
         self.table(feed, |table| {
-            note_change(table, &object, stamp);
+            table.note_change(ChangeKind::Deleted, &object, stamp);
             table.remove(&object.envelope.key);
         });
         let pair = Pair { position: stamp.position, feed, old: Some(object.clone()), new: None };
@@ -214,7 +214,7 @@ impl State {
     }
 
     pub(crate) fn table(&mut self, feed: FeedId, change: impl FnOnce(&mut Table)) {
-        self.cache.0.get_mut(&feed).map(change);
+        self.cache.table_mut(feed).map(change);
     }
 
     fn controller(&mut self, id: ControllerId, change: impl FnOnce(&mut ControllerState)) {
@@ -273,12 +273,5 @@ fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
     Removal {
         feed: Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&removal.feed) }),
         object: Arc::new(Object::bare(removal.object.envelope.clone())),
-    }
-}
-
-fn note_change(table: &mut Table, object: &Object, stamp: Stamp) {
-    table.progress.last_change = stamp.position;
-    if let Some(cursor) = &mut table.progress.cursor {
-        cursor.clone_from(&object.envelope.version);
     }
 }

@@ -31,6 +31,28 @@ pub enum Body {
     Sensitive(#[serde(skip)] Option<Box<[u8]>>),
 }
 
+impl Body {
+    /// The bytes that it takes in memory.
+    pub fn stored_size(&self) -> usize {
+        match self {
+            Self::Packed { frame, .. } => frame.len(),
+            Self::Sensitive(bytes) => bytes.as_deref().map_or(0, <[u8]>::len),
+        }
+    }
+
+    /// The length of the server's bytes, where they are known. It decompresses nothing.
+    pub fn size(&self) -> Option<usize> {
+        match self {
+            Self::Packed { frame, .. } => unpacked_size(frame),
+            Self::Sensitive(bytes) => bytes.as_deref().map(<[u8]>::len),
+        }
+    }
+}
+
+fn unpacked_size(frame: &[u8]) -> Option<usize> {
+    zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= MAX_BODY_BYTES)?.try_into().ok()
+}
+
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -108,8 +130,7 @@ impl Dictionaries {
     fn decompress(&self, dictionary: Option<u32>, frame: &[u8]) -> Option<Vec<u8>> {
         thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create()));
 
-        let size = zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= MAX_BODY_BYTES)?;
-        let mut bytes = Vec::with_capacity(size as usize);
+        let mut bytes = Vec::with_capacity(unpacked_size(frame)?);
         let decoder = match dictionary {
             Some(index) => Some(self.0.get(index as usize)?.decoder()?),
             None => None,

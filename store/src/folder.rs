@@ -68,15 +68,20 @@ impl Store {
         self.marker().exists()
     }
 
-    /// Takes the store for writing, and makes it if it does not exist.
-    pub fn lock(&self) -> Result<Lock, Error> {
+    /// Makes the folder and marks it as a store, unless it is one.
+    pub fn create(&self) -> Result<File, Error> {
         let path = self.marker();
         if !self.exists() {
             fs::create_dir_all(&self.path).while_trying("create", &self.path)?;
             // A mounted volume may belong to someone else. The folders inside are private anyway.
             let _ = fs::set_permissions(&self.path, Permissions::from_mode(0o700));
         }
-        let marker = File::options().read(true).append(true).create(true).open(&path).while_trying("open", &path)?;
+        File::options().read(true).append(true).create(true).open(&path).while_trying("open", &path)
+    }
+
+    /// Takes the store for writing, and makes it if it does not exist.
+    pub fn lock(&self) -> Result<Lock, Error> {
+        let (marker, path) = (self.create()?, self.marker());
         let start = Instant::now();
         while !acquired(marker.try_lock(), &path)? {
             let only_readers = self.lock_for_reading().is_ok();

@@ -7,6 +7,7 @@ mod controllers;
 mod embedded;
 mod faults;
 mod feeds;
+mod gateway;
 mod hooks;
 mod operations;
 mod operator;

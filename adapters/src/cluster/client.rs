@@ -1,41 +1,33 @@
 //! Requests with a deadline, on a client that is renewed when it stops working.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
+use http::response::Parts;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout};
-use tracing::warn;
+use tokio::time::timeout;
 use warmlog_engine::text::span;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::connect::build;
+use super::renewed::Renewed;
 use super::{ApiError, ConnectError};
 
-pub(super) const JSON: &str = "application/json";
-pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// For requests that are small and cheap.
 pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
-const REREAD_TOKEN_EVERY: Duration = Duration::from_mins(1);
 /// A page of the largest objects that etcd takes is smaller.
 const MAX_BODY_BYTES: usize = 2 << 30;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// One API server. Cloning is cheap.
 #[derive(Clone)]
-pub(crate) struct Cluster(Arc<Shared>);
-
-struct Shared {
-    config: Config,
-    /// Replaced to take up new credentials, or to drop connections that went silent.
-    client: Mutex<(Client, Instant)>,
-}
+pub(crate) struct Cluster(Arc<Renewed<Client>>);
 
 impl Cluster {
     pub(crate) fn new(mut config: Config) -> Result<Self, ConnectError> {
@@ -45,42 +37,49 @@ impl Cluster {
         if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
             config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
         }
-        let client = Mutex::new((build(config.clone())?, Instant::now()));
-        Ok(Self(Arc::new(Shared { config, client })))
+        Ok(Self(Arc::new(Renewed::new(config, build)?)))
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
     }
 
     pub(crate) fn url(&self) -> String {
-        self.0.config.cluster_url.to_string().trim_end_matches('/').into()
+        self.config().cluster_url.to_string().trim_end_matches('/').into()
     }
 
     pub(super) fn authorities(&self) -> Vec<u64> {
-        self.0.config.root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
+        self.config().root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
     }
 
     pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let response = self.client().send(request).await?;
+        let response = self.0.get().send(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            self.renew();
+            self.0.renew();
         }
         Ok(response)
     }
 
-    /// Sends a GET, and returns the body of a successful answer unread.
-    pub(super) async fn open(&self, request: http::request::Builder) -> Result<Body, ApiError> {
+    /// Sends a GET, and returns a successful answer with its body unread.
+    pub(super) async fn open(&self, request: http::request::Builder) -> Result<Response<Body>, ApiError> {
         let request =
             request.body(Body::empty()).map_err(|error| ApiError::Malformed(format!("bad request: {error}")))?;
         let response = self.send(request).await.map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() {
-            return Ok(response.into_body());
+            return Ok(response);
         }
         Err(refusal(response).await)
     }
 
     pub(super) async fn get(&self, path: &str, accept: &str, deadline: Duration) -> Result<Bytes, ApiError> {
+        Ok(self.fetch(path, accept, deadline).await?.1)
+    }
+
+    pub(super) async fn fetch(&self, path: &str, accept: &str, deadline: Duration) -> Result<(Parts, Bytes), ApiError> {
         self.within(deadline, async {
-            let body = self.open(Request::get(path).header(ACCEPT, accept)).await?;
+            let (head, body) = self.open(Request::get(path).header(ACCEPT, accept)).await?.into_parts();
             let collected = Limited::new(body, MAX_BODY_BYTES).collect().await;
-            Ok(collected.map_err(|error| self.unreachable(&*error))?.to_bytes())
+            Ok((head, collected.map_err(|error| self.unreachable(&*error))?.to_bytes()))
         })
         .await
     }
@@ -96,7 +95,7 @@ impl Cluster {
         work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         timeout(deadline, work).await.unwrap_or_else(|_| {
-            self.renew();
+            self.0.renew();
             Err(ApiError::Unreachable(format!("the connection to {} went silent for {}", self.url(), span(deadline))))
         })
     }
@@ -105,24 +104,6 @@ impl Cluster {
         // The layers above the first cause only say which library noticed.
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         ApiError::Unreachable(format!("no answer from {}: {cause}", self.url()))
-    }
-
-    fn client(&self) -> Client {
-        let current = || self.0.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        if self.0.config.auth_info.token_file.is_some() && current().1.elapsed() > REREAD_TOKEN_EVERY {
-            self.renew();
-        }
-        current().0
-    }
-
-    fn renew(&self) {
-        let built = build(self.0.config.clone());
-        let (client, renewed) = &mut *self.0.client.lock().unwrap_or_else(PoisonError::into_inner);
-        *renewed = Instant::now();
-        match built {
-            Ok(built) => *client = built,
-            Err(error) => warn!("keeping the old credentials: {error}"),
-        }
     }
 }
 

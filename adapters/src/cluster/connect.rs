@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
@@ -32,7 +33,7 @@ pub struct Connection {
 pub struct ConnectError(String);
 
 impl ConnectError {
-    fn from_cause(cause: impl std::error::Error + 'static) -> Self {
+    pub(super) fn from_cause(cause: impl std::error::Error + 'static) -> Self {
         // The YAML parser goes on to quote the file, which holds credentials.
         Self(with_causes(&cause).lines().next().unwrap_or_default().into())
     }
@@ -56,21 +57,38 @@ impl Connection {
     }
 }
 
-pub(super) fn build(mut config: Config) -> Result<Client, ConnectError> {
-    // kube would keep the line break that most token files end with, and reread them only on a timer.
+pub(super) fn build(config: Config) -> Result<Client, ConnectError> {
+    let config = with_token_read(config)?;
+    if config.proxy_url.is_some() { Client::try_from(config) } else { direct(&config) }
+        .map_err(ConnectError::from_cause)
+}
+
+/// kube would keep the line break that most token files end with, and reread them only on a timer.
+pub(super) fn with_token_read(mut config: Config) -> Result<Config, ConnectError> {
     if let Some(path) = config.auth_info.token_file.take() {
         let token = fs::read_to_string(&path)
             .map_err(|error| ConnectError(format!("cannot read the token in {path}: {error}")))?;
         config.auth_info.token = Some(token.trim().into());
     }
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    if config.proxy_url.is_some() { Client::try_from(config) } else { direct(&config) }
-        .map_err(ConnectError::from_cause)
+    Ok(config)
 }
 
-/// kube's own stack, but on sockets with keepalive and without Nagle's algorithm, which holds the
-/// first request on each resumed TLS session back for 40 ms.
+/// kube's own stack, on better sockets.
 fn direct(config: &Config) -> Result<Client, kube::Error> {
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd().gzip(!config.disable_compression))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool().build(config.rustls_https_connector_with_connector(tcp(config))?));
+    Ok(Client::new(service, config.default_namespace.clone()))
+}
+
+/// With keepalive, and without Nagle's algorithm, which holds the first request on each resumed
+/// TLS session back for 40 ms.
+pub(super) fn tcp(config: &Config) -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -78,13 +96,11 @@ fn direct(config: &Config) -> Result<Client, kube::Error> {
     tcp.set_keepalive(Some(KEEPALIVE));
     tcp.set_keepalive_interval(Some(KEEPALIVE));
     tcp.set_keepalive_retries(Some(3));
-    let mut pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool.pool_timer(TokioTimer::new()).build(config.rustls_https_connector_with_connector(tcp)?));
-    Ok(Client::new(service, config.default_namespace.clone()))
+    tcp
+}
+
+pub(super) fn pool() -> legacy::Builder {
+    let mut pool = legacy::Client::builder(TokioExecutor::new());
+    pool.pool_timer(TokioTimer::new());
+    pool
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use warmlog_store::Text;
 use warmlog_store::record::Resource;
 
-use super::client::JSON;
+use super::form::JSON;
 use super::{ApiError, Cluster};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -109,7 +109,7 @@ impl Catalog {
     }
 
     /// The resources of one group version.
-    pub(super) async fn read_one(cluster: &Cluster, group: &str, version: &str) -> Result<Self, ApiError> {
+    async fn read_one(cluster: &Cluster, group: &str, version: &str) -> Result<Self, ApiError> {
         let list: ResourceList = cluster.get_json(&group_path(group, version), JSON).await?;
         let mut catalog = Self::default();
         catalog.add(group, version, list.resources.unwrap_or_default());
@@ -156,6 +156,20 @@ impl Catalog {
                 namespaced: entry.namespaced || entry.scope == "Namespaced",
             });
         }
+    }
+}
+
+/// One resource, if the server has it and it can be listed and watched.
+pub(crate) async fn served(
+    cluster: &Cluster,
+    group: &str,
+    version: &str,
+    plural: &str,
+) -> Result<Option<Resource>, ApiError> {
+    match Catalog::read_one(cluster, group, version).await {
+        Ok(catalog) => Ok(catalog.watchable.into_iter().find(|served| served.plural == plural)),
+        Err(error) if error.status() == Some(http::StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

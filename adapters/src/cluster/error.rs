@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::StatusCode;
 use serde::Deserialize;
-use warmlog_engine::feed::FaultKind;
+use warmlog_engine::feed::{FaultKind, Malformed};
+use warmlog_engine::protobuf::{self, Unknown};
 use warmlog_engine::text::{clipped, printable};
 
 const MAX_MESSAGE_BYTES: usize = 400;
@@ -44,10 +46,27 @@ struct Details {
     retry_after_seconds: Option<u64>,
 }
 
+impl Status {
+    fn parse(body: &Bytes) -> Option<Self> {
+        let Some(unknown) = Unknown::open(body) else { return serde_json::from_slice(body).ok() };
+        let protobuf::Status { code, message, details, .. } = unknown.content()?;
+        let retry_after_seconds = details.and_then(|details| details.retry_after_seconds?.try_into().ok());
+        // Go writes a zero where JSON would have nothing.
+        let details = Details { retry_after_seconds: retry_after_seconds.filter(|seconds| *seconds > 0) };
+        Some(Self { code: code.try_into().ok(), message, details: Some(details) })
+    }
+}
+
+impl From<Malformed> for ApiError {
+    fn from(error: Malformed) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
 impl ApiError {
     /// The HTTP status decides, because a proxy's body can be anything. Inside a watch there is none.
-    pub(super) fn refusal(status: Option<StatusCode>, retry_after: Option<u64>, body: &[u8]) -> Self {
-        let Status { code, message, details } = serde_json::from_slice(body).unwrap_or_else(|_| {
+    pub(super) fn refusal(status: Option<StatusCode>, retry_after: Option<u64>, body: &Bytes) -> Self {
+        let Status { code, message, details } = Status::parse(body).unwrap_or_else(|| {
             let words = String::from_utf8_lossy(body);
             Status { message: Vec::from_iter(words.split_whitespace()).join(" "), ..Status::default() }
         });
@@ -61,6 +80,10 @@ impl ApiError {
     pub(super) fn malformed(what: &str, error: &serde_json::Error) -> Self {
         let problem = if error.is_eof() { "is cut short" } else { "is not the JSON that the Kubernetes API sends" };
         Self::Malformed(format!("{what} {problem}"))
+    }
+
+    pub(super) fn malformed_protobuf(what: &str) -> Self {
+        Self::Malformed(format!("{what} is not the protobuf that the Kubernetes API sends"))
     }
 
     pub(crate) fn status(&self) -> Option<StatusCode> {

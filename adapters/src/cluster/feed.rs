@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use warmlog_engine::Opening;
 use warmlog_engine::driver::Handle;
 use warmlog_engine::feed::{Fault, Order, Reply, Request};
-use warmlog_store::record::{FeedId, FeedSpec};
+use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
+use super::sample::sample;
 use super::watch::Watch;
-use super::{ApiError, Cluster, identity, read};
+use super::{ApiError, Cluster, Form, identity, read};
 
-/// Runs until the engine stops. It reads nothing more until the last reply is committed.
-pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, mut order: Order) {
+/// Runs until the feed is closed. It reads nothing more until the last reply is committed.
+pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, opening: Opening) {
+    let Opening { mut order, closed } = opening;
     let mut errand = Errand { cluster, handle: handle.clone(), spec, watch: None };
     let work = async {
         loop {
@@ -22,12 +25,19 @@ pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: 
             }
         }
     };
-    handle.while_running(work).await;
+    tokio::select! {
+        () = handle.while_running(work) => {}
+        _ = closed => {}
+    }
 }
 
 /// Tries the two verbs that a feed needs, at next to no cost. An error comes with its verb.
 pub(crate) async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), (&'static str, ApiError)> {
     let version = read::reached(cluster, spec, false).await.map_err(|error| ("list", error))?;
+    // A watch opens in a form that the server cannot send, and fails only at its first event.
+    if spec.encoding == Encoding::Protobuf {
+        sample(cluster, spec, &[Form::of(spec)]).await.map_err(|error| ("list", error))?;
+    }
     Watch::open(cluster, spec, &version, Duration::from_secs(1)).await.map(drop).map_err(|error| ("watch", error))
 }
 
@@ -84,7 +94,7 @@ impl Errand {
             Request::Read => match watch {
                 Some(watch) => tokio::select! {
                     biased;
-                    events = watch.read(cluster, spec) => events?.map_or(Reply::Ended, Reply::Events),
+                    events = watch.read(cluster) => events?.map_or(Reply::Ended, Reply::Events),
                     () = handle.interrupted() => Reply::Events(Vec::new()),
                 },
                 None => Reply::Ended,

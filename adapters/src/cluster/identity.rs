@@ -10,9 +10,9 @@ use warmlog_engine::feed::Identity;
 use warmlog_store::record::{ClusterIdentity, Resource, Schema};
 use warmlog_store::{Text, Uid};
 
-use super::client::{JSON, METADATA};
-use super::discovery::group_path;
-use super::{ApiError, Catalog, Cluster};
+use super::discovery::{group_path, served};
+use super::form::JSON;
+use super::{ApiError, Cluster, Form};
 
 /// A new CRD is served about a second before its schema is published. Taking that for no schema
 /// would make its arrival look like a change.
@@ -48,8 +48,9 @@ struct OpenApiEntry {
 }
 
 pub(super) async fn identify(cluster: &Cluster, resource: &Resource) -> Result<Identity, ApiError> {
+    let metadata = Form::METADATA.accept(false);
     let (system, release, resource, definition) = tokio::try_join!(
-        if_allowed(cluster.get_json::<Object>("/api/v1/namespaces/kube-system", METADATA)),
+        if_allowed(cluster.get_json::<Object>("/api/v1/namespaces/kube-system", &metadata)),
         if_allowed(cluster.get_json::<Release>("/version", JSON)),
         describe(cluster, resource),
         definition(cluster, resource),
@@ -65,13 +66,11 @@ pub(super) async fn identify(cluster: &Cluster, resource: &Resource) -> Result<I
 }
 
 async fn describe(cluster: &Cluster, resource: &Resource) -> Result<Resource, ApiError> {
-    let served = match Catalog::read_one(cluster, &resource.group, &resource.version).await {
-        Ok(catalog) => catalog.watchable,
+    let served = match served(cluster, &resource.group, &resource.version, &resource.plural).await {
         Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => return Ok(resource.clone()),
-        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Vec::new(),
-        Err(error) => return Err(error),
+        other => other?,
     };
-    served.into_iter().find(|served| served.plural == resource.plural).ok_or_else(|| ApiError::Refused {
+    served.ok_or_else(|| ApiError::Refused {
         status: StatusCode::NOT_FOUND,
         message: format!("it does not serve {resource} in {}", resource.version),
         retry_after: None,
@@ -84,7 +83,7 @@ async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Tex
         return Ok(None);
     }
     let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{resource}");
-    match cluster.get_json::<Object>(&path, METADATA).await {
+    match cluster.get_json::<Object>(&path, &Form::METADATA.accept(false)).await {
         Ok(Object { metadata }) => Ok(Some(format!("{}/{}", metadata.uid, metadata.generation.unwrap_or(0)).into())),
         Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
         Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => published_schema(cluster, resource).await,

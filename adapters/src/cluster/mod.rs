@@ -5,9 +5,15 @@ mod connect;
 mod departure;
 mod discovery;
 mod error;
+mod event;
 mod feed;
+mod form;
 mod identity;
 mod read;
+#[cfg(feature = "gateway")]
+mod relay;
+mod renewed;
+mod sample;
 mod watch;
 
 pub(crate) use client::Cluster;
@@ -16,3 +22,8 @@ pub(crate) use departure::ConfirmDepartures;
 pub(crate) use discovery::{Catalog, group_path};
 pub use error::ApiError;
 pub(crate) use feed::{check_access, drive};
+pub(crate) use form::Form;
+#[cfg(feature = "gateway")]
+pub(crate) use {
+    discovery::served, form::JSON, form::PARTIAL, form::PROTOBUF, read::reached, relay::Relay, sample::sample,
+};

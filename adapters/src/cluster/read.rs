@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use warmlog_engine::FieldSelector;
 use warmlog_engine::feed::{Incoming, Page, Sighting};
-use warmlog_store::record::FeedSpec;
+use warmlog_engine::protobuf::{self, Unknown};
+use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Key, ResourceVersion};
 
-use super::client::{JSON, SHORT_DEADLINE};
+use super::client::SHORT_DEADLINE;
 use super::discovery::group_path;
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Form};
 
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE_SIZE: &str = "500";
 /// The server gives up on a request after a minute.
 const PAGE_DEADLINE: Duration = Duration::from_secs(75);
@@ -45,7 +46,7 @@ pub(super) fn url(spec: &FeedSpec, parameters: &[(&str, &str)]) -> String {
 
 pub(super) async fn list_page(cluster: &Cluster, spec: &FeedSpec, token: Option<&str>) -> Result<Page, ApiError> {
     let url = url(spec, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
-    parse_page(&cluster.get(&url, if spec.metadata_only { METADATA_LIST } else { JSON }, PAGE_DEADLINE).await?, spec)
+    parse_page(&cluster.get(&url, &Form::of(spec).accept(true), PAGE_DEADLINE).await?, spec)
 }
 
 /// Looks up one key within the feed's selectors. It is a list, so it needs no right to get, and
@@ -57,9 +58,9 @@ pub(super) async fn look_up(
     consistent: bool,
 ) -> Result<Sighting, ApiError> {
     let fields = field_selector(spec).with_name(key.name()).to_string();
-    let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, ..spec.clone() };
+    let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, encoding: Encoding::Json, ..spec.clone() };
     let url = url(&one, &[if consistent { ("limit", "1") } else { ("resourceVersion", "0") }]);
-    let page = parse_page(&cluster.get(&url, METADATA_LIST, SHORT_DEADLINE).await?, spec)?;
+    let page = parse_page(&cluster.get(&url, &Form::METADATA.accept(true), SHORT_DEADLINE).await?, &one)?;
     // An aggregated server may ignore the selector.
     let found = page.objects.iter().map(Incoming::envelope).find(|found| found.key == *key);
     Ok(Sighting {
@@ -70,27 +71,50 @@ pub(super) async fn look_up(
 }
 
 /// How far the resource has come.
-pub(super) async fn reached(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<ResourceVersion, ApiError> {
-    // With a namespace and a name, the server looks at one key and not at every object.
+pub(crate) async fn reached(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<ResourceVersion, ApiError> {
+    Ok(look_up(cluster, spec, &probe_key(spec), consistent).await?.at)
+}
+
+/// With a namespace and a name, the server looks at one key and not at every object.
+pub(super) fn probe_key(spec: &FeedSpec) -> Key {
     let namespace = spec.namespace.as_deref().or(spec.resource.namespaced.then_some("default"));
     // A Role may allow only the name that the feed asks for.
-    let key = Key::new(namespace, field_selector(spec).name().unwrap_or("warmlog-probe"));
-    Ok(look_up(cluster, spec, &key, consistent).await?.at)
+    Key::new(namespace, field_selector(spec).name().unwrap_or("warmlog-probe"))
 }
 
 fn field_selector(spec: &FeedSpec) -> FieldSelector {
     spec.fields.parse().unwrap_or_default()
 }
 
-fn parse_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
+pub(super) fn parse_page(body: &Bytes, spec: &FeedSpec) -> Result<Page, ApiError> {
+    let page = match spec.encoding {
+        Encoding::Json => json_page(body, spec)?,
+        Encoding::Protobuf => protobuf_page(body)?,
+    };
+    if page.version.as_str().is_empty() {
+        return Err(ApiError::Malformed("the list has no resourceVersion".into()));
+    }
+    Ok(Page { token: page.token.filter(|token| !token.is_empty()), ..page })
+}
+
+fn json_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
     let List { metadata, items } =
         serde_json::from_slice(body).map_err(|error| ApiError::malformed("the list", &error))?;
-    let version = metadata.resource_version.filter(|version| !version.as_str().is_empty());
-    let objects = items.into_iter().flatten().map(|item| Incoming::parse(item.get(), spec));
     Ok(Page {
-        objects: objects.collect::<Result<_, _>>().map_err(|error| ApiError::Malformed(error.to_string()))?,
-        version: version.ok_or_else(|| ApiError::Malformed("the list has no resourceVersion".into()))?,
-        token: metadata.token.filter(|token| !token.is_empty()),
+        objects: items.into_iter().flatten().map(|item| Incoming::parse(item.get(), spec)).collect::<Result<_, _>>()?,
+        version: metadata.resource_version.unwrap_or_default(),
+        token: metadata.token,
         remaining: metadata.remaining_item_count,
+    })
+}
+
+fn protobuf_page(body: &Bytes) -> Result<Page, ApiError> {
+    let list = Unknown::open(body).and_then(|unknown| unknown.content());
+    let protobuf::List { metadata, items } = list.ok_or_else(|| ApiError::malformed_protobuf("the list"))?;
+    Ok(Page {
+        objects: items.iter().map(|item| Incoming::from_protobuf(item)).collect::<Result<_, _>>()?,
+        version: metadata.resource_version.as_str().into(),
+        token: Some(metadata.token),
+        remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()),
     })
 }

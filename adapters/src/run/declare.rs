@@ -3,25 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tracing::warn;
-use warmlog_engine::Engine;
 use warmlog_engine::controller::{Definition, Relation, Route};
-use warmlog_engine::feed::Order;
+use warmlog_engine::{Engine, Opening};
 use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListenerSpec};
 
 use super::resolve::Resolver;
 use super::{ControllerPlan, Source};
 use crate::cluster::{Cluster, ConfirmDepartures};
 
-/// A feed, with its first order if it was not open yet.
-type Opened = (FeedId, FeedSpec, Option<Order>);
+/// A feed, with its opening if it was not open yet.
+type Opened = (FeedId, FeedSpec, Option<Opening>);
 
 pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster) -> Vec<Opened> {
     let plan = resolver.plan;
     let open = |spec: FeedSpec| {
-        warn_if_in_the_clear(engine, &spec);
-        let (feed, order) = engine.open_feed(spec.clone(), plan.watch_timeout);
-        (feed, spec, order)
+        let (feed, opening) = engine.open_feed(spec.clone(), plan.watch_timeout);
+        (feed, spec, opening)
     };
     let feeds = Feeds { resolver, opened: resolver.feeds().into_iter().map(open).collect() };
 
@@ -42,7 +39,10 @@ pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
         let sharing = indexed.iter().filter(|(feeds, _)| feeds.contains(feed));
         engine.set_indexes(*feed, sharing.flat_map(|(_, indexers)| indexers.iter().cloned()).collect());
     }
-    engine.set_sensitive(resolver.sensitive());
+    engine.set_sensitive(resolver.sensitivity().resources);
+    if plan.serves_clients() {
+        engine.expect_clients();
+    }
     engine.declare(&feeds.opened.iter().map(|(feed, ..)| *feed).collect(), resolver.awaited());
     feeds.opened
 }
@@ -99,13 +99,4 @@ impl Feeds<'_> {
 /// The order of the flags is no part of a definition.
 fn sorted(feeds: impl Iterator<Item = FeedId>) -> Vec<FeedId> {
     BTreeSet::from_iter(feeds).into_iter().collect()
-}
-
-fn warn_if_in_the_clear(engine: &Engine, spec: &FeedSpec) {
-    let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
-    if spec.sensitive && engine.state().cache().tables().any(|(_, table)| is_in_the_clear(table.spec())) {
-        warn!(
-            "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
-        );
-    }
 }

@@ -35,12 +35,17 @@ pub enum StartError {
     Forbidden { verb: &'static str, objects: String, remedy: &'static str, cause: ApiError },
     #[error("the server refuses the selector of {feed}; correct or remove it ({cause})")]
     Selector { feed: String, cause: ApiError },
+    #[error("the server cannot send {0} as protobuf, as for any custom resource; remove `protobuf: true`")]
+    NoProtobuf(String),
     #[error("two {what} are named {name:?}; give each its own name")]
     RepeatedName { what: &'static str, name: String },
     #[error("{0}")]
     Invalid(String),
     #[error("cannot listen for signals: {0}")]
     Signals(std::io::Error),
+    #[cfg(feature = "gateway")]
+    #[error(transparent)]
+    Gateway(#[from] crate::gateway::GatewayError),
     #[cfg(feature = "admin")]
     #[error(transparent)]
     Admin(#[from] crate::admin::AdminError),

@@ -2,10 +2,12 @@
 //! is written to.
 
 mod declare;
+mod endpoints;
 mod error;
 mod plan;
 mod process;
 mod resolve;
+mod sensitivity;
 mod wire;
 
 use std::time::{Duration, Instant};
@@ -20,11 +22,13 @@ use warmlog_engine::text::{printable, span};
 use warmlog_store::record::{EpochCause, FeedSpec};
 use warmlog_store::{Log, Opened, Store, Time};
 
-use crate::cluster::{self, Catalog, Cluster, Connection};
+use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
+use endpoints::Endpoints;
 pub use error::StartError;
 pub use plan::{Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
 pub use process::until_signal;
 use resolve::Resolver;
+pub(crate) use sensitivity::Sensitivity;
 use wire::Wiring;
 
 /// A server that is starting or busy gets this many tries, a second apart.
@@ -35,8 +39,7 @@ pub struct Started {
     pub(crate) driver: Driver,
     pub(crate) handle: Handle,
     pub(crate) grace: Duration,
-    #[cfg(feature = "admin")]
-    _server: crate::admin::Server,
+    endpoints: Endpoints,
 }
 
 /// Starts a run against the cluster that `connection` leads to.
@@ -54,16 +57,16 @@ pub(crate) async fn start(
     let began = Instant::now();
     plan.check_words().map_err(StartError::Invalid)?;
     let store = Store::at(&plan.store)?;
-    #[cfg(feature = "admin")]
-    let mut server = crate::admin::Server::bind(plan.admin, plan.probes).await?;
+    let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
+    endpoints.publish(&plan).await?;
 
-    let catalog = discover(&cluster).await?;
+    let catalog = discover(&cluster, plan.has_gateway()).await?;
     let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &[] };
     resolver.check()?;
     try_join_all(resolver.feeds().iter().map(|spec| check_access(&cluster, spec))).await?;
 
-    let retention = plan.retention;
+    let (retention, sensitivity) = (plan.retention, resolver.sensitivity());
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
     let Opened { log, state, new_epoch } = blocking(&store, open).await?;
     new_epoch.inspect(|cause| announce(cause, &store));
@@ -74,18 +77,11 @@ pub(crate) async fn start(
     let (grace, path) = (plan.shutdown_grace, plan.store.clone());
     Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
     info!("the store is {}", path.display());
-    #[cfg(feature = "admin")]
-    server.attach(handle.clone(), &path)?;
+    endpoints.attach(&handle, &path, sensitivity)?;
 
     let ready = handle.clone();
     tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });
-    Ok(Started {
-        driver,
-        handle,
-        grace,
-        #[cfg(feature = "admin")]
-        _server: server,
-    })
+    Ok(Started { driver, handle, grace, endpoints })
 }
 
 async fn blocking<T: Send + 'static>(
@@ -96,15 +92,20 @@ async fn blocking<T: Send + 'static>(
     Ok(spawn_blocking(move || work(store)).await.map_err(|_| driver::Error::Panicked)??)
 }
 
-async fn discover(cluster: &Cluster) -> Result<Catalog, StartError> {
+/// A gateway outwaits an outage. If it ended, the kubelet's restart delay would prolong the outage for its clients.
+async fn discover(cluster: &Cluster, waits: bool) -> Result<Catalog, StartError> {
     let mut tries = 1;
     let catalog = loop {
         match Catalog::read(cluster).await {
-            Err(error) if error.may_pass() && tries < DISCOVERY_TRIES => {
-                tokio::time::sleep(Duration::from_secs(1)).await
+            Err(error) if waits && (error.may_pass() || matches!(error, ApiError::Unreachable(_))) => {
+                if tries == 1 {
+                    warn!("waiting for the API server: {error}");
+                }
             }
+            Err(error) if error.may_pass() && tries < DISCOVERY_TRIES => {}
             other => break other.map_err(|cause| StartError::discovery(cluster.url(), cause))?,
         }
+        tokio::time::sleep(Duration::from_secs(1)).await;
         tries += 1;
     };
     for (group, reason) in &catalog.failed {
@@ -115,10 +116,17 @@ async fn discover(cluster: &Cluster) -> Result<Catalog, StartError> {
 
 /// Only a refusal that will not pass by itself stops the start. The feed retries the rest.
 async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), StartError> {
-    let Err((verb, cause)) = cluster::check_access(cluster, spec).await else { return Ok(()) };
+    let mut checked = cluster::check_access(cluster, spec).await;
+    // The first request for a custom resource starts its watch cache, and is turned away meanwhile.
+    if checked.as_ref().is_err_and(|(_, cause)| cause.status() == Some(StatusCode::TOO_MANY_REQUESTS)) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        checked = cluster::check_access(cluster, spec).await;
+    }
+    let Err((verb, cause)) = checked else { return Ok(()) };
     match cause.status() {
         Some(StatusCode::FORBIDDEN) => Err(StartError::forbidden(verb, spec, cause)),
         Some(StatusCode::BAD_REQUEST) => Err(StartError::Selector { feed: spec.to_string(), cause }),
+        Some(StatusCode::NOT_ACCEPTABLE) => Err(StartError::NoProtobuf(spec.resource.to_string())),
         _ => Ok(()),
     }
 }

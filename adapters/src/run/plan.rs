@@ -11,7 +11,7 @@ use warmlog_engine::cache::Indexer;
 use warmlog_engine::controller::{Filter, Reconciler, Relation, Tuning};
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::Retention;
-use warmlog_store::record::FeedId;
+use warmlog_store::record::{Encoding, FeedId};
 
 /// A whole run.
 pub struct Plan {
@@ -37,6 +37,9 @@ pub struct Plan {
     pub admin: SocketAddr,
     /// A second address, for the probes alone.
     pub probes: Option<SocketAddr>,
+    /// The gateway, if there is to be one.
+    #[cfg(feature = "gateway")]
+    pub gateway: Option<crate::gateway::Settings>,
 }
 
 impl Plan {
@@ -55,6 +58,8 @@ impl Plan {
             shutdown_grace: Duration::from_secs(20),
             admin: (Ipv4Addr::LOCALHOST, 0).into(),
             probes: None,
+            #[cfg(feature = "gateway")]
+            gateway: None,
         }
     }
 
@@ -65,6 +70,21 @@ impl Plan {
         });
         let caches = self.caches.iter().map(|(source, _)| source);
         self.watch.iter().chain(controllers).chain(caches).chain(self.listeners.iter().map(|listener| &listener.source))
+    }
+
+    pub(super) fn has_gateway(&self) -> bool {
+        self.bypasses().is_some()
+    }
+
+    pub(super) fn serves_clients(&self) -> bool {
+        self.bypasses() == Some(false)
+    }
+
+    fn bypasses(&self) -> Option<bool> {
+        cfg_select! {
+            feature = "gateway" => self.gateway.as_ref().map(|gateway| gateway.bypass),
+            _ => None,
+        }
     }
 
     /// Fails for a name or a revision that is most likely a variable which was not set.
@@ -94,6 +114,8 @@ pub struct Source {
     pub labels: Selector,
     /// A field selector.
     pub fields: FieldSelector,
+    /// How to ask the server to spell them.
+    pub encoding: Encoding,
     /// Whether to ask the server for metadata alone.
     pub metadata_only: bool,
     /// Whether to leave out `metadata.managedFields`.
@@ -112,6 +134,7 @@ impl Source {
             namespaces: BTreeSet::new(),
             labels: Selector::default(),
             fields: FieldSelector::default(),
+            encoding: Encoding::Json,
             metadata_only: false,
             drops_managed_fields: false,
             indexers: Vec::new(),

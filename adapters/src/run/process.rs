@@ -8,6 +8,9 @@ use warmlog_engine::text::span;
 
 use super::{StartError, Started};
 
+/// How long the writes that are passing through the gateway get to end.
+const DRAIN: Duration = Duration::from_secs(5);
+
 /// A signal that comes during the start ends it. A second one cuts the grace short.
 pub async fn until_signal(start: impl Future<Output = Result<Started, StartError>>) -> Result<(), StartError> {
     let listen = |kind| signal(kind).map_err(StartError::Signals);
@@ -22,6 +25,10 @@ pub async fn until_signal(start: impl Future<Output = Result<Started, StartError
             ended = started.driver.ended() => break ended?,
             () = signals.next() => {
                 info!("stopping; running attempts have {} to end", span(grace));
+                tokio::select! {
+                    _ = tokio::time::timeout(grace.min(DRAIN), started.endpoints.drain()) => {}
+                    () = signals.next() => grace = Duration::ZERO,
+                }
                 started.driver.stop(std::mem::replace(&mut grace, Duration::ZERO));
             }
         }

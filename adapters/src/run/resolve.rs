@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use warmlog_engine::{Awaited, ResourceName};
 use warmlog_store::record::{FeedSpec, Resource};
 
-use super::{ControllerPlan, Plan, Source, StartError};
+use super::{ControllerPlan, Plan, Sensitivity, Source, StartError};
 use crate::cluster::Catalog;
 
 pub(super) struct Resolver<'a> {
@@ -36,8 +36,17 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn sensitive(&self) -> Vec<Resource> {
-        self.plan.sensitive.iter().filter_map(|name| self.find(&name.in_any_version())).cloned().collect()
+    pub(super) fn sensitivity(&self) -> Sensitivity {
+        Sensitivity {
+            resources: self
+                .plan
+                .sensitive
+                .iter()
+                .filter_map(|name| self.find(&name.in_any_version()))
+                .cloned()
+                .collect(),
+            doubtful_groups: self.unknown_sensitive().filter_map(ResourceName::group).map(Into::into).collect(),
+        }
     }
 
     pub(super) fn name(&self, controller: &ControllerPlan) -> String {
@@ -60,7 +69,11 @@ impl<'a> Resolver<'a> {
             }
         }
         // A misspelt name must not let the real one onto the disk.
-        let may_come = |name: &ResourceName| missing.iter().any(|missing| missing.group() == name.group());
+        let may_come = |name: &ResourceName| {
+            // A controller behind the gateway may install its own CRDs.
+            missing.iter().any(|missing| missing.group() == name.group())
+                || (self.plan.has_gateway() && name.could_be_custom())
+        };
         match self.unknown_sensitive().find(|name| !may_come(name)) {
             Some(name) => Err(self.unknown(name)),
             None => self.check_names(),
@@ -78,8 +91,7 @@ impl<'a> Resolver<'a> {
     /// One for each namespace. An error is the reason to wait.
     pub(super) fn specs(&self, source: &Source) -> Result<Vec<FeedSpec>, String> {
         let resource = self.find(&source.resource).ok_or_else(|| self.why_missing(&source.resource))?;
-        let is_secrets = resource.group.is_empty() && resource.plural == "secrets";
-        let sensitive = is_secrets || self.sensitive().iter().any(|sensitive| sensitive.is_same_as(resource));
+        let sensitive = self.sensitivity().names(resource);
         if let Some(name) = self.unknown_sensitive().find(|name| !sensitive && name.group() == Some(&resource.group)) {
             return Err(format!(
                 "{name} is to be kept off the disk, and the server does not serve it; is it misspelt?"
@@ -90,6 +102,7 @@ impl<'a> Resolver<'a> {
             namespace,
             labels: source.labels.to_string(),
             fields: source.fields.to_string(),
+            encoding: source.encoding,
             metadata_only: source.metadata_only,
             drops_managed_fields: source.drops_managed_fields,
             sensitive,

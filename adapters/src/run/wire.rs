@@ -1,15 +1,13 @@
 //! Keeping the engine's feeds and controllers equal to what the plan means on this server. That
 //! changes when a CRD appears, or moves to another version.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::AbortHandle;
 use tracing::{error, warn};
 use warmlog_engine::Awaited;
 use warmlog_engine::driver::{Handle, Stopped};
-use warmlog_store::record::{FeedId, Resource};
+use warmlog_store::record::Resource;
 
 use super::Plan;
 use super::declare::declare;
@@ -23,13 +21,12 @@ pub(super) struct Wiring {
     cluster: Cluster,
     handle: Handle,
     recorded: Vec<Resource>,
-    drivers: HashMap<FeedId, AbortHandle>,
     awaited: Awaited,
 }
 
 impl Wiring {
     pub(super) fn new(plan: Plan, cluster: Cluster, handle: Handle, recorded: Vec<Resource>) -> Self {
-        Self { plan: Arc::new(plan), cluster, handle, recorded, drivers: HashMap::new(), awaited: Awaited::default() }
+        Self { plan: Arc::new(plan), cluster, handle, recorded, awaited: Awaited::default() }
     }
 
     /// Starts what can start, and leaves a task to follow the server.
@@ -65,16 +62,11 @@ impl Wiring {
             declare(engine, &Resolver { plan: &plan, catalog: &catalog, recorded: &recorded }, &cluster)
         });
 
-        let mut unwanted = std::mem::take(&mut self.drivers);
-        for (feed, spec, first_order) in declared.await? {
-            let drive = |order| {
-                tokio::spawn(cluster::drive(self.cluster.clone(), self.handle.clone(), feed, spec, order))
-                    .abort_handle()
-            };
-            let driver = first_order.map(drive).or_else(|| unwanted.remove(&feed));
-            self.drivers.extend(driver.map(|driver| (feed, driver)));
+        for (feed, spec, opening) in declared.await? {
+            opening.map(|opening| {
+                tokio::spawn(cluster::drive(self.cluster.clone(), self.handle.clone(), feed, spec, opening))
+            });
         }
-        unwanted.values().for_each(AbortHandle::abort);
         Ok(())
     }
 

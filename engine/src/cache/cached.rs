@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use warmlog_store::record::FeedSpec;
+use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
 
 /// One version of an object. Its body stays compressed until it is asked for.
@@ -89,8 +89,17 @@ impl Cached {
         json!({"apiVersion": self.feed.resource.api_version(), "kind": self.feed.resource.kind, "metadata": metadata})
     }
 
+    /// The bytes that were recorded, in the feed's encoding.
+    pub fn recorded(&self) -> Result<Vec<u8>, DecodeError> {
+        self.unpacked()?.ok_or_else(|| self.error("its body is not held"))
+    }
+
+    fn unpacked(&self) -> Result<Option<Vec<u8>>, DecodeError> {
+        self.dictionaries.unpack(&self.object.body).map_err(|damage| self.error(damage))
+    }
+
     fn bytes(&self) -> Result<Vec<u8>, DecodeError> {
-        let body = self.dictionaries.unpack(&self.object.body).map_err(|damage| self.error(damage))?;
+        let body = self.unpacked()?.filter(|_| self.feed.encoding == Encoding::Json);
         Ok(body.unwrap_or_else(|| self.envelope_json().to_string().into_bytes()))
     }
 

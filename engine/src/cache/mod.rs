@@ -4,7 +4,10 @@
 mod cached;
 mod index;
 mod indexer;
+mod recent;
 mod table;
+
+use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::Key;
@@ -13,21 +16,26 @@ use warmlog_store::record::FeedId;
 pub use cached::{Cached, DecodeError};
 pub use indexer::Indexer;
 pub(crate) use indexer::{index_values, rebuild_indexes};
+pub use recent::ChangeKind;
 pub use table::Table;
 
 /// One table for each feed.
 #[derive(Clone, Default)]
-pub struct Cache(pub(crate) OrdMap<FeedId, Table>);
+pub struct Cache(pub(crate) OrdMap<FeedId, Arc<Table>>);
 
 impl Cache {
     /// One feed's table.
     pub fn table(&self, feed: FeedId) -> Option<&Table> {
-        self.0.get(&feed)
+        self.0.get(&feed).map(Arc::as_ref)
+    }
+
+    pub(crate) fn table_mut(&mut self, feed: FeedId) -> Option<&mut Table> {
+        self.0.get_mut(&feed).map(Arc::make_mut)
     }
 
     /// Every table, in the order that their feeds were made.
     pub fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
-        self.0.iter().map(|(feed, table)| (*feed, table))
+        self.0.iter().map(|(feed, table)| (*feed, &**table))
     }
 
     pub(crate) fn tables_of<'a>(&'a self, feeds: &'a [FeedId]) -> impl Iterator<Item = &'a Table> {
@@ -40,7 +48,7 @@ impl Cache {
         let replaced: Vec<_> =
             old.iter().filter(|feed| !new.contains(feed)).filter_map(|feed| self.table(*feed).cloned()).collect();
         for feed in new {
-            if let Some(table) = self.0.get_mut(feed).filter(|table| table.progress.schema.is_none()) {
+            if let Some(table) = self.table_mut(*feed).filter(|table| table.progress.schema.is_none()) {
                 replaced.iter().for_each(|old| table.inherit(old));
             }
         }

@@ -1,13 +1,15 @@
 //! One feed's objects, by key, namespace, owner and label.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use warmlog_store::record::{FeedProgress, FeedSpec};
-use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Uid};
+use warmlog_store::record::{FeedProgress, FeedSpec, ListReason};
+use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Stamp, Uid};
 
 use super::Cached;
 use super::index::{Index, Term};
+use super::recent::{Change, ChangeKind, Recent};
 use crate::Selector;
 
 /// One feed's objects, and how far the feed has come.
@@ -19,6 +21,7 @@ pub struct Table {
     /// A namespace is a range of keys, and needs no index.
     objects: OrdMap<Key, Arc<Object>>,
     index: Index,
+    recent: Recent,
 }
 
 impl Table {
@@ -30,6 +33,40 @@ impl Table {
     /// The number of objects.
     pub fn count(&self) -> usize {
         self.objects.len()
+    }
+
+    /// The version that the objects are at. `None` during a list, and for versions that are not numbers.
+    pub fn version(&self) -> Option<u64> {
+        self.progress.cursor.as_ref()?.number()
+    }
+
+    /// Whether the objects are exactly the server's at `version`.
+    pub fn is_at(&self, version: u64) -> bool {
+        self.progress.unchanged_since.is_some_and(|since| since <= version) && Some(version) <= self.version()
+    }
+
+    /// Whether the gateway's clients use it.
+    pub fn is_demanded(&self) -> bool {
+        self.progress.demanded
+    }
+
+    /// The lists begun. Versions follow on from each other only while it stays the same.
+    pub fn lists(&self) -> u64 {
+        self.progress.lists.values().sum()
+    }
+
+    /// Every change after `version`, each with its own, or `None` if they are not all held.
+    pub fn changes_after(&self, version: u64) -> Option<impl Iterator<Item = (ChangeKind, u64, Cached)>> {
+        let floor = self.recent.floor().or(self.progress.unchanged_since)?;
+        let changes =
+            self.recent.after(version).map(|change| (change.kind, change.version, self.cached(&change.object)));
+        (floor <= version).then_some(changes)
+    }
+
+    /// The objects after a key, or all of them, in order.
+    pub fn after(&self, key: Option<&Key>) -> impl Iterator<Item = &Arc<Object>> {
+        let start = key.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+        self.objects.range((start, Bound::Unbounded)).map(|(_, object)| object)
     }
 
     /// One object.
@@ -80,7 +117,8 @@ impl Table {
         self.objects.values()
     }
 
-    pub(crate) fn cached(&self, object: &Arc<Object>) -> Cached {
+    /// A way to read one of its objects.
+    pub fn cached(&self, object: &Arc<Object>) -> Cached {
         Cached { object: object.clone(), feed: self.spec.clone(), dictionaries: self.dictionaries.clone() }
     }
 
@@ -89,6 +127,30 @@ impl Table {
         let old = self.objects.insert(object.envelope.key.clone(), object.clone());
         self.index.replace(old.as_deref(), Some(&object));
         old
+    }
+
+    pub(crate) fn start_list(&mut self, reason: ListReason) {
+        (self.progress.cursor, self.progress.unchanged_since, self.recent) = (None, None, Recent::default());
+        *self.progress.lists.entry(reason).or_default() += 1;
+    }
+
+    pub(crate) fn set_demanded(&mut self, demanded: bool) {
+        (self.progress.demanded, self.recent) = (demanded, Recent::default());
+    }
+
+    /// Outside a list, a change moves the cursor.
+    pub(crate) fn note_change(&mut self, kind: ChangeKind, object: &Arc<Object>, stamp: Stamp) {
+        self.progress.last_change = stamp.position;
+        let Some(cursor) = &mut self.progress.cursor else { return };
+        cursor.clone_from(&object.envelope.version);
+        match (std::mem::replace(&mut self.progress.unchanged_since, cursor.number()), cursor.number()) {
+            _ if !self.progress.demanded => {}
+            (Some(after), Some(version)) if after < version => {
+                self.recent.push(Change { kind, object: object.clone(), version, after, time: stamp.time })
+            }
+            // Versions that do not rise cannot be resumed from.
+            _ => self.recent = Recent::default(),
+        }
     }
 
     pub(crate) fn reindex(&mut self, key: &Key, indexed: IndexValues) {
@@ -105,8 +167,9 @@ impl Table {
     /// Takes those of `old`'s objects that this feed is known to cover.
     pub(super) fn inherit(&mut self, old: &Self) {
         let spec = self.spec.clone();
-        let comparable =
-            spec.resource.is_same_as(&old.spec.resource) && (spec.fields.is_empty() || spec.fields == old.spec.fields);
+        let comparable = spec.resource.is_same_as(&old.spec.resource)
+            && spec.encoding == old.spec.encoding
+            && (spec.fields.is_empty() || spec.fields == old.spec.fields);
         let Some(selector) = spec.labels.parse::<Selector>().ok().filter(|_| comparable) else { return };
         // What it inherits has no index values.
         self.progress.indexes.clear();
@@ -125,7 +188,7 @@ impl Table {
 
     /// Keeps only what is true of any cluster.
     pub(crate) fn forget_cluster(&mut self) {
-        let progress = FeedProgress { cursor: None, schema: None, ..self.progress.clone() };
+        let progress = FeedProgress { cursor: None, schema: None, unchanged_since: None, ..self.progress.clone() };
         *self = Self { spec: self.spec.clone(), progress, ..Self::default() };
     }
 

@@ -5,6 +5,8 @@ use serde_json::Value;
 use warmlog_store::record::{Exchange, Resource};
 use warmlog_store::{Dictionaries, Packer, Time};
 
+use crate::ApiPath;
+
 /// Larger bodies are lists, which would fill the log.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
@@ -40,34 +42,6 @@ impl Answer {
     }
 }
 
-/// What a URL names.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Target<'a> {
-    group: &'a str,
-    plural: &'a str,
-    pub(super) namespace: Option<&'a str>,
-    pub(super) name: Option<&'a str>,
-    pub(super) subresource: Option<&'a str>,
-}
-
-impl Target<'_> {
-    pub(super) fn is(&self, resource: &Resource) -> bool {
-        self.group == resource.group && self.plural == resource.plural
-    }
-
-    fn is_always_sensitive(&self) -> bool {
-        matches!(
-            (self.group, self.plural, self.subresource),
-            ("", "secrets", _) | ("", "serviceaccounts", Some("token")) | ("authentication.k8s.io", "tokenreviews", _)
-        )
-    }
-
-    /// These reach a workload and not the API, and can carry anything.
-    fn is_tunnel(&self) -> bool {
-        matches!(self.subresource, Some("proxy" | "exec" | "attach" | "portforward" | "log"))
-    }
-}
-
 impl Sent {
     /// Whether it can change an object.
     pub fn is_write(&self) -> bool {
@@ -76,7 +50,7 @@ impl Sent {
             self.method == "DELETE"
                 && serde_json::from_slice::<Value>(&self.body).is_ok_and(|options| options["dryRun"][0] == "All")
         };
-        let reaches_storage = |target: Target<'_>| !target.is_tunnel() && target.subresource != Some("token");
+        let reaches_storage = |target: ApiPath<'_>| !target.is_tunnel() && target.subresource != Some("token");
         ["POST", "PUT", "PATCH", "DELETE"].contains(&self.method.as_str())
             && self.target().is_some_and(reaches_storage)
             && !in_query()
@@ -101,25 +75,9 @@ impl Sent {
         self.url.split('?').next().unwrap_or_default()
     }
 
-    pub(super) fn target(&self) -> Option<Target<'_>> {
-        let segments: Vec<_> = self.path().split('/').filter(|segment| !segment.is_empty()).collect();
-        let (group, rest) = match *segments {
-            ["api", _, ref rest @ ..] => ("", rest),
-            ["apis", group, _, ref rest @ ..] => (group, rest),
-            _ => return None,
-        };
-        let (namespace, rest) = match *rest {
-            ["namespaces", _, "status" | "finalize"] => (None, rest),
-            ["namespaces", namespace, _, ..] => (Some(namespace), &rest[2..]),
-            _ => (None, rest),
-        };
-        Some(Target {
-            group,
-            plural: rest.first()?,
-            namespace,
-            name: rest.get(1).copied(),
-            subresource: rest.get(2).copied(),
-        })
+    /// What its URL names.
+    pub fn target(&self) -> Option<ApiPath<'_>> {
+        ApiPath::parse(self.path())
     }
 
     /// The record of it. `answer` is `None` if none came.
@@ -154,22 +112,6 @@ mod tests {
 
     fn sent(method: &str, url: &str, body: &'static str) -> Sent {
         Sent { method: method.into(), url: url.into(), body: body.into() }
-    }
-
-    #[test]
-    fn urls_name_their_targets() {
-        let parts = |url| {
-            sent("GET", url, "")
-                .target()
-                .map(|t| format!("{} {} {:?} {:?} {:?}", t.group, t.plural, t.namespace, t.name, t.subresource))
-        };
-        assert_eq!(
-            parts("/apis/apps/v1/namespaces/n/deployments/d/scale?x=1").unwrap(),
-            r#"apps deployments Some("n") Some("d") Some("scale")"#
-        );
-        assert_eq!(parts("/api/v1/namespaces/n/finalize").unwrap(), r#" namespaces None Some("n") Some("finalize")"#);
-        assert_eq!(parts("/api/v1/namespaces/n").unwrap(), r#" namespaces None Some("n") None"#);
-        assert_eq!(["/version", "/apis/apps/v1"].map(parts), [None, None]);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! Matching what a run wants with what the store holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::info;
+use tokio::sync::oneshot;
+use tracing::{info, warn};
 use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerSpec, Resource};
 use warmlog_store::{Record, Text};
 
@@ -26,11 +28,19 @@ pub struct Awaited {
     pub controllers: Vec<String>,
 }
 
+/// A feed has been opened, and must be driven.
+pub struct Opening {
+    /// The first thing to do.
+    pub order: Order,
+    /// It ends when the feed is closed.
+    pub closed: oneshot::Receiver<Infallible>,
+}
+
 impl Engine {
-    /// Finds or makes a feed. The first caller in a run gets its first order, and must drive it.
-    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Order>) {
-        let cache = &self.journal.state.cache;
-        let recorded = cache.tables().find(|(_, table)| table.spec.is_same_stream(&spec)).map(|(feed, _)| feed);
+    /// Finds or makes a feed. The caller that opens it must drive it.
+    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Opening>) {
+        let recorded = self.find_feed(&spec);
+        self.warn_if_in_the_clear(&spec, recorded);
         let feed = recorded.unwrap_or_else(|| {
             // Named after its first record, so that a dropped feed's id is never used again.
             let feed = FeedId(self.journal.next.get());
@@ -39,8 +49,9 @@ impl Engine {
         });
         match self.journal.state.cache.table(feed) {
             Some(table) if !self.feeds.contains_key(&feed) => {
-                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork()));
-                (feed, Some(Request::Identify.into()))
+                let (open, closed) = oneshot::channel();
+                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork(), open));
+                (feed, Some(Opening { order: Request::Identify.into(), closed }))
             }
             _ => (feed, None),
         }
@@ -79,9 +90,14 @@ impl Engine {
         self.sensitive = resources;
     }
 
-    /// Says what the run wants. Other feeds are closed.
+    /// Says what the run wants. Other feeds are closed, unless the gateway's clients use them.
     pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
-        self.feeds.retain(|feed, _| wanted.contains(feed));
+        let demanded = BTreeSet::from_iter(self.remembered().into_iter().map(|(feed, _)| feed));
+        self.feeds.retain(|feed, _| wanted.contains(feed) || demanded.contains(feed));
+        self.declared.clone_from(wanted);
+        if !self.expects_clients {
+            demanded.into_iter().for_each(|feed| _ = self.journal.log(Record::FeedDemanded { feed, demanded: false }));
+        }
         // An awaited name may be a slip of the pen for something that is stored.
         if awaited.resources.is_empty() {
             self.drop_unwanted();
@@ -92,7 +108,25 @@ impl Engine {
     /// Whether the server lacks a resource that the run wants.
     pub fn misses_a_resource(&self) -> bool {
         self.awaited.as_ref().is_some_and(|awaited| !awaited.resources.is_empty())
-            || self.feeds.values().any(|feed| feed.health().state == FeedState::Waiting)
+            || self.declared_feeds().any(|feed| feed.health().state == FeedState::Waiting)
+    }
+
+    pub(super) fn declared_feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.declared.iter().filter_map(|feed| self.feeds.get(feed))
+    }
+
+    pub(super) fn find_feed(&self, spec: &FeedSpec) -> Option<FeedId> {
+        self.journal.state.cache.tables().find(|(_, table)| table.spec.is_same_stream(spec)).map(|(feed, _)| feed)
+    }
+
+    fn warn_if_in_the_clear(&self, spec: &FeedSpec, recorded: Option<FeedId>) {
+        let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
+        let mut tables = self.journal.state.cache.tables();
+        if spec.sensitive && recorded.is_none() && tables.any(|(_, table)| is_in_the_clear(&table.spec)) {
+            warn!(
+                "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
+            );
+        }
     }
 
     fn drop_unwanted(&mut self) {
@@ -118,7 +152,7 @@ impl Engine {
         {
             self.journal.log(Record::ListenerDropped { listener: name.clone() });
         }
-        for (feed, table) in cache.tables().filter(|(feed, _)| !kept_feeds.contains(feed)) {
+        for (feed, table) in cache.tables().filter(|(feed, table)| !kept_feeds.contains(feed) && !table.is_demanded()) {
             info!("{}: no longer recorded, because nothing asks for it", table.spec);
             self.journal.log(Record::FeedDropped { feed });
         }

@@ -1,6 +1,7 @@
 //! The feeds and controllers of one run, around one journal.
 
 mod declare;
+mod demand;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -11,7 +12,8 @@ use tracing::warn;
 use warmlog_store::record::{Cause, ClusterIdentity, ControllerId, EpochCause, FeedId, Resource, SweepReason};
 use warmlog_store::{Key, Packer, Position, Record, Text, Time};
 
-use crate::cache::{Cache, Indexer};
+use crate::View;
+use crate::cache::Indexer;
 use crate::controller::{Action, Completed, Controller, Definition, Failure, Launch, Sent, Ticket};
 use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
@@ -19,7 +21,7 @@ use crate::listener::{Delivery, next_delivery};
 use crate::report::{ControllerState, Health};
 use crate::state::State;
 use crate::text::span;
-pub use declare::Awaited;
+pub use declare::{Awaited, Opening};
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
@@ -28,6 +30,8 @@ const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 pub struct Engine {
     journal: Journal,
     feeds: BTreeMap<FeedId, Feed>,
+    /// The feeds that the run itself wants. The others are open for the gateway's clients.
+    declared: BTreeSet<FeedId>,
     controllers: BTreeMap<ControllerId, Controller>,
     indexers: BTreeMap<FeedId, Vec<Indexer>>,
     listeners: BTreeSet<Text>,
@@ -35,42 +39,12 @@ pub struct Engine {
     sensitive: Vec<Resource>,
     /// `None` until the run has declared what it wants.
     awaited: Option<Awaited>,
+    expects_clients: bool,
     ready: bool,
     stop_by: Option<Time>,
     new_epoch: Option<EpochCause>,
     packer: Packer,
     rng: Rng,
-}
-
-/// The state after a commit, for readers outside the engine.
-#[derive(Clone, Default)]
-pub struct View {
-    state: State,
-    current: BTreeSet<FeedId>,
-    declared: bool,
-    stopping: bool,
-}
-
-impl View {
-    /// Whether the run's controllers have joined, but for those whose resource is awaited.
-    pub fn is_declared(&self) -> bool {
-        self.declared
-    }
-
-    /// The cache, if all of `feeds` have caught up.
-    pub fn cache(&self, feeds: &[FeedId]) -> Option<&Cache> {
-        feeds.iter().all(|feed| self.current.contains(feed)).then_some(&self.state.cache)
-    }
-
-    /// Whether a listener has something to be given.
-    pub fn is_owed(&self, listener: &str) -> bool {
-        !self.stopping
-            && self
-                .state
-                .listeners
-                .get(listener)
-                .is_some_and(|listener| listener.is_owed() && self.cache(&listener.spec.feeds).is_some())
-    }
 }
 
 /// What the caller must do, in the order of the fields.
@@ -96,11 +70,13 @@ impl Engine {
         let mut engine = Self {
             journal: Journal { now: state.last.time, state, staged: Vec::new(), next },
             feeds: BTreeMap::new(),
+            declared: BTreeSet::new(),
             controllers: BTreeMap::new(),
             indexers: BTreeMap::new(),
             listeners: BTreeSet::new(),
             sensitive: Vec::new(),
             awaited: None,
+            expects_clients: false,
             ready: false,
             stop_by: None,
             new_epoch: None,
@@ -192,10 +168,9 @@ impl Engine {
 
     /// The state, and the feeds of it that may be served.
     pub fn view(&self) -> View {
-        let current = self.feeds.iter().filter(|(_, feed)| feed.is_current()).map(|(id, _)| *id);
         View {
             state: self.journal.state.clone(),
-            current: current.collect(),
+            standings: self.feeds.iter().map(|(id, feed)| (*id, feed.standing())).collect(),
             declared: self.awaited.is_some(),
             stopping: self.stop_by.is_some(),
         }
@@ -216,7 +191,7 @@ impl Engine {
             Some(deadline) => (Some(deadline), self.wind_down(deadline)),
         };
         let nothing_awaited = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
-        self.ready |= nothing_awaited && self.feeds.values().all(Feed::is_current);
+        self.ready |= nothing_awaited && self.declared_feeds().all(Feed::is_current);
         Effects {
             records: mem::take(&mut self.journal.staged),
             new_epoch: self.new_epoch.take(),
@@ -233,7 +208,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether every feed has caught up once. Later trouble upstream does not take it back.
+    /// Whether every declared feed has caught up once. Later trouble upstream does not take it back.
     pub fn is_ready(&self) -> bool {
         self.ready && self.stop_by.is_none()
     }

@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
+use prost::Message;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use warmlog_store::record::FeedSpec;
 use warmlog_store::{Envelope, Key, Owner, ResourceVersion, Text, Time, Uid};
 
+use crate::protobuf;
+
 /// An object from the server.
 #[derive(Clone)]
 pub struct Incoming {
     pub(super) envelope: Envelope,
-    pub(super) json: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
 }
 
 /// The server sent something that is not an object. The message quotes none of it.
@@ -96,7 +99,13 @@ impl Incoming {
             dropped.and_then(|value| around_managed_fields(fields, value.get())).unwrap_or((fields, ""));
         json.extend_from_slice(before.as_bytes());
         json.extend_from_slice(after.as_bytes());
-        Ok(Self { envelope: outline.metadata.into(), json })
+        Ok(Self { envelope: outline.metadata.into(), bytes: json })
+    }
+
+    /// Reads one object of a protobuf feed, from its kind's own message.
+    pub fn from_protobuf(message: &[u8]) -> Result<Self, Malformed> {
+        let object = protobuf::AnyObject::decode(message).ok().filter(|object| !object.metadata.name.is_empty());
+        Ok(Self { envelope: object.ok_or(Malformed(0))?.metadata.into(), bytes: message.into() })
     }
 
     /// Its metadata.
@@ -139,6 +148,31 @@ impl From<Metadata<'_>> for Envelope {
     }
 }
 
+impl From<protobuf::ObjectMeta> for Envelope {
+    fn from(metadata: protobuf::ObjectMeta) -> Self {
+        let time = |time: Option<protobuf::Timestamp>| Timestamp::from_second(time?.seconds?).ok().map(Time::from);
+        let owner = |reference: protobuf::OwnerReference| Owner {
+            api_version: reference.api_version.into(),
+            kind: reference.kind.into(),
+            name: reference.name.into(),
+            uid: reference.uid.as_str().into(),
+            controller: reference.controller,
+            blocks_deletion: reference.block_owner_deletion,
+        };
+        Self {
+            key: Key::new(Some(&metadata.namespace), &metadata.name),
+            uid: metadata.uid.as_str().into(),
+            version: metadata.resource_version.as_str().into(),
+            generation: Some(metadata.generation).filter(|generation| *generation != 0),
+            labels: metadata.labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            owners: metadata.owner_references.into_iter().map(owner).collect(),
+            finalizers: metadata.finalizers.into_iter().map(Text::from).collect(),
+            created: time(metadata.creation_timestamp),
+            deleted: time(metadata.deletion_timestamp),
+        }
+    }
+}
+
 impl From<Reference> for Owner {
     fn from(Reference { api_version, kind, name, uid, controller, block_owner_deletion }: Reference) -> Self {
         Self {
@@ -164,7 +198,7 @@ mod tests {
         let spec = FeedSpec { resource, drops_managed_fields: true, ..FeedSpec::default() };
         for metadata in [r#""managedFields":[{}],"name":"a""#, "\"name\": \"a\" ,\n \"managedFields\" : [ ] "] {
             let json = format!(r#" {{"data":{{"managedFields":1}},"metadata":{{{metadata}}}}}"#);
-            let kept: Value = serde_json::from_slice(&Incoming::parse(&json, &spec).unwrap().json).unwrap();
+            let kept: Value = serde_json::from_slice(&Incoming::parse(&json, &spec).unwrap().bytes).unwrap();
             assert_eq!(
                 kept,
                 json!({"apiVersion": "v1", "kind": "Pod", "data": {"managedFields": 1}, "metadata": {"name": "a"}})

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use memchr::memmem;
 use serde_json::Value;
-use warmlog_store::record::{ControllerId, FeedId};
+use warmlog_store::record::{ControllerId, Encoding, FeedId};
 use warmlog_store::{Body, Dictionary, Object, Packer, Record, ResourceVersion};
 
 use super::Incoming;
@@ -66,12 +66,12 @@ impl Sink<'_> {
         self.route(&Change { feed: self.feed, position, old, new, removed: true });
     }
 
-    pub(super) fn pack(&mut self, Incoming { envelope, json }: Incoming) -> io::Result<Arc<Object>> {
+    pub(super) fn pack(&mut self, Incoming { envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {
         let body = if self.table().spec.sensitive {
-            Body::Sensitive(Some(json.into()))
+            Body::Sensitive(Some(bytes.into()))
         } else {
             let dictionaries = self.table().dictionaries.clone();
-            self.packer.pack(&dictionaries, &json)?
+            self.packer.pack(&dictionaries, &bytes)?
         };
         Ok(Arc::new(Object::new(envelope, body)))
     }
@@ -96,16 +96,19 @@ impl Sink<'_> {
 /// Whether nothing but the resourceVersion differs.
 fn same_content(old: &Cached, new: &Incoming) -> bool {
     let (old_version, new_version) = (&old.envelope().version, &new.envelope.version);
-    let Ok(Some(old_json)) = old.dictionaries.unpack(&old.object.body) else {
+    let Ok(Some(old_bytes)) = old.dictionaries.unpack(&old.object.body) else {
         return old.feed.sensitive && old_version == new_version;
     };
+    if old.feed.encoding == Encoding::Protobuf {
+        return old_bytes == new.bytes;
+    }
     if old_version != new_version {
         // With only metadata, the version is the one sign of a change to the rest.
-        return !old.feed.metadata_only && around(&old_json, old_version) == around(&new.json, new_version);
+        return !old.feed.metadata_only && around(&old_bytes, old_version) == around(&new.bytes, new_version);
     }
     // A list and a watch may spell one object differently.
     let parsed = |json| serde_json::from_slice::<Value>(json).ok();
-    old_json == new.json || parsed(&old_json).is_some_and(|old| Some(old) == parsed(&new.json))
+    old_bytes == new.bytes || parsed(&old_bytes).is_some_and(|old| Some(old) == parsed(&new.bytes))
 }
 
 /// The bytes before and after the resourceVersion.
@@ -130,7 +133,7 @@ impl Trainer {
         // A page is sorted by name, and neighbours are more alike than the feed as a whole.
         let stride = (objects.clone().count() / SAMPLES_TO_TRAIN).max(1);
         self.samples.extend(
-            objects.step_by(stride).map(|object| object.json[..object.json.len().min(MAX_SAMPLE_BYTES)].into()),
+            objects.step_by(stride).map(|object| object.bytes[..object.bytes.len().min(MAX_SAMPLE_BYTES)].into()),
         );
         if self.samples.len() >= SAMPLES_TO_TRAIN {
             match Dictionary::train(&std::mem::take(&mut self.samples)) {

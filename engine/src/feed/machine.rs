@@ -1,11 +1,13 @@
 //! The feed's phases, with one function for each reply.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
 use fastrand::Rng;
+use tokio::sync::oneshot;
 use tracing::{info, warn};
 use warmlog_store::record::{FeedSpec, ListReason, Schema};
 use warmlog_store::{Key, Position, Record, ResourceVersion, Time};
@@ -13,10 +15,10 @@ use warmlog_store::{Key, Position, Record, ResourceVersion, Time};
 use super::intake::{Sink, Trainer};
 use super::proof::{self, Proof};
 use super::{Event, Fault, FaultKind, Identity, Order, Page, Reply, Request, Sighting};
-use crate::Backoff;
 use crate::cache::Table;
 use crate::report::{FeedError, FeedHealth, FeedState};
 use crate::text::{counted, printable, span};
+use crate::{Backoff, Standing};
 
 /// The server sends a bookmark 2 s before a watch's timeout. A shorter watch gets none.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,6 +36,8 @@ pub(crate) struct Feed {
     /// A list that must come before any watch, whatever the cursor says.
     owed_list: Option<ListReason>,
     freshness: Freshness,
+    /// A version that a client waits for, and until when.
+    hurry: Option<(u64, Time)>,
     /// As the server last told it.
     schema: Schema,
     failures: u32,
@@ -45,6 +49,8 @@ pub(crate) struct Feed {
     watch_timeout: Duration,
     trainer: Trainer,
     rng: Rng,
+    /// Dropping it ends the task that drives the feed.
+    _open: oneshot::Sender<Infallible>,
 }
 
 /// Requests to catch up with a consistent read, each named by the position that it was made at.
@@ -78,13 +84,15 @@ struct Watching {
     proof: Option<Proof>,
     /// Watches in a row that brought the proof no closer.
     idle_rounds: u8,
+    /// Whether it ends soon, so that the server sends a bookmark.
+    short: bool,
     opened: Option<Time>,
     had_events: bool,
 }
 
 impl Feed {
     /// The first request for a new feed is [`Request::Identify`].
-    pub(crate) fn new(table: &Table, watch_timeout: Duration, rng: Rng) -> Self {
+    pub(crate) fn new(table: &Table, watch_timeout: Duration, rng: Rng, open: oneshot::Sender<Infallible>) -> Self {
         let recorded = table.progress.schema.is_some();
         Self {
             phase: Phase::Identifying,
@@ -94,6 +102,7 @@ impl Feed {
                 wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
                 ..Freshness::default()
             },
+            hurry: None,
             schema: Schema::default(),
             failures: 0,
             last_error: None,
@@ -102,6 +111,7 @@ impl Feed {
             watch_timeout,
             trainer: Trainer::default(),
             rng,
+            _open: open,
         }
     }
 
@@ -121,8 +131,27 @@ impl Feed {
         !self.is_fresh_since(self.freshness.wanted)
     }
 
-    /// Whether the open watch should give way to a consistent read.
+    pub(crate) fn standing(&self) -> Standing {
+        match self.phase {
+            _ if self.current && self.trouble.is_some() => Standing::Disconnected,
+            _ if self.current => Standing::Current,
+            Phase::Listing(_) => Standing::Behind,
+            _ if self.trouble.is_some() => Standing::Failing,
+            _ => Standing::Behind,
+        }
+    }
+
+    pub(crate) fn hurry(&mut self, version: u64, until: Time) {
+        self.hurry = Some((self.hurry.map_or(version, |(earlier, _)| earlier.max(version)), until));
+    }
+
+    /// Whether the open watch should give way, to a consistent read or to a short watch.
     pub(crate) fn needs_interrupting(&self) -> bool {
+        let Phase::Watching(Watching { opened: Some(_), short, .. }) = self.phase else { return false };
+        self.needs_consistent_read() || (self.hurry.is_some() && !short)
+    }
+
+    fn needs_consistent_read(&self) -> bool {
         matches!(self.phase, Phase::Watching(_)) && self.owes_freshness() && !self.is_proving_freshness()
     }
 
@@ -164,7 +193,7 @@ impl Feed {
             (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
             _ => Ok(Request::Identify),
         };
-        if self.needs_interrupting() {
+        if self.needs_consistent_read() {
             return self.enter(Phase::Identifying, Request::Identify).into();
         }
         step.map_or_else(
@@ -299,10 +328,16 @@ impl Feed {
     }
 
     fn watch(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {
-        let hurried = watching.proof.is_some() && watching.idle_rounds < IDLE_CATCH_UPS;
-        let timeout = if hurried { CATCH_UP_TIMEOUT } else { self.jittered(self.watch_timeout).max(CATCH_UP_TIMEOUT) };
+        let short = self.wants_bookmark(&watching, sink);
+        let timeout = if short { CATCH_UP_TIMEOUT } else { self.jittered(self.watch_timeout).max(CATCH_UP_TIMEOUT) };
         let from = sink.table().progress.cursor.clone().unwrap_or_default();
-        self.enter(Phase::Watching(watching), Request::Watch { from, timeout, nudge: hurried })
+        let nudge = short && watching.proof.is_some();
+        self.enter(Phase::Watching(Watching { short, ..watching }), Request::Watch { from, timeout, nudge })
+    }
+
+    fn wants_bookmark(&mut self, watching: &Watching, sink: &Sink<'_>) -> bool {
+        self.hurry.take_if(|(version, until)| cursor_number(sink) >= Some(*version) || sink.journal.now >= *until);
+        self.hurry.is_some() || (watching.proof.is_some() && watching.idle_rounds < IDLE_CATCH_UPS)
     }
 
     fn opened(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {
@@ -314,6 +349,8 @@ impl Feed {
 
     fn received(&mut self, mut watching: Watching, events: Vec<Event>, sink: &mut Sink<'_>) -> io::Result<Request> {
         let before = sink.table().progress.cursor.clone();
+        // A short watch gets only one.
+        let is_spent = watching.short && events.iter().any(|event| matches!(event, Event::Bookmark(_)));
         self.trainer.learn(
             events.iter().filter_map(|event| if let Event::Put(object) = event { Some(object) } else { None }),
             sink,
@@ -324,8 +361,14 @@ impl Feed {
         if sink.table().progress.cursor != before {
             (self.failures, watching.had_events) = (0, true);
         }
-        let decided = watching.proof.as_ref().and_then(|proof| self.judge(proof, sink));
-        Ok(decided.unwrap_or_else(|| self.enter(Phase::Watching(watching), Request::Read)))
+        if let Some(decided) = watching.proof.as_ref().and_then(|proof| self.judge(proof, sink)) {
+            return Ok(decided);
+        }
+        if self.wants_bookmark(&watching, sink) != watching.short || (is_spent && watching.had_events) {
+            let idle_rounds = if watching.had_events { 0 } else { watching.idle_rounds };
+            return Ok(self.watch(Watching { proof: watching.proof, idle_rounds, ..Watching::default() }, sink));
+        }
+        Ok(self.enter(Phase::Watching(watching), Request::Read))
     }
 
     fn take_in(&mut self, event: Event, proof: Option<&mut Proof>, sink: &mut Sink<'_>) -> io::Result<()> {
@@ -419,5 +462,5 @@ impl Watching {
 }
 
 fn cursor_number(sink: &Sink<'_>) -> Option<u64> {
-    sink.table().progress.cursor.as_ref()?.number()
+    sink.table().version()
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use warmlog_store::Key;
-use warmlog_store::record::{FeedId, Resource};
+use warmlog_store::record::{Encoding, FeedId, Resource};
 
 use super::{ObjectPage, PageError, PageQuery};
 use crate::cache::{Cache, Cached, Table};
@@ -135,7 +135,11 @@ fn shown(cached: &Cached) -> Value {
 
 /// Where feeds overlap, the fuller form wins, and then the newer version.
 fn preference(cached: &Cached) -> (bool, bool, Reverse<Option<u64>>) {
-    (cached.feed.metadata_only, cached.feed.drops_managed_fields, Reverse(cached.envelope().version.number()))
+    (
+        cached.feed.metadata_only || cached.feed.encoding == Encoding::Protobuf,
+        cached.feed.drops_managed_fields,
+        Reverse(cached.envelope().version.number()),
+    )
 }
 
 impl Overview {
@@ -202,6 +206,9 @@ impl Overview {
         }
         if any(|table| table.progress.cursor.is_none()) {
             notices.push(format!("the last list of {resource} did not finish, so objects may be missing or stale"));
+        }
+        if any(|table| table.spec.encoding == Encoding::Protobuf) && !query.envelopes {
+            notices.push(format!("of {resource} that are recorded as protobuf, only metadata is shown"));
         }
         if any(|table| table.spec.sensitive) && !query.envelopes {
             notices.push(format!("{resource} is sensitive, so only metadata is shown"));

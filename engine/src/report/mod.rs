@@ -1,10 +1,12 @@
 //! What `status` and `queue` say. A live store and a stopped one answer through the same code.
 
+mod gateway;
 mod queue;
 mod status;
 
 use std::collections::BTreeMap;
 
+pub use gateway::*;
 pub use queue::*;
 pub use status::*;
 use warmlog_store::record::{ControllerId, FeedId};

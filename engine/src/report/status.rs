@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{FeedId, ListReason, ListenerPhase};
+use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase};
 use warmlog_store::{Error, Position};
 
-use super::{KeyState, Overview, QueuedKey};
+use super::{GatewayStatus, KeyState, Overview, QueuedKey};
 use crate::cache::Table;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +20,7 @@ pub struct Status {
     pub feeds: Vec<FeedStatus>,
     pub controllers: Vec<ControllerStatus>,
     pub listeners: Vec<ListenerStatus>,
+    pub gateway: Option<GatewayStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +52,9 @@ pub struct FeedStatus {
     pub selector: Option<String>,
     pub field_selector: Option<String>,
     pub metadata_only: bool,
+    pub protobuf: bool,
     pub sensitive: bool,
+    pub demanded: bool,
     pub state: FeedState,
     pub cursor: Option<String>,
     pub objects: usize,
@@ -128,6 +131,7 @@ impl Overview {
             feeds: self.feeds(),
             controllers: self.controllers(),
             listeners: listeners.collect(),
+            gateway: None,
         })
     }
 
@@ -153,7 +157,9 @@ impl Overview {
             selector: unless_empty(&spec.labels),
             field_selector: unless_empty(&spec.fields),
             metadata_only: spec.metadata_only,
+            protobuf: spec.encoding == Encoding::Protobuf,
             sensitive: spec.sensitive,
+            demanded: progress.demanded,
             state: health.map(|health| health.state).unwrap_or_default(),
             cursor: progress.cursor.as_ref().map(ToString::to_string),
             objects: table.count(),

@@ -1,6 +1,7 @@
 //! The engine on an injected clock, against a model of the API server.
 
 mod cache;
+mod demand;
 mod feeds;
 mod queue;
 mod random;

@@ -150,8 +150,8 @@ impl World {
         self.engine = Engine::new(self.restored(), next, self.now, Rng::with_seed(0));
         self.running.clear();
         self.feeds = Vec::from(self.specs.clone().map(|spec| {
-            let (id, order) = self.engine.open_feed(spec, secs(300));
-            Wire { id, order: order.unwrap(), connection: Connection::default() }
+            let (id, opening) = self.engine.open_feed(spec, secs(300));
+            Wire { id, order: opening.unwrap().order, connection: Connection::default() }
         }));
         if let Some(spec) = self.controller.clone() {
             let spec = ControllerSpec { primary: vec![self.feeds[SETS].id], owned: vec![self.feeds[PODS].id], ..spec };

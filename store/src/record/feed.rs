@@ -48,6 +48,16 @@ impl fmt::Display for Resource {
     }
 }
 
+/// How the server spells a feed's objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Encoding {
+    /// JSON, with `kind` and `apiVersion`.
+    #[default]
+    Json,
+    /// The kind's own protobuf message, with nothing around it.
+    Protobuf,
+}
+
 /// One list-and-watch stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FeedSpec {
@@ -59,6 +69,8 @@ pub struct FeedSpec {
     pub labels: String,
     /// A field selector, or nothing.
     pub fields: String,
+    /// How bodies are spelled.
+    pub encoding: Encoding,
     /// Whether the server sends only metadata.
     pub metadata_only: bool,
     /// Whether `metadata.managedFields` is left out.
@@ -88,7 +100,8 @@ impl fmt::Display for FeedSpec {
         if let Some(namespace) = &self.namespace {
             write!(f, " in {namespace}")?;
         }
-        [self.labels.as_str(), &self.fields, if self.metadata_only { "metadata only" } else { "" }]
+        let protobuf = if self.encoding == Encoding::Protobuf { "protobuf" } else { "" };
+        [self.labels.as_str(), &self.fields, if self.metadata_only { "metadata only" } else { "" }, protobuf]
             .iter()
             .filter(|text| !text.is_empty())
             .try_for_each(|text| write!(f, " ({text})"))
@@ -181,4 +194,8 @@ pub struct FeedProgress {
     pub indexes: Vec<IndexId>,
     /// Whether a reconciler has made a write that the feed may not have seen.
     pub writes_pending: bool,
+    /// Whether the gateway's clients use it.
+    pub demanded: bool,
+    /// The version of the last change or list. The objects are the same from there to the cursor.
+    pub unchanged_since: Option<u64>,
 }

@@ -5,12 +5,14 @@
 
 mod controller;
 mod feed;
+mod gateway;
 mod listener;
 
 use std::sync::Arc;
 
 pub use controller::*;
 pub use feed::*;
+pub use gateway::*;
 pub use listener::*;
 use serde::{Deserialize, Serialize};
 
@@ -100,6 +102,8 @@ records! {
     21 Indexed { feed: FeedId, key: Key, values: IndexValues },
     /// While this holds, a restart must catch up with a consistent read.
     22 WritesPending { feed: FeedId, pending: bool },
+    /// While this holds, the gateway's clients use the feed, and its last changes are kept for their watches.
+    23 FeedDemanded { feed: FeedId, demanded: bool },
 
     /// A controller takes part in this run.
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
@@ -138,4 +142,7 @@ records! {
     54 ListenerSaved { listener: Text, phase: ListenerPhase },
     /// In snapshots: the next change of a listener's backlog.
     55 PairSaved { listener: Text, pair: Pair },
+
+    /// A client of the gateway made a write.
+    60 ClientWrote { write: Box<ClientWrite> },
 }

@@ -1,10 +1,11 @@
 //! Processes and folders that go away with this process, however it ends.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::ops::Deref;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 /// A shell that waits for its standard input to close, and then cleans up.
 pub struct Tether(Child);
@@ -16,6 +17,14 @@ impl Tether {
         let log = File::options().append(true).create(true).open(log).unwrap();
         let mut shell = Self::shell(r#""$0" "$@" & read -r _; kill -9 $!; wait"#);
         Self(shell.arg(program).args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    /// The processor time that the process has used. Only Linux tells.
+    pub fn cpu_time(&self) -> Duration {
+        let id = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.0.id())).unwrap();
+        let threads = fs::read_dir(format!("/proc/{}/task", id.trim())).unwrap();
+        let times = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        Duration::from_nanos(times.map(|times| times.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
     }
 
     fn shell(script: &str) -> Command {

@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
 use crate::child::Folder;
-use crate::{PATIENCE, until};
+use crate::{patience, until};
 
 /// The binary, a kubeconfig and a store in a folder of its own.
 pub struct Warmlog {
@@ -61,7 +61,10 @@ impl Warmlog {
     }
 
     pub async fn output(&self, args: &str) -> Output {
-        tokio::time::timeout(PATIENCE, self.command(args).output()).await.expect("the command did not end").unwrap()
+        tokio::time::timeout(patience(), self.command(args).output())
+            .await
+            .unwrap_or_else(|_| panic!("warmlog {args} did not end"))
+            .unwrap()
     }
 
     /// The standard output of a command that must succeed.
@@ -146,7 +149,7 @@ impl Run {
 
     /// Waits for a line of the log that holds `text`, and returns it.
     pub async fn wait_for(&mut self, text: &str) -> String {
-        let _ = tokio::time::timeout(PATIENCE, self.log.wait_for(|log| log.contains(text))).await;
+        let _ = tokio::time::timeout(patience(), self.log.wait_for(|log| log.contains(text))).await;
         let log = self.log();
         log.lines().find(|line| line.contains(text)).unwrap_or_else(|| panic!("no line has {text:?}:\n{log}")).into()
     }
@@ -174,7 +177,7 @@ impl Run {
     }
 
     pub async fn exit(mut self) -> ExitStatus {
-        tokio::time::timeout(PATIENCE, self.child.wait()).await.expect("the process did not end").unwrap()
+        tokio::time::timeout(patience(), self.child.wait()).await.expect("the process did not end").unwrap()
     }
 
     /// SIGTERM, and a clean exit.

@@ -5,10 +5,12 @@
 mod api;
 mod child;
 mod command;
+mod disk;
 mod hook;
 mod operator;
 mod plane;
 mod proxy;
+mod raw;
 pub mod workload;
 
 use std::net::TcpListener;
@@ -17,14 +19,19 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use api::Api;
+pub use child::Tether;
 pub use command::{Run, Warmlog};
+pub use disk::Disk;
 pub use hook::{Answer, Hook};
 pub use operator::Operator;
 pub use plane::ControlPlane;
 pub use proxy::{Injection, Proxy};
+pub use raw::{Protocol, Raw, Reply};
 
-/// Only a failure ever waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// Only a failure ever waits this long. `WARMLOG_TEST_PATIENCE` gives other seconds.
+pub fn patience() -> Duration {
+    Duration::from_secs(std::env::var("WARMLOG_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()))
+}
 
 /// Polls until `check` gives a value.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
@@ -33,7 +40,7 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
         if let Some(value) = check().await {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience(), "gave up waiting for {what}");
         tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200))).await;
     }
 }

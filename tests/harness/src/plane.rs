@@ -9,7 +9,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use crate::child::{Folder, Tether};
-use crate::{Api, PATIENCE, free_port};
+use crate::{Api, free_port, patience};
 
 pub struct ControlPlane {
     manager: Option<Tether>,
@@ -30,8 +30,7 @@ impl ControlPlane {
 
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let accounts = KeyPair::generate().unwrap();
-        let lists =
-            json!({"level": "Metadata", "verbs": ["list"], "users": ["admin"], "omitStages": ["ResponseComplete"]});
+        let lists = json!({"level": "Metadata", "verbs": ["list", "watch"], "users": ["admin"], "omitStages": ["ResponseStarted", "ResponseComplete"]});
         for (name, content) in [
             ("tls.crt", serving.cert.pem()),
             ("tls.key", serving.signing_key.serialize_pem()),
@@ -68,11 +67,20 @@ impl ControlPlane {
     }
 
     pub fn start_controller_manager(&mut self) {
-        let flags = format!(
-            "--kubeconfig={} --leader-elect=false --secure-port=0 --controllers=deployment,replicaset,garbagecollector,namespace",
-            self.kubeconfig().display()
-        );
-        self.manager = Some(self.spawn("kube-controller-manager", &flags));
+        self.manager = Some(self.controller_manager(&self.kubeconfig(), "--leader-elect=false"));
+    }
+
+    /// It is killed when the result is dropped.
+    pub fn controller_manager(&self, kubeconfig: &Path, flags: &str) -> Tether {
+        let controllers = "deployment,replicaset,garbagecollector,namespace";
+        let flags =
+            format!("--kubeconfig={} --secure-port=0 --controllers={controllers} {flags}", kubeconfig.display());
+        self.spawn("kube-controller-manager", &flags)
+    }
+
+    /// The processor time that the API server and etcd have used.
+    pub fn cpu_time(&self) -> Duration {
+        self.server.iter().chain(&self.etcd).map(Tether::cpu_time).sum()
     }
 
     /// Kills etcd and the API server. Their data stays.
@@ -105,7 +113,7 @@ impl ControlPlane {
         while api.try_text("/readyz").await.is_none() || api.try_text("/api/v1/namespaces/kube-system").await.is_none()
         {
             assert!(
-                start.elapsed() < PATIENCE,
+                start.elapsed() < patience(),
                 "the API server is not ready:\n{}\n{}",
                 self.log("etcd"),
                 self.log("kube-apiserver")
@@ -128,15 +136,27 @@ impl ControlPlane {
     /// The lists that the server's audit log shows from warmlog, but for lookups of one name.
     /// Each page is one entry. `path` is matched anywhere in the URL.
     pub fn full_lists(&self, path: &str) -> usize {
-        let log = fs::read_to_string(self.folder.join("audit.log")).unwrap();
-        // The last line may be half written.
-        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let from_warmlog =
             |entry: &Value| entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("warmlog/"));
-        let is_full = |entry: &Value| {
-            entry["requestURI"].as_str().is_some_and(|url| url.contains(path)) && entry["objectRef"]["name"].is_null()
-        };
-        entries.filter(from_warmlog).filter(is_full).count()
+        self.whole_reads(path).filter(from_warmlog).count()
+    }
+
+    /// The same, whoever asked.
+    pub fn lists_by_anyone(&self, path: &str) -> usize {
+        self.whole_reads(path).count()
+    }
+
+    fn whole_reads(&self, path: &str) -> impl Iterator<Item = Value> {
+        let log = fs::read_to_string(self.folder.join("audit.log")).unwrap();
+        // The last line may be half written.
+        let entries = Vec::from_iter(log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()));
+        // Without progress requests, the server refuses a streaming list.
+        let streams = self.has_progress_requests();
+        entries.into_iter().filter(move |entry| {
+            let url = entry["requestURI"].as_str().unwrap_or_default();
+            let is_list = entry["verb"] == "list" || (streams && url.contains("sendInitialEvents=true"));
+            is_list && url.contains(path) && entry["objectRef"]["name"].is_null()
+        })
     }
 
     fn spawn(&self, program: &str, flags: &str) -> Tether {

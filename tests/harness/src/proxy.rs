@@ -42,12 +42,13 @@ pub struct Proxy {
 struct Shared {
     api: Api,
     rule: Mutex<Rule>,
+    last_body: Mutex<Bytes>,
 }
 
 impl Proxy {
     /// Starts the proxy, and writes a kubeconfig that leads to it.
     pub async fn start(api: Api, kubeconfig: &Path) -> Self {
-        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)) });
+        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)), last_body: Mutex::default() });
         let (url, _server) = serve(Router::new().fallback(relay).with_state(shared.clone())).await;
         write_kubeconfig(kubeconfig, json!({"server": url}), json!({}));
         Self { shared, _server }
@@ -56,6 +57,11 @@ impl Proxy {
     /// `rule` sees the path and query of every request from now on.
     pub fn set_rule(&self, rule: impl FnMut(&str) -> Option<Injection> + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// That of the last request that had one.
+    pub fn last_body(&self) -> Bytes {
+        self.shared.last_body.lock().unwrap().clone()
     }
 
     /// Injects into the `nth` request from now whose URL holds `text`, counting from 1.
@@ -87,6 +93,9 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     }
     head.headers.remove("host");
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    if !body.is_empty() {
+        shared.last_body.lock().unwrap().clone_from(&body);
+    }
     let response = shared.api.client.send(http::Request::from_parts(head, body.into())).await.unwrap();
     match injection {
         Some(Injection::Rewrite(rewrite)) => {

@@ -1,0 +1,99 @@
+//! The gateway's certificate and token. They are kept in the store, so that a controller which
+//! outlives the sidecar can go on with the kubeconfig that it has read.
+
+use std::error::Error;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use tokio_rustls::TlsAcceptor;
+use tracing::warn;
+use warmlog_store::Store;
+
+use super::GatewayError;
+use crate::address::random_token;
+
+const FILE: &str = "gateway.credentials";
+
+pub(super) struct Credentials {
+    pub(super) token: String,
+    /// What clients are to trust, as PEM.
+    pub(super) authority: String,
+    pub(super) tls: TlsAcceptor,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    token: String,
+    authority: String,
+    certificate: String,
+    key: String,
+}
+
+impl Credentials {
+    /// Reads them, or makes them. It needs no lock, so it never waits for a reader of the store.
+    pub(super) fn of(store: &Store) -> Result<Self, GatewayError> {
+        store.create()?;
+        let path = store.path().join(FILE);
+        Self::at(&path).map_err(|cause| GatewayError::Credentials(path, cause))
+    }
+
+    fn at(path: &Path) -> io::Result<Self> {
+        match fs::read(path).map(|bytes| Self::parse(&bytes)) {
+            Ok(Ok(credentials)) => return Ok(credentials),
+            Ok(Err(_)) => {
+                warn!("{} is damaged, and is made anew; restart the gateway's clients", path.display());
+                fs::remove_file(path)?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        let file = NamedTempFile::new_in(path.with_file_name("."))?;
+        serde_json::to_writer(&file, &Stored::generate(random_token()?).map_err(io::Error::other)?)?;
+        file.as_file().sync_all()?;
+        // Of two processes that start at once, both use what the first one wrote.
+        match file.persist_noclobber(path) {
+            Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
+            _ => Self::parse(&fs::read(path)?).map_err(io::Error::other),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Box<dyn Error + Send + Sync>> {
+        let Stored { token, authority, certificate, key } = serde_json::from_slice(bytes)?;
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err("the token is not one word".into());
+        }
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+        let mut tls = ServerConfig::builder_with_provider(Arc::new(crate::tls_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+        tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(Self { token, authority, tls: Arc::new(tls).into() })
+    }
+}
+
+impl Stored {
+    /// Some clients refuse a certificate that is its own authority. The authority's key is thrown away.
+    fn generate(token: String) -> Result<Self, rcgen::Error> {
+        let mut authority = CertificateParams::default();
+        authority.distinguished_name.push(DnType::CommonName, "warmlog gateway authority");
+        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let mut server = CertificateParams::new(["127.0.0.1", "::1", "localhost"].map(String::from))?;
+        server.distinguished_name.push(DnType::CommonName, "warmlog gateway");
+        server.use_authority_key_identifier_extension = true;
+        server.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
+        let key = KeyPair::generate()?;
+        let certificate = server.signed_by(&key, &authority)?.pem();
+        Ok(Self { token, authority: authority.pem(), certificate, key: key.serialize_pem() })
+    }
+}

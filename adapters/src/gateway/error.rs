@@ -1,0 +1,53 @@
+//! Why a gateway does not start, and the Status that it refuses a request with.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use crate::cluster::ConnectError;
+
+/// The gateway cannot start.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum GatewayError {
+    #[error(
+        "the gateway cannot listen on {0}: it lends warmlog's credentials, so it takes only 127.0.0.1 or [::1], \
+         with a port that stays the same across restarts"
+    )]
+    Address(SocketAddr),
+    #[error("the gateway cannot listen on {0}: {1}; choose another port")]
+    Bind(SocketAddr, io::Error),
+    #[error(
+        "warmlog's own kubeconfig leads to the gateway at {0}; set KUBECONFIG to the gateway's file for the \
+         controller alone"
+    )]
+    Loop(String),
+    #[error("{0} is not a kubeconfig that warmlog wrote, so it is left as it is; give --gateway-kubeconfig a new file")]
+    Foreign(PathBuf),
+    #[error("cannot write the gateway's kubeconfig to {0}: {1}")]
+    Kubeconfig(PathBuf, io::Error),
+    #[error("cannot keep the gateway's certificate and token in {0}: {1}")]
+    Credentials(PathBuf, io::Error),
+    #[error(transparent)]
+    Store(#[from] warmlog_store::Error),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+}
+
+pub(super) fn status(code: StatusCode, reason: &str, message: &str) -> Value {
+    json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": code.as_u16(),
+    })
+}
+
+/// Clients read an error by its own `Content-Type`, so JSON does for all of them.
+pub(super) fn refusal(code: StatusCode, message: &str) -> Response {
+    let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
+    (code, Json(status(code, &reason, message))).into_response()
+}

@@ -1,0 +1,200 @@
+//! The feeds that clients use: opening them, showing each commit to those that read them, and letting them expire.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{SetOnce, watch};
+use tracing::{info, warn};
+use warmlog_engine::Standing;
+use warmlog_engine::cache::Table;
+use warmlog_engine::driver::{Handle, Stopped};
+use warmlog_engine::report::Upstream;
+use warmlog_engine::text::span;
+use warmlog_store::record::{FeedId, FeedSpec};
+
+use super::offers::Offers;
+use super::pages::Paging;
+use super::{Settings, locked};
+use crate::cluster::{self, Cluster};
+use crate::run::Sensitivity;
+
+const EXPIRE_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Feeds {
+    pub(super) settings: Settings,
+    pub(super) cluster: Cluster,
+    pub(super) offers: Offers,
+    watch_timeout: Duration,
+    /// Set once the store is restored.
+    engine: SetOnce<(Handle, Sensitivity)>,
+    served: Mutex<HashMap<FeedId, Arc<Served>>>,
+    is_stalled: AtomicBool,
+    was_full: AtomicBool,
+}
+
+/// One feed. Its readers wake only for its own changes.
+pub(super) struct Served {
+    pub(super) id: FeedId,
+    pub(super) sight: watch::Sender<Sight>,
+    pub(super) paging: Mutex<Paging>,
+    last_use: Mutex<Instant>,
+    is_dropped: AtomicBool,
+}
+
+/// A feed after a commit.
+#[derive(Clone)]
+pub(super) struct Sight {
+    pub(super) table: Arc<Table>,
+    pub(super) standing: Standing,
+}
+
+impl Feeds {
+    pub(super) fn new(settings: Settings, cluster: Cluster, watch_timeout: Duration) -> Self {
+        Self {
+            settings,
+            cluster,
+            offers: Offers::default(),
+            watch_timeout,
+            engine: SetOnce::new(),
+            served: Mutex::default(),
+            is_stalled: AtomicBool::new(false),
+            was_full: AtomicBool::new(false),
+        }
+    }
+
+    /// Waits for the restore.
+    pub(super) async fn engine(&self) -> Result<&(Handle, Sensitivity), Upstream> {
+        if self.is_stalled.load(Ordering::Relaxed) { Err(Upstream::NotCaughtUp) } else { Ok(self.engine.wait().await) }
+    }
+
+    /// Finds or starts a feed.
+    pub(super) async fn demand(&self, spec: FeedSpec) -> Result<Arc<Served>, Upstream> {
+        let (handle, _) = self.engine().await?;
+        let Some(feed) = self.open(handle, spec.clone()).await.map_err(|Stopped| Upstream::NotCaughtUp)? else {
+            if !self.was_full.swap(true, Ordering::Relaxed) {
+                warn!(
+                    "{spec}: served by the API server, as are any more beyond {} feeds; see --gateway-max-feeds",
+                    self.settings.max_feeds
+                );
+            }
+            return Err(Upstream::FeedLimit);
+        };
+        self.show(handle);
+        locked(&self.served).get(&feed).cloned().ok_or(Upstream::NotCaughtUp)
+    }
+
+    async fn open(&self, handle: &Handle, spec: FeedSpec) -> Result<Option<FeedId>, Stopped> {
+        let (cluster, driving, runtime) = (self.cluster.clone(), handle.clone(), tokio::runtime::Handle::current());
+        let (watch_timeout, limit) = (self.watch_timeout, self.settings.max_feeds);
+        handle
+            .call(move |engine| {
+                let (feed, opening) = engine.demand(spec.clone(), watch_timeout, limit)?;
+                // From inside the call, because the request that waits for it may be dropped.
+                opening.map(|opening| runtime.spawn(cluster::drive(cluster, driving, feed, spec, opening)));
+                Some(feed)
+            })
+            .await
+    }
+
+    /// Runs for as long as the engine does.
+    pub(super) async fn follow(self: Arc<Self>, mut handle: Handle, sensitivity: Sensitivity) {
+        if self.resume(&handle, &sensitivity).await.is_ok() {
+            let _ = self.engine.set((handle.clone(), sensitivity));
+        }
+        let mut last_expiry = Instant::now();
+        loop {
+            match tokio::time::timeout(self.settings.patience.max(2 * EXPIRE_EVERY), handle.stepped()).await {
+                Ok(Ok(())) if self.is_stalled.swap(false, Ordering::Relaxed) => info!("the store is writing again"),
+                Ok(Ok(())) => {}
+                Ok(Err(Stopped)) => return self.stall(),
+                Err(_) if self.is_stalled.load(Ordering::Relaxed) => continue,
+                Err(_) => {
+                    warn!(
+                        "the store has stalled for {}; the gateway sends every request upstream",
+                        span(self.settings.patience)
+                    );
+                    self.stall();
+                    continue;
+                }
+            }
+            self.show(&handle);
+            if last_expiry.elapsed() >= EXPIRE_EVERY {
+                last_expiry = Instant::now();
+                self.expire(&handle);
+            }
+        }
+    }
+
+    async fn resume(&self, handle: &Handle, sensitivity: &Sensitivity) -> Result<(), Stopped> {
+        let resume = async |(feed, spec): (FeedId, FeedSpec)| {
+            if spec.sensitive != sensitivity.covers(&spec.resource) || self.open(handle, spec).await?.is_none() {
+                handle.call(move |engine| engine.release(feed)).await?;
+            }
+            Ok(())
+        };
+        futures::future::try_join_all(handle.call(|engine| engine.remembered()).await?.into_iter().map(resume)).await?;
+        Ok(())
+    }
+
+    /// Gives each feed's readers its newest table.
+    fn show(&self, handle: &Handle) {
+        // The view is taken under the lock, so that an older one never follows a newer.
+        let mut served = locked(&self.served);
+        let view = handle.view();
+        let mut gone = std::mem::take(&mut *served);
+        for (id, table, standing) in view.feeds().filter(|(_, table, _)| table.is_demanded()) {
+            let feed = gone.remove(&id).unwrap_or_else(|| Served::new(id, Sight { table: table.clone(), standing }));
+            feed.sight.send_if_modified(|sight| {
+                let differs = !Arc::ptr_eq(&sight.table, table) || sight.standing != standing;
+                *sight = Sight { table: table.clone(), standing };
+                differs
+            });
+            served.insert(id, feed);
+        }
+        for feed in gone.values() {
+            feed.is_dropped.store(true, Ordering::Relaxed);
+            feed.fail();
+        }
+    }
+
+    /// Ends every watch, so that its client goes on with the API server and is not left blind.
+    fn stall(&self) {
+        self.is_stalled.store(true, Ordering::Relaxed);
+        locked(&self.served).values().for_each(|feed| feed.fail());
+    }
+
+    fn expire(&self, handle: &Handle) {
+        self.offers.forget_dropped();
+        for feed in locked(&self.served).values() {
+            locked(&feed.paging).forget_old();
+            let is_unused = locked(&feed.last_use).elapsed() >= self.settings.feed_expiry;
+            if feed.sight.receiver_count() > 0 {
+                feed.touch();
+            } else if is_unused {
+                let (handle, id) = (handle.clone(), feed.id);
+                tokio::spawn(async move { handle.call(move |engine| engine.release(id)).await });
+            }
+        }
+    }
+}
+
+impl Served {
+    fn new(id: FeedId, sight: Sight) -> Arc<Self> {
+        let (sight, last_use) = (watch::Sender::new(sight), Mutex::new(Instant::now()));
+        Arc::new(Self { id, sight, paging: Mutex::default(), last_use, is_dropped: AtomicBool::new(false) })
+    }
+
+    pub(super) fn touch(&self) {
+        *locked(&self.last_use) = Instant::now();
+    }
+
+    pub(super) fn is_dropped(&self) -> bool {
+        self.is_dropped.load(Ordering::Relaxed)
+    }
+
+    fn fail(&self) {
+        self.sight.send_modify(|sight| sight.standing = Standing::Failing);
+    }
+}

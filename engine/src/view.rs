@@ -1,0 +1,67 @@
+//! The state after a commit, for readers outside the engine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use warmlog_store::Position;
+use warmlog_store::record::FeedId;
+
+use crate::State;
+use crate::cache::{Cache, Table};
+
+/// The state, and the feeds of it that may be served. It never changes, and cloning is cheap.
+#[derive(Clone, Default)]
+pub struct View {
+    pub(crate) state: State,
+    pub(crate) standings: BTreeMap<FeedId, Standing>,
+    pub(crate) declared: bool,
+    pub(crate) stopping: bool,
+}
+
+/// Whether an open feed may be served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has caught up, and is not known to have fallen out of step.
+    Current,
+    /// The same, but its last request failed, so the server may have moved on.
+    Disconnected,
+    /// It is catching up or listing, which is worth waiting for.
+    Behind,
+    /// It is behind, and its last request failed.
+    Failing,
+}
+
+impl View {
+    /// The last record.
+    pub fn position(&self) -> Position {
+        self.state.last.position
+    }
+
+    /// Whether the run's controllers have joined, but for those whose resource is awaited.
+    pub fn is_declared(&self) -> bool {
+        self.declared
+    }
+
+    /// The cache, if all of `feeds` have caught up.
+    pub fn cache(&self, feeds: &[FeedId]) -> Option<&Cache> {
+        feeds
+            .iter()
+            .all(|feed| matches!(self.standings.get(feed), Some(Standing::Current | Standing::Disconnected)))
+            .then_some(&self.state.cache)
+    }
+
+    /// The open feeds. A table that a commit did not change is the same allocation as before.
+    pub fn feeds(&self) -> impl Iterator<Item = (FeedId, &Arc<Table>, Standing)> {
+        self.standings.iter().filter_map(|(feed, standing)| Some((*feed, self.state.cache.0.get(feed)?, *standing)))
+    }
+
+    /// Whether a listener has something to be given.
+    pub fn is_owed(&self, listener: &str) -> bool {
+        !self.stopping
+            && self
+                .state
+                .listeners
+                .get(listener)
+                .is_some_and(|listener| listener.is_owed() && self.cache(&listener.spec.feeds).is_some())
+    }
+}

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Unpacks tools from Debian 13's packages into DIR, on any Debian, and prints the variables that use them.
+# The system's own packages are left alone.
+#
+#   eval "$(debian-tools.sh etcd DIR)"    etcd 3.5, which has watch progress requests
+#   eval "$(debian-tools.sh go DIR)"      Go, with client-go and the Kubernetes API types on GOPATH
+set -euo pipefail
+SOURCES=/etc/apt/sources.list.d/debian.sources
+tool=${1:?give etcd or go}
+dir=$(realpath -m "${2:?give a folder}")
+root=$dir/root/usr
+
+case $tool in
+  etcd)
+    packages=(etcd-server) archives='etcd-server_*.deb'
+    variables="PATH=$(printf %q "$root/bin"):\$PATH"
+    ;;
+  go)
+    packages=(golang-1.24-go golang-k8s-client-go-dev) archives='golang*.deb'
+    variables="GOROOT=$(printf %q "$root/lib/go-1.24") GOPATH=$(printf %q "$root/share/gocode")"
+    variables+=" GO111MODULE=off GOTOOLCHAIN=local CGO_ENABLED=0 PATH=$(printf %q "$root/lib/go-1.24/bin"):\$PATH"
+    ;;
+  *) echo "debian-tools: give etcd or go, not $tool" >&2; exit 2 ;;
+esac
+
+if [[ ! -e $dir/has-$tool ]]; then
+  [[ -f $SOURCES ]] || { echo "debian-tools: $tool comes from Debian's packages, so run this on Debian 12 or later" >&2; exit 1; }
+  echo "fetching ${packages[*]} from Debian 13" >&2
+  mkdir -p "$dir"/apt/{sources,lists/partial,archives/partial}
+  touch "$dir/apt/status"
+  sed -e '/^$/Q' -e 's/^Suites:.*/Suites: trixie/' "$SOURCES" >"$dir/apt/sources/debian.sources"
+  settings=(Dir::Etc::sourcelist=/dev/null "Dir::Etc::sourceparts=$dir/apt/sources" "Dir::Cache=$dir/apt"
+    "Dir::State::lists=$dir/apt/lists" "Dir::State::status=$dir/apt/status" "APT::Sandbox::User=$(id -un)")
+  apt-get -qq "${settings[@]/#/-o}" update >&2
+  apt-get -qq "${settings[@]/#/-o}" install --yes --download-only --no-install-recommends "${packages[@]}" >&2
+  find "$dir/apt/archives" -name "$archives" -exec dpkg --extract {} "$dir/root" \;
+  touch "$dir/has-$tool"
+fi
+echo "export $variables"

@@ -1,0 +1,38 @@
+//! A disk that stalls on request, which a real one cannot be made to do.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{Run, Warmlog};
+
+pub struct Disk {
+    library: PathBuf,
+    flag: PathBuf,
+}
+
+impl Disk {
+    pub fn under(warmlog: &Warmlog) -> Self {
+        let (source, library) = (warmlog.path("disk.c"), warmlog.path("disk.so"));
+        fs::write(&source, include_str!("disk.c")).unwrap();
+        assert!(
+            Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status().unwrap().success()
+        );
+        Self { library, flag: warmlog.path("disk.stalled") }
+    }
+
+    /// Starts `warmlog run` on it.
+    pub fn spawn(&self, warmlog: &Warmlog, args: &str) -> Run {
+        let mut command = warmlog.command(&format!("run {args}"));
+        command.env("LD_PRELOAD", &self.library).env("STALL_WHILE", &self.flag);
+        Run::spawn(command)
+    }
+
+    pub fn stall(&self) {
+        fs::write(&self.flag, "").unwrap();
+    }
+
+    pub fn recover(&self) {
+        fs::remove_file(&self.flag).unwrap();
+    }
+}
