@@ -58,7 +58,7 @@ pub async fn run(cluster: &Cluster) {
     }
 
     println!("\nA client-go informer of {} pods, on protobuf; median (range) of {RUNS} runs\n", cluster.pods);
-    println!("{:<58}{:<26}{:<26}share", "", "start to synced, s", "API server and etcd, CPU s");
+    println!("{:<58}{:<26}{:<26}share", "", "start to synced, s", "servers' CPU, s");
     for (name, sync, base) in [
         ("list, direct", &listed, &listed),
         ("list, through a warm gateway", &warm, &listed),
