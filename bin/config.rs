@@ -49,6 +49,7 @@ struct GatewayEntry {
     kubeconfig_mode: Option<Parsed<Mode>>,
     bypass: bool,
     max_feeds: Option<usize>,
+    tiny_feed: Option<usize>,
     feed_expiry: Option<Parsed<Span>>,
     patience: Option<Parsed<Span>>,
 }
@@ -102,6 +103,7 @@ struct Scope {
 pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
     let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
     let store = store_path(store.or(file.store))?;
+    ensure!(!store.to_string_lossy().contains("://"), "`run` writes to a folder, and an admin URL can only be read");
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
     let scope = Scope {
         namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
@@ -191,8 +193,11 @@ impl GatewayEntry {
     fn settings(self, flags: GatewayArgs) -> Result<Option<gateway::Settings>> {
         let mode = either(flags.gateway_kubeconfig_mode, self.kubeconfig_mode);
         let (max_feeds, bypass) = (flags.gateway_max_feeds.or(self.max_feeds), flags.gateway_bypass || self.bypass);
-        let is_tuned =
-            bypass || mode.is_some() || max_feeds.is_some() || self.feed_expiry.is_some() || self.patience.is_some();
+        let is_tuned = bypass
+            || mode.is_some()
+            || max_feeds.or(self.tiny_feed).is_some()
+            || self.feed_expiry.is_some()
+            || self.patience.is_some();
         let kubeconfig = flags.gateway_kubeconfig.or(self.kubeconfig).filter(|path| !path.as_os_str().is_empty());
         let defaults = match (either(flags.gateway, self.address), kubeconfig) {
             (Some(address), Some(kubeconfig)) => gateway::Settings::new(address.0, kubeconfig),
@@ -206,6 +211,7 @@ impl GatewayEntry {
             kubeconfig_mode: mode.map_or(defaults.kubeconfig_mode, |mode| mode.0),
             bypass,
             max_feeds: max_feeds.unwrap_or(defaults.max_feeds),
+            tiny_feed: self.tiny_feed.unwrap_or(defaults.tiny_feed),
             feed_expiry: self.feed_expiry.map_or(defaults.feed_expiry, |parsed| parsed.0.0),
             patience: self.patience.map_or(defaults.patience, |parsed| parsed.0.0),
             ..defaults

@@ -2,20 +2,18 @@
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use warmlog::{Query, QueryError, Reader};
-use warmlog_adapters::cluster::Connection;
 
 use crate::args::{GetArgs, ObjectOutput};
 use crate::objects::{Layout, Printer};
-use crate::output::{self, notice};
+use crate::output::notice;
 
-pub async fn show(store: Option<PathBuf>, args: GetArgs) -> Result<()> {
+pub async fn show(reader: impl Future<Output = Result<Reader>>, args: GetArgs) -> Result<()> {
     let (query, namespace) = query(&args).await?;
-    let reader = output::open(store).await?;
+    let reader = reader.await?;
     if args.watch {
         return watch(&reader, &query, &args).await;
     }
@@ -76,6 +74,9 @@ async fn query(args: &GetArgs) -> Result<(Query, Option<String>)> {
     if matches!(args.output, ObjectOutput::Table | ObjectOutput::Name) {
         query = query.metadata_only();
     }
+    if let Some(at) = args.at {
+        query = query.at(&at.to_string());
+    }
     if args.ignore_not_found {
         query = query.ignore_errors(QueryError::is_not_found);
     }
@@ -85,7 +86,7 @@ async fn query(args: &GetArgs) -> Result<(Query, Option<String>)> {
             (query.namespace(namespace.as_str()), Some(namespace.as_str().into()))
         }
         _ => {
-            let namespace = default_namespace(args.cluster.clone().into()).await?;
+            let namespace = args.cluster.default_namespace().await?;
             (query.default_namespace(&namespace), Some(namespace).filter(|_| args.filenames.is_empty()))
         }
     })
@@ -100,12 +101,4 @@ fn with_words(query: Query, words: &[String]) -> Result<Query> {
     }
     let Some((resources, names)) = words.split_first() else { return Ok(query) };
     Ok(names.iter().map(String::as_str).fold(resources.split(',').fold(query, Query::resource), Query::name))
-}
-
-/// A store can be read with no kubeconfig at all.
-async fn default_namespace(connection: Connection) -> Result<String> {
-    match connection.load().await {
-        Err(_) if connection.kubeconfig.is_none() && connection.context.is_none() => Ok("default".into()),
-        other => Ok(other?.default_namespace),
-    }
 }

@@ -1,14 +1,21 @@
 //! The `warmlog` command: it parses, wires and prints.
 
+mod archive;
 mod args;
+mod changes;
 mod config;
 mod get;
+mod history;
 mod objects;
 mod output;
 mod queue;
 mod run;
+mod serve;
 mod status;
+mod top;
+mod tree;
 mod values;
+mod why;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -17,23 +24,17 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 use warmlog::QueryError;
 
-use crate::args::{Args, Command};
+use crate::args::{Args, Command, SourceArgs};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Args { store, command } = Args::parse();
+    let Args { source, command } = Args::parse();
     // Failures of sled and kube reach the log through warmlog's own messages.
     let filter = EnvFilter::try_from_env("WARMLOG_LOG").unwrap_or_else(|_| "off,warmlog=info".into());
     let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     subscriber.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
 
-    let result = match command {
-        Command::Run(args) => run::run(store, *args).await,
-        Command::Status(format) => status::show(store, format.output).await,
-        Command::Queue(format) => queue::show(store, format.output).await,
-        Command::Get(args) => get::show(store, *args).await,
-    };
-    match result {
+    match execute(source, command).await {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as with `| head`.
         Err(error)
@@ -49,5 +50,23 @@ async fn main() -> ExitCode {
             each.iter().for_each(|error| output::notice(&format!("error: {error}")));
             ExitCode::FAILURE
         }
+    }
+}
+
+async fn execute(source: SourceArgs, command: Command) -> anyhow::Result<()> {
+    let reader = output::open(&source);
+    match command {
+        Command::Run(args) => run::run(source.store.clone(), *args).await,
+        Command::Status(format) => status::show(&reader.await?, format.output).await,
+        Command::Queue(args) => queue::show(&reader.await?, args).await,
+        Command::Get(args) => get::show(reader, *args).await,
+        Command::History(args) => history::history(&reader.await?, args).await,
+        Command::Diff(args) => history::diff(&reader.await?, args).await,
+        Command::Why(args) => why::show(&reader.await?, args).await,
+        Command::Tree(args) => tree::show(&reader.await?, args).await,
+        Command::Top(args) => top::show(&reader.await?, args).await,
+        Command::Export(args) => archive::export(&reader.await?, args).await,
+        Command::Verify(format) => archive::verify(&reader.await?, format.output).await,
+        Command::Serve(args) => serve::serve(&reader.await?, args).await,
     }
 }

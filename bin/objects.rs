@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use warmlog::{Found, WatchEvent};
-use warmlog_engine::text::printable;
+use warmlog_engine::text::{printable, span};
 
 use crate::args::ObjectOutput;
-use crate::output::{self, distance, or_dash, table};
+use crate::output::{self, or_dash, table};
 
 const HEADER: [&str; 5] = ["NAMESPACE", "NAME", "OWNER", "VERSION", "AGE"];
 /// A watch cannot measure its columns first.
@@ -62,6 +63,7 @@ impl Printer {
                 self.rows.push(row(
                     if self.with_kind { typed_name(found) } else { found.name().into() },
                     &object["metadata"],
+                    found.as_of().unwrap_or_else(Timestamp::now),
                 ));
                 return Ok(());
             }
@@ -130,11 +132,14 @@ fn typed_name(found: &Found) -> String {
     format!("{}/{}", format!("{}.{}", resource.kind.to_lowercase(), resource.group).trim_end_matches('.'), found.name())
 }
 
-fn row(name: String, metadata: &Value) -> [String; 5] {
+fn row(name: String, metadata: &Value, now: Timestamp) -> [String; 5] {
     let owners = metadata["ownerReferences"].as_array().map(Vec::as_slice).unwrap_or_default();
     let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first());
     let owner = owner.and_then(|owner| Some(format!("{}/{}", owner["kind"].as_str()?, owner["name"].as_str()?)));
-    let age = metadata["creationTimestamp"].as_str().and_then(|time| time.parse().ok()).map(distance);
+    let age = metadata["creationTimestamp"]
+        .as_str()
+        .and_then(|time| time.parse().ok())
+        .map(|time| span(now.duration_since(time).unsigned_abs()));
     [
         or_dash(metadata["namespace"].as_str()),
         name,

@@ -1,19 +1,35 @@
 //! What the reading commands share: opening the store, and printing.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 use warmlog::Reader;
 use warmlog_engine::text::{printable, span};
 
-use crate::args::Output;
+use crate::args::{Output, SourceArgs};
 
-pub async fn open(store: Option<PathBuf>) -> Result<Reader> {
-    Ok(Reader::open(&crate::config::store_path(store)?).await?)
+pub async fn open(SourceArgs { store, token_file }: &SourceArgs) -> Result<Reader> {
+    let store = crate::config::store_path(store.clone())?;
+    let Some(url) = store.to_str().filter(|text| text.contains("://")) else { return Ok(Reader::open(&store).await?) };
+    let token = match token_file {
+        Some(file) => {
+            fs::read_to_string(file).map_err(|error| anyhow!("cannot read the token in {}: {error}", file.display()))?
+        }
+        None => env::var("WARMLOG_TOKEN").map_err(|_| {
+            anyhow!(
+                "an admin URL needs the token in its store's admin.token; add --token-file FILE, or set WARMLOG_TOKEN"
+            )
+        })?,
+    };
+    Ok(Reader::connect(url, &token)?)
+}
+
+pub fn notices(notices: &[String]) {
+    notices.iter().for_each(|text| notice(&format!("note: {text}")));
 }
 
 /// Prints `value` as data, or lets `for_people` print it.
@@ -56,7 +72,7 @@ pub fn notice(text: &str) {
 }
 
 /// How long ago `time` was, or how far off it is.
-pub fn distance(time: Timestamp) -> String {
+fn distance(time: Timestamp) -> String {
     span(Timestamp::now().duration_since(time).unsigned_abs())
 }
 

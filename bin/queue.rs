@@ -1,22 +1,21 @@
 //! `warmlog queue`.
 
 use std::io;
-use std::path::PathBuf;
 
 use anyhow::Result;
-use warmlog_adapters::query;
+use warmlog::Reader;
 use warmlog_engine::Key;
-use warmlog_engine::report::{QueueReport, QueuedKey};
+use warmlog_engine::report::{QueueQuery, QueueReport, QueuedKey};
 use warmlog_engine::text::clipped;
 
-use crate::args::Output;
+use crate::args::QueueArgs;
 use crate::output::{self, notice, or_dash, relative, table, word};
 
 /// `-o json` has the rest.
 const ERROR_BYTES: usize = 120;
 
-pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
-    output::report(&query::queue(&output::open(store).await?).await?, output, print)
+pub async fn show(reader: &Reader, QueueArgs { at, format }: QueueArgs) -> Result<()> {
+    output::report(&reader.ask(QueueQuery { at }).await?, format.output, print)
 }
 
 fn print(QueueReport { items }: &QueueReport) -> io::Result<()> {

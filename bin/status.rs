@@ -2,20 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use serde::Serialize;
-use warmlog_adapters::query;
-use warmlog_engine::report::{ControllerStatus, FeedState, FeedStatus, GatewayStatus, ListenerStatus, Status};
+use warmlog::Reader;
+use warmlog_engine::report::{
+    ControllerStatus, FeedState, FeedStatus, GatewayStatus, ListenerStatus, Status, StatusQuery,
+};
 use warmlog_engine::text::{counted, printable};
 
 use crate::args::Output;
 use crate::output::{self, or_dash, relative, table, word};
 
-pub async fn show(store: Option<PathBuf>, output: Output) -> Result<()> {
-    output::report(&query::status(&output::open(store).await?).await?, output, print)
+pub async fn show(reader: &Reader, output: Output) -> Result<()> {
+    output::report(&reader.ask(StatusQuery {}).await?, output, print)
 }
 
 fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: &Status) -> io::Result<()> {

@@ -31,7 +31,8 @@
 //! | Set up and run | [`Manager`], [`Controller`], [`Feed`] |
 //! | Read objects | [`Cache`], [`Index`], [`Listener`] |
 //! | Write safely | [`Manager::client`], [`Ops`], [`finalizer()`] |
-//! | Ask a store, live or stopped | [`Reader`], [`Query`] |
+//! | Ask a store or an archive | [`Reader`], [`Query`] |
+//! | Run a reconciler over a recording | [`Replay`] |
 //!
 //! The default feature `cli` builds the command; a library user turns it off. The feature `admin` adds
 //! the probes, and the endpoint by which `warmlog status` asks a running program.
@@ -47,6 +48,7 @@ pub use warmlog_adapters::library::{
 pub use warmlog_adapters::ops::finalizer::{self, finalizer};
 pub use warmlog_adapters::ops::{GuardedPatch, OpError, Ops, Scale};
 pub use warmlog_adapters::query::{Found, Query, QueryError, Reader, WatchEvent};
+pub use warmlog_adapters::replay::{AttemptReplay, Difference, Replay, ReplayReport};
 pub use warmlog_engine::controller::Departure;
 
 /// The code in the guides is compiled as tests.
@@ -56,4 +58,5 @@ pub use warmlog_engine::controller::Departure;
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/queries.md")]
+#[doc = include_str!("../docs/replay.md")]
 struct Guides;

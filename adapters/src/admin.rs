@@ -1,12 +1,13 @@
-//! The admin endpoint: probes for the kubelet, and the queries that the command line asks of a live store.
+//! The admin endpoint: probes for the kubelet, and the questions that the command line asks of a live store.
 
 use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, Request, State};
 use axum::middleware::{self, Next};
@@ -18,15 +19,22 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::{JoinSet, spawn_blocking};
+use tracing::{info, warn};
 use warmlog_engine::driver::Handle;
-use warmlog_engine::query::{PageError, PageQuery};
-use warmlog_engine::report::{GatewayStatus, Overview, Status};
+use warmlog_engine::history::{
+    DiffQuery, ExportQuery, HistoryQuery, Question, TopQuery, TreeQuery, VerifyQuery, WhyQuery,
+};
+use warmlog_engine::query::{PageQuery, WatchEvent};
+use warmlog_engine::report::{GatewayStatus, QueueQuery, Status, StatusQuery};
 
 use crate::address::{self, Problem};
+use crate::query::{QueryError, Reader};
 
 const QUERIES_AT_ONCE: usize = 2;
+/// How long an export waits for its reader.
+const EXPORT_PATIENCE: Duration = Duration::from_mins(1);
 
 /// The admin endpoint. It answers probes from the moment that it is bound, and stops when dropped.
 pub struct Server {
@@ -48,13 +56,23 @@ pub enum AdminError {
 }
 
 struct Shared {
-    engine: OnceLock<(Handle, String)>,
+    subject: OnceLock<Subject>,
     queries: Arc<Semaphore>,
     gateway: GatewayReport,
 }
 
+/// What it answers for.
+struct Subject {
+    reader: Reader,
+    token: String,
+    /// `None` for a recording, which is always ready.
+    engine: Option<Handle>,
+}
+
 /// What the run's gateway has done, if it has one.
 pub(crate) type GatewayReport = Box<dyn Fn() -> Option<GatewayStatus> + Send + Sync>;
+
+type Parsed<Q> = Result<Query<Q>, QueryRejection>;
 
 impl Server {
     /// Listens on `admin`, and for probes alone on `probes`.
@@ -64,12 +82,19 @@ impl Server {
         gateway: GatewayReport,
     ) -> Result<Self, AdminError> {
         let shared =
-            Arc::new(Shared { engine: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), gateway });
+            Arc::new(Shared { subject: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), gateway });
         let open = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readyz));
         let guarded = Router::new()
-            .route("/v1/status", get(status))
-            .route("/v1/queue", get(queue))
-            .route("/v1/objects", get(objects))
+            .route(StatusQuery::ROUTE, get(status))
+            .route(QueueQuery::ROUTE, get(answer::<QueueQuery>))
+            .route(PageQuery::ROUTE, get(answer::<PageQuery>))
+            .route(HistoryQuery::ROUTE, get(answer::<HistoryQuery>))
+            .route(DiffQuery::ROUTE, get(answer::<DiffQuery>))
+            .route(TopQuery::ROUTE, get(answer::<TopQuery>))
+            .route(WhyQuery::ROUTE, get(answer::<WhyQuery>))
+            .route(TreeQuery::ROUTE, get(answer::<TreeQuery>))
+            .route(VerifyQuery::ROUTE, get(answer::<VerifyQuery>))
+            .route(ExportQuery::ROUTE, get(export))
             .route("/v1/watch", get(watch))
             .route_layer(middleware::from_fn_with_state(shared.clone(), require_token));
 
@@ -84,10 +109,14 @@ impl Server {
     /// Starts answering for an engine, and tells readers of its store where to ask.
     pub fn attach(&mut self, handle: Handle, store: &Path) -> Result<(), AdminError> {
         let refused = |cause| AdminError::Publish(store.into(), cause);
-        let _ = self.shared.engine.set((handle, address::ensure_token(store).map_err(refused)?));
+        self.answer_for(Reader::of(handle.clone()), address::ensure_token(store).map_err(refused)?, Some(handle));
         self.published = Some(address::publish(store, self.address).map_err(refused)?);
-        tracing::info!("the admin endpoint is at http://{}", self.address);
         Ok(())
+    }
+
+    pub(crate) fn answer_for(&self, reader: Reader, token: String, engine: Option<Handle>) {
+        let _ = self.shared.subject.set(Subject { reader, token, engine });
+        info!("the admin endpoint is at http://{}", self.address);
     }
 
     async fn listen(&mut self, address: SocketAddr, routes: Router<Arc<Shared>>) -> Result<SocketAddr, AdminError> {
@@ -104,8 +133,32 @@ fn problem(status: StatusCode, error: impl ToString) -> Response {
     (status, Json(Problem { error: error.to_string() })).into_response()
 }
 
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self.0 {
+            QueryError::Invalid(_) => problem(StatusCode::BAD_REQUEST, self.0),
+            QueryError::NotRecorded(_) => problem(StatusCode::NOT_FOUND, self.0),
+            _ => problem(StatusCode::SERVICE_UNAVAILABLE, self.0),
+        }
+    }
+}
+
+struct Refusal(QueryError);
+
+impl From<QueryError> for Refusal {
+    fn from(error: QueryError) -> Self {
+        Self(error)
+    }
+}
+
+impl From<QueryRejection> for Refusal {
+    fn from(rejection: QueryRejection) -> Self {
+        Self(QueryError::Invalid(rejection.body_text()))
+    }
+}
+
 async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    if shared.engine.get().is_some_and(|(handle, _)| handle.is_ready()) {
+    if shared.subject.get().is_some_and(|subject| subject.engine.as_ref().is_none_or(Handle::is_ready)) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready; `warmlog status` shows why\n")
@@ -120,75 +173,75 @@ pub(crate) fn bears(headers: &HeaderMap, token: &str) -> bool {
 }
 
 async fn require_token(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
-    let Some((_, token)) = shared.engine.get() else {
+    let Some(subject) = shared.subject.get() else {
         return problem(StatusCode::SERVICE_UNAVAILABLE, "warmlog is starting");
     };
-    if bears(request.headers(), token) {
+    if bears(request.headers(), &subject.token) {
         return next.run(request).await;
     }
     let refusal = problem(StatusCode::UNAUTHORIZED, "send the bearer token that is in the store's admin.token");
     ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
 }
 
-async fn status(State(shared): State<Arc<Shared>>) -> Response {
-    let gateway = (shared.gateway)();
-    shared
-        .answer(|overview| match overview.status() {
-            Ok(status) => Json(Status { gateway, ..status }).into_response(),
-            Err(error) => problem(StatusCode::INTERNAL_SERVER_ERROR, error),
-        })
-        .await
+async fn status(State(shared): State<Arc<Shared>>) -> Result<Json<Status>, Refusal> {
+    // It is light, and is what someone asks while heavier questions wait.
+    Ok(Json(Status { gateway: (shared.gateway)(), ..shared.reader()?.ask(StatusQuery {}).await? }))
 }
 
-async fn queue(State(shared): State<Arc<Shared>>) -> Response {
-    shared.answer(|overview| Json(overview.queue()).into_response()).await
+async fn answer<Q: Question>(State(shared): State<Arc<Shared>>, question: Parsed<Q>) -> Result<Response, Refusal> {
+    let (Query(question), turn) = (question?, shared.turn().await?);
+    // The turn ends with the work, and not with a client that has gone.
+    let work = move |recording: &_| (question.answer(recording).map(|answer| Json(answer).into_response()), turn).0;
+    Ok(shared.reader()?.work(work).await?)
 }
 
-type Parsed = Result<Query<PageQuery>, QueryRejection>;
+async fn export(State(shared): State<Arc<Shared>>, query: Parsed<ExportQuery>) -> Result<Response, Refusal> {
+    let (Query(query), turn) = (query?, shared.turn().await?);
+    let export = shared.reader()?.work(move |recording| query.prepare(recording)).await?;
+    let (chunks, mut receiver) = mpsc::channel(4);
+    let download = Download { chunks: chunks.clone(), runtime: tokio::runtime::Handle::current() };
+    spawn_blocking(move || {
+        if let Err(error) = export.write_to(download) {
+            warn!("an export failed: {error}");
+            // What was sent has no directory, so it cannot pass for an archive even if this is lost.
+            let _ = chunks.try_send(Err(error));
+        }
+        drop(turn);
+    });
+    let body = Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)));
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], body).into_response())
+}
 
-fn refusal(error: PageError) -> Response {
-    match error {
-        PageError::Invalid(_) => problem(StatusCode::BAD_REQUEST, error),
-        PageError::NotRecorded(_) => problem(StatusCode::NOT_FOUND, error),
-        PageError::Unavailable(_) => problem(StatusCode::SERVICE_UNAVAILABLE, error),
+struct Download {
+    chunks: mpsc::Sender<io::Result<Bytes>>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl io::Write for Download {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = self.runtime.block_on(self.chunks.send_timeout(Ok(Bytes::copy_from_slice(bytes)), EXPORT_PATIENCE));
+        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("its reader has gone, or does not read"))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
-fn parsed(query: Parsed) -> Result<PageQuery, PageError> {
-    query.map(|Query(query)| query).map_err(|rejection| PageError::Invalid(rejection.body_text()))
-}
-
-async fn objects(State(shared): State<Arc<Shared>>, query: Parsed) -> Response {
-    shared
-        .answer(|overview| {
-            parsed(query)
-                .and_then(|query| overview.page(&query))
-                .map_or_else(refusal, |page| Json(page).into_response())
-        })
-        .await
-}
-
-async fn watch(State(shared): State<Arc<Shared>>, query: Parsed) -> Response {
-    let follow = async {
-        let (handle, _) = shared.engine.get().ok_or_else(|| PageError::Unavailable("warmlog is starting".into()))?;
-        handle.follow(parsed(query)?).await
-    };
-    follow.await.map_or_else(refusal, |follower| {
-        let events = stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)));
-        // JSON escapes the line breaks in its strings, so any others are only spacing.
-        let lines = events.map(|event| serde_json::to_string(&event).map(|line| line.replace('\n', " ") + "\n"));
-        ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response()
-    })
+async fn watch(State(shared): State<Arc<Shared>>, query: Parsed<PageQuery>) -> Result<Response, Refusal> {
+    let events = shared.reader()?.follow(query?.0).await?;
+    let events = events.map(|event| event.unwrap_or_else(|error| WatchEvent::Error(error.to_string())));
+    // JSON escapes the line breaks in its strings, so any others are only spacing.
+    let lines = events.map(|event| serde_json::to_string(&event).map(|line| line.replace('\n', " ") + "\n"));
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
 impl Shared {
-    /// Queries work on a view, off the engine's thread and off the threads that run feeds.
-    async fn answer(&self, query: impl FnOnce(Overview) -> Response + Send + 'static) -> Response {
-        let answered = async {
-            let turn = self.queries.clone().acquire_owned().await.ok()?;
-            let overview = self.engine.get()?.0.overview().await.ok()?;
-            spawn_blocking(move || (query(overview), turn).0).await.ok()
-        };
-        answered.await.unwrap_or_else(|| problem(StatusCode::SERVICE_UNAVAILABLE, "warmlog is stopping"))
+    fn reader(&self) -> Result<&Reader, QueryError> {
+        Ok(&self.subject.get().ok_or_else(|| QueryError::Unavailable("warmlog is starting".into()))?.reader)
+    }
+
+    async fn turn(&self) -> Result<OwnedSemaphorePermit, QueryError> {
+        self.queries.clone().acquire_owned().await.map_err(|_| QueryError::Unavailable("warmlog is stopping".into()))
     }
 }

@@ -3,6 +3,7 @@
 //! `./dev bench [PODS] [PART]...` runs it. `docs/performance.md` has the method and the figures.
 
 mod gateway;
+mod history;
 mod restart;
 mod samples;
 
@@ -11,7 +12,7 @@ use std::env;
 use warmlog_harness::{Api, ControlPlane, workload};
 
 const RUNS: usize = 5;
-const PARTS: [&str; 2] = ["restart", "gateway"];
+const PARTS: [&str; 3] = ["restart", "gateway", "history"];
 
 /// A control plane with the reference workload.
 pub struct Cluster {
@@ -42,5 +43,8 @@ async fn main() {
     }
     if wants("gateway") {
         gateway::run(&cluster).await;
+    }
+    if wants("history") {
+        history::run(&cluster).await;
     }
 }

@@ -3,21 +3,19 @@
 //! It takes the calls that are waiting, commits what they led to, and only then lets anything out:
 //! replies, readiness and attempts. That order is what "logged before seen" rests on.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use futures::FutureExt;
 use tokio::runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
-use warmlog_store::{Epoch, Log, Position, Record, Stamp, Store, Time};
+use warmlog_store::{Epoch, Log, OpenTails, Position, Record, Stamp, Store, Time};
 
-use crate::controller::{Failure, Launch};
-use crate::query::{Follower, PageError, PageQuery};
+use crate::controller::Launch;
+use crate::history::{Memo, Recording};
+use crate::query::{Follower, NoAnswer, PageQuery};
 use crate::report::Overview;
-use crate::text::span;
-use crate::{Engine, State, View, panic_message};
+use crate::{Engine, State, View};
 
 /// Also the most calls in one commit. Each feed and each attempt has at most one waiting.
 const WAITING_CALLS: usize = 256;
@@ -53,6 +51,7 @@ struct Published {
     epoch: Epoch,
     ready: bool,
     view: View,
+    tails: OpenTails,
 }
 
 /// The records of one commit.
@@ -89,7 +88,8 @@ pub struct Driver {
 pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), Error> {
     let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
     let (calls, inbox) = mpsc::channel(WAITING_CALLS);
-    let (publisher, published) = watch::channel(Published { epoch: log.epoch(), ready: false, view: View::default() });
+    let (publisher, published) =
+        watch::channel(Published { epoch: log.epoch(), ready: false, view: View::default(), tails: log.open_tails() });
     let (grace, stop) = watch::channel(Duration::ZERO);
     let (end, ended) = oneshot::channel();
     let (interrupter, interrupts) = watch::channel(());
@@ -141,14 +141,22 @@ impl Handle {
     }
 
     /// The committed state, and the health of the run.
-    pub async fn overview(&self) -> Result<Overview, Stopped> {
+    async fn overview(&self) -> Result<Overview, Stopped> {
         let (state, health) = self.call(|engine| (engine.state().clone(), engine.health())).await?;
         Ok(Overview::live(self.store.clone(), self.published.borrow().epoch, state, health))
     }
 
+    /// All that has been committed, for questions about it.
+    pub async fn recording(&self, memo: Arc<Memo>) -> Result<Recording, Stopped> {
+        let overview = self.overview().await?;
+        // Taken after the state, so that they reach at least as far.
+        let tails = self.published.borrow().tails.clone();
+        Ok(Recording::live(self.store.clone(), tails, overview, memo))
+    }
+
     /// Follows a query from now on.
-    pub async fn follow(&self, query: PageQuery) -> Result<Follower, PageError> {
-        let stopped = || PageError::Unavailable(Stopped.to_string());
+    pub async fn follow(&self, query: PageQuery) -> Result<Follower, NoAnswer> {
+        let stopped = || NoAnswer::Unavailable(Stopped.to_string());
         let commits = self.commits.upgrade().ok_or_else(stopped)?.subscribe();
         let overview = self.overview().await.map_err(|_| stopped())?;
         tokio::task::spawn_blocking(move || Follower::new(&overview, &query, Some(commits)))
@@ -229,6 +237,7 @@ impl Worker {
                 epoch: self.log.epoch(),
                 ready: self.engine.is_ready(),
                 view: self.engine.view(),
+                tails: self.log.open_tails(),
             });
             if !effects.records.is_empty() {
                 // It fails when nobody follows.
@@ -267,15 +276,10 @@ impl Worker {
     }
 }
 
-async fn run_attempt(Launch { attempt, reconciler, timeout }: Launch, handle: Handle) {
-    let ticket = attempt.ticket.clone();
+async fn run_attempt(launch: Launch, handle: Handle) {
+    let ticket = launch.attempt.ticket.clone();
     let attempt = async {
-        let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
-        let result = match tokio::time::timeout(timeout, reconciling).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(panic)) => Err(Failure::new("the reconciler panicked").with_detail(panic_message(&*panic))),
-            Err(_) => Err(Failure::new(format!("the attempt timed out after {}", span(timeout)))),
-        };
+        let result = launch.run().await;
         handle.call(move |engine| engine.finish(&ticket, result)).await
     };
     handle.while_running(attempt).await;

@@ -34,11 +34,18 @@ impl FieldSelector {
         self
     }
 
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+    /// The same selector on other fields.
+    pub fn try_map_paths<E>(self, map: impl Fn(&str) -> Result<String, E>) -> Result<Self, E> {
+        self.0.into_iter().map(|term| Ok(Term { path: map(&term.path)?, ..term })).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The fields that it looks at.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|term| term.path.as_str())
     }
 
-    pub(crate) fn matches(&self, object: &Value) -> bool {
+    /// Whether an object matches.
+    pub fn matches(&self, object: &Value) -> bool {
         self.0.iter().all(|Term { path, equals, value }| {
             let is_equal = match field(object, path) {
                 Value::String(text) => text == value,

@@ -1,8 +1,13 @@
 //! The one way to change the state: by a record, which is applied at once and staged for the next commit.
 
-use warmlog_store::{Fold, Position, Record, Stamp, Time};
+use std::sync::Arc;
+
+use warmlog_store::{Dictionaries, Fold, Packer, Position, Record, Stamp, Time};
 
 use crate::State;
+
+/// More than a large cluster has group versions and CRDs in use.
+const MAX_DOCUMENTS: usize = 1024;
 
 pub(crate) struct Journal {
     /// Ahead of the log by `staged`, so nothing from it may leave the engine before a commit.
@@ -19,5 +24,14 @@ impl Journal {
         self.state.apply(Stamp { time: self.now, position }, record.clone());
         self.staged.push(record);
         position
+    }
+
+    /// Logs what the server says about itself at `path`, unless that is known. A replay needs what a reconciler had cached.
+    pub(crate) fn note_document(&mut self, path: &str, bytes: &[u8], packer: &mut Packer) {
+        let Ok(body) = packer.pack(&Dictionaries::default(), bytes) else { return };
+        let known = self.state.documents.get(path);
+        if known.map_or(self.state.documents.len() < MAX_DOCUMENTS, |known| **known != body) {
+            self.log(Record::DocumentSeen { path: path.into(), body: Arc::new(body) });
+        }
     }
 }

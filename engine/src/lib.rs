@@ -11,6 +11,7 @@ mod engine;
 pub mod feed;
 mod fields;
 mod guard;
+pub mod history;
 mod journal;
 pub mod listener;
 mod names;

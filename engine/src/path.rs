@@ -37,11 +37,13 @@ impl<'a> ApiPath<'a> {
         Some(Self { group, version, plural: rest.first()?, namespace, name, subresource })
     }
 
-    pub(crate) fn is(&self, resource: &Resource) -> bool {
+    /// Whether it names this resource, in whatever version.
+    pub fn is(&self, resource: &Resource) -> bool {
         self.group == resource.group && self.plural == resource.plural
     }
 
-    pub(crate) fn is_always_sensitive(&self) -> bool {
+    /// Whether it is about Secrets or tokens.
+    pub fn is_always_sensitive(&self) -> bool {
         matches!(
             (self.group, self.plural, self.subresource),
             ("", "secrets", _) | ("", "serviceaccounts", Some("token")) | ("authentication.k8s.io", "tokenreviews", _)

@@ -47,7 +47,8 @@ impl Selector {
         self.matches_labels(|name| envelope.label(name))
     }
 
-    pub(crate) fn matches_labels<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
+    /// Whether an object with these labels matches.
+    pub fn matches_labels<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { label, test }| {
             let value = value_of(label);
             let number = || value.and_then(|value| value.parse::<i64>().ok());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::record::*;
-use warmlog_store::{Fold, Object, Record, Stamp, Text};
+use warmlog_store::{Body, Fold, Object, Record, Stamp, Text};
 
 use crate::cache::{Cache, ChangeKind, Table};
 use crate::controller::Queue;
@@ -15,6 +15,9 @@ use crate::listener::ListenerState;
 pub struct State {
     pub(crate) last: Stamp,
     pub(crate) cluster: ClusterIdentity,
+    /// What the server says about itself, by path.
+    pub(crate) documents: OrdMap<Text, Arc<Body>>,
+    pub(crate) client_namespace: Text,
     pub(crate) cache: Cache,
     pub(crate) controllers: OrdMap<ControllerId, ControllerState>,
     pub(crate) listeners: OrdMap<Text, ListenerState>,
@@ -40,6 +43,8 @@ impl Fold for State {
                 each(&mut self.listeners, ListenerState::overtake);
             }
             Record::ClusterSeen { cluster } => self.see_cluster(cluster),
+            Record::DocumentSeen { path, body } => drop(self.documents.insert(path, body)),
+            Record::ClientConfigured { namespace } => self.client_namespace = namespace,
 
             Record::FeedDefined { feed, spec } => Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec,
             Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
@@ -86,7 +91,7 @@ impl Fold for State {
                 self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
             }
             Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
-            Record::Requested { .. } | Record::ClientWrote { .. } => {}
+            Record::Requested { .. } | Record::LeftScope { .. } | Record::ClientWrote { .. } => {}
 
             Record::ListenerAttached { listener, spec } => {
                 self.listeners.entry(listener).or_default().attach(spec, &self.cache)
@@ -127,11 +132,17 @@ impl Fold for State {
             let pairs = backlog.iter().map(|pair| Record::PairSaved { listener: name.clone(), pair: pair.clone() });
             [attached, Record::ListenerSaved { listener: name.clone(), phase: *phase }].into_iter().chain(pairs)
         });
-        [Record::ClusterSeen { cluster: self.cluster.clone() }]
-            .into_iter()
-            .chain(feeds)
-            .chain(controllers)
-            .chain(listeners)
+        let documents =
+            self.documents.iter().map(|(path, body)| Record::DocumentSeen { path: path.clone(), body: body.clone() });
+        [
+            Record::ClusterSeen { cluster: self.cluster.clone() },
+            Record::ClientConfigured { namespace: self.client_namespace.clone() },
+        ]
+        .into_iter()
+        .chain(documents)
+        .chain(feeds)
+        .chain(controllers)
+        .chain(listeners)
     }
 }
 
@@ -143,6 +154,7 @@ impl State {
 
     fn see_cluster(&mut self, cluster: ClusterIdentity) {
         if self.cluster.differs_from(&cluster) {
+            self.documents.clear();
             each(&mut self.cache.0, |table| Arc::make_mut(table).forget_cluster());
             each(&mut self.listeners, ListenerState::overtake);
             self.each_controller(|controller| controller.queue = Queue::default());

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, from_value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::crd::Website;
+use super::crd::Website;
 
 /// Every child has this label, so that the operator caches no other Deployments or Services.
 pub const MANAGED: &str = "app.kubernetes.io/managed-by=website-operator";

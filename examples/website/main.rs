@@ -2,25 +2,16 @@
 
 mod children;
 mod crd;
+mod operator;
 mod reconcile;
 
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Parser;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Service};
-use kube::runtime::events::Recorder;
-use kube::{CustomResourceExt, ResourceExt};
-use warmlog::{Controller, Feed, Manager, Object, Ops};
-
-use crate::children::MANAGED;
-use crate::crd::Website;
-use crate::reconcile::{Context, is_invalid, reconcile};
-
-const NAME: &str = "website-operator";
+use kube::CustomResourceExt;
+use warmlog::{Manager, Reader, Replay};
 
 #[derive(Parser)]
 enum Command {
@@ -38,44 +29,50 @@ enum Command {
         #[arg(long, default_value = "127.0.0.1:0")]
         probes: SocketAddr,
     },
+    /// Run this build over recorded attempts, with no cluster, and show where it does something else
+    Replay {
+        /// A store's folder, or an archive
+        #[arg(long)]
+        store: PathBuf,
+        /// Only this NAMESPACE/NAME
+        #[arg(long)]
+        key: Vec<String>,
+        /// Only attempts after this time, age or @position
+        #[arg(long)]
+        since: Option<String>,
+        /// Only attempts up to it
+        #[arg(long)]
+        until: Option<String>,
+        /// A path to leave out of the comparison
+        #[arg(long)]
+        ignore: Vec<String>,
+    },
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let Command::Run { store, namespace, probes } = Command::parse() else {
-        print!("{}", serde_saphyr::to_string(&Website::crd())?);
-        return Ok(());
-    };
-    tracing_subscriber::fmt().with_target(false).with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
-    let namespace = namespace.as_deref();
-
-    let mut manager = Manager::builder(store).probes(probes).build().await?;
-    let client = manager.client();
-    let context = Context {
-        ops: Ops::new(client.clone(), NAME),
-        recorder: Recorder::new(client.clone(), NAME.into()),
-        contents: manager.cache(feed(namespace)),
-        client,
-    };
-    let sites_by_content =
-        manager.index(feed(namespace), "content", 1, |site: &Website| [qualified(site, &site.spec.content)]);
-
-    manager.add(
-        Controller::new("website", feed(namespace).on_generation_change(), reconcile, Arc::new(context))
-            .owns(feed::<Deployment>(namespace).labels(MANAGED))
-            .owns(feed::<Service>(namespace).labels(MANAGED))
-            .watches(feed::<ConfigMap>(namespace), move |map| sites_by_content.refs(&qualified(&map, &map.name_any())))
-            .terminal_if(is_invalid)
-            .revision("1"),
-    );
-    Ok(manager.run().await?)
-}
-
-fn feed<K: Object<DynamicType = ()>>(namespace: Option<&str>) -> Feed<K> {
-    namespace.into_iter().fold(Feed::all().drop_managed_fields(), Feed::namespace)
-}
-
-/// A name in the namespace of `object`.
-fn qualified(object: &impl ResourceExt, name: &str) -> String {
-    format!("{}/{name}", object.namespace().unwrap_or_default())
+    match Command::parse() {
+        Command::Crd => print!("{}", serde_saphyr::to_string(&crd::Website::crd())?),
+        Command::Run { store, namespace, probes } => {
+            tracing_subscriber::fmt()
+                .with_target(false)
+                .with_writer(io::stderr)
+                .with_ansi(io::stderr().is_terminal())
+                .init();
+            let mut manager = Manager::builder(store).probes(probes).build().await?;
+            operator::set_up(&mut manager, namespace.as_deref());
+            manager.run().await?;
+        }
+        Command::Replay { store, key, since, until, ignore } => {
+            let mut replay = Replay::new(&Reader::open(store).await?);
+            replay = key.iter().map(String::as_str).fold(replay, Replay::key);
+            replay = since.as_deref().into_iter().fold(replay, Replay::since);
+            replay = until.as_deref().into_iter().fold(replay, Replay::until);
+            replay = ignore.iter().map(String::as_str).fold(replay, Replay::ignore);
+            let report = replay.run(|manager| operator::set_up(manager, None)).await?;
+            println!("{report}");
+            std::process::exit(i32::from(!report.is_same()));
+        }
+    }
+    Ok(())
 }

@@ -11,8 +11,8 @@ use serde_json::json;
 use warmlog::finalizer::Event;
 use warmlog::{Action, Cache, ObjectRef, OpError, Ops, finalizer};
 
-use crate::children;
-use crate::crd::{Condition, Website, WebsiteStatus};
+use super::children;
+use super::crd::{Condition, Website, WebsiteStatus};
 
 /// Lists every site's URL. It is in the operator's own namespace, so no Website can own it, and a
 /// finalizer has to take each entry out.

@@ -8,7 +8,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Record;
 use crate::error::Unreadable;
 
-const MAX_DECODED_BYTES: usize = 1 << 30;
+/// Far above any one record.
+const MAX_DECODED_BYTES: usize = 256 << 20;
 /// Tag (2), version (1), flags (1) and length (4).
 const FRAME_HEADER_BYTES: usize = 8;
 /// Every kind of record is at its first version.
@@ -58,22 +59,21 @@ pub(crate) fn write_frame(record: &Record, out: &mut Vec<u8>) {
 
 /// Reads frames to the end of `bytes`. `None` stands for a record that may be passed over.
 pub(crate) fn read_frames(mut bytes: &[u8]) -> Result<Vec<Option<Record>>, Unreadable> {
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| Ok(take_frame(&mut bytes)?.1))).collect()
+}
+
+/// Takes the first frame off `bytes`, and gives it with its record.
+pub(crate) fn take_frame<'a>(bytes: &mut &'a [u8]) -> Result<(&'a [u8], Option<Record>), Unreadable> {
     let malformed = || Unreadable::damaged("a record does not decode");
-    let mut records = Vec::new();
-    while !bytes.is_empty() {
-        let (&[t0, t1, version, flags, length @ ..], rest) =
-            bytes.split_first_chunk::<FRAME_HEADER_BYTES>().ok_or_else(malformed)?;
-        let (fields, rest) = rest.split_at_checked(u32::from_le_bytes(length) as usize).ok_or_else(malformed)?;
-        let required = flags & MUST_UNDERSTAND != 0;
-        if required && version > VERSION {
-            return Err(Unreadable::Newer);
-        }
-        let record = Record::decode(u16::from_le_bytes([t0, t1]), fields).map_err(|Malformed| malformed())?;
-        if required && record.is_none() {
-            return Err(Unreadable::Newer);
-        }
-        records.push(record);
-        bytes = rest;
+    let &[t0, t1, version, flags, length @ ..] = bytes.first_chunk::<FRAME_HEADER_BYTES>().ok_or_else(malformed)?;
+    let frame = bytes
+        .split_off(..FRAME_HEADER_BYTES.saturating_add(u32::from_le_bytes(length) as usize))
+        .ok_or_else(malformed)?;
+    let required = flags & MUST_UNDERSTAND != 0;
+    if required && version > VERSION {
+        return Err(Unreadable::Newer);
     }
-    Ok(records)
+    let record =
+        Record::decode(u16::from_le_bytes([t0, t1]), &frame[FRAME_HEADER_BYTES..]).map_err(|Malformed| malformed())?;
+    if required && record.is_none() { Err(Unreadable::Newer) } else { Ok((frame, record)) }
 }

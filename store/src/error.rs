@@ -26,6 +26,20 @@ pub enum Error {
     /// No part of it can be read.
     #[error("the store cannot be read, and the next `warmlog run` will rebuild it: {0}")]
     Damaged(Damage),
+    /// Part of its history cannot be read.
+    #[error("the store's history is damaged: {0}; `warmlog verify` shows where, and a later --since or --at avoids it")]
+    DamagedHistory(Damage),
+    /// An archive is not whole.
+    #[error("the archive is damaged: {0}; copy or export it again")]
+    DamagedArchive(Damage),
+    /// A file is something else.
+    #[error(
+        "{0:?} is not a warmlog archive; give --store a store's folder, a file from `warmlog export`, or an admin URL"
+    )]
+    NotAnArchive(PathBuf),
+    /// Retention was faster than a reader.
+    #[error("the oldest history was deleted while it was being read; try again")]
+    Expired,
     /// The operating system refused.
     #[error("cannot {action} {path}: {cause}")]
     Io {
@@ -60,6 +74,14 @@ pub(crate) enum Unreadable {
 impl Unreadable {
     pub(crate) fn damaged(what: impl Into<String>) -> Self {
         Self::Damaged(Damage::new(what))
+    }
+
+    pub(crate) fn into_error(self, path: &Path, damaged: fn(Damage) -> Error) -> Error {
+        match self {
+            Self::Damaged(damage) => damaged(damage),
+            Self::Newer => Error::Newer(path.into()),
+            Self::Failed(error) => error,
+        }
     }
 
     /// A file that is missing or short is damage. Any other refusal may pass, so nothing is given up for it.

@@ -1,14 +1,17 @@
 //! A generation is a folder: a header, a snapshot of all that came before, and a tail of commits.
+//! Once the next one has begun, the tail is sealed into a pack.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::block::Chain;
-use crate::error::Unreadable;
-use crate::tail::End;
+use crate::error::{IoContext, Unreadable};
+use crate::pack::{About, Pack, PackWriter};
+use crate::tail::{End, Tail};
 use crate::{Epoch, Error, Position, Record, Stamp, Time, codec, files, snapshot};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -79,6 +82,38 @@ impl Generation {
     /// Until it has its snapshot, a generation can be read only by way of the one before it.
     pub(crate) fn has_snapshot(&self) -> bool {
         self.snapshot_path().exists()
+    }
+
+    fn sealed_path(&self) -> PathBuf {
+        self.path.join("commits")
+    }
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.sealed_path().exists()
+    }
+
+    pub(crate) fn sealed(&self, header: &Header) -> Result<Pack, Unreadable> {
+        let pack = Pack::open(&self.sealed_path())?;
+        match pack.sections.as_slice() {
+            [section] if (section.epoch, section.start) == (header.epoch, header.snapshot_stamp()) => Ok(pack),
+            _ => Err(Unreadable::damaged(format!("{} is another generation's", self.sealed_path().display()))),
+        }
+    }
+
+    /// Moves the commits out of sled, which takes several times the disk, and cannot be read without a copy.
+    pub(crate) fn seal(&self, header: &Header, tail: Tail) -> Result<(), Error> {
+        let tail = tail.into_reader();
+        files::write_whole(&self.sealed_path(), |file| {
+            let (mut pack, mut end, mut written) = (PackWriter::new(file)?, header.start(), Ok(()));
+            pack.begin(header.epoch, header.snapshot_stamp(), std::iter::empty())?;
+            let read = tail.read(&mut end, |stamp, frame, record| {
+                written = pack.log_frame(stamp, frame, record.as_ref());
+                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            let _ = read.map_err(|error| io::Error::other(error.into_error(&self.path, Error::DamagedHistory)))?;
+            written.and_then(|()| pack.finish_with(About::default(), Some(end.chain))).map(drop)
+        })?;
+        fs::remove_dir_all(self.tail_path()).while_trying("delete", &self.tail_path())
     }
 
     pub(crate) fn write_snapshot(&self, header: &Header, records: impl Iterator<Item = Record>) -> Result<(), Error> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::IoContext;
-use crate::{Error, Position, codec};
+use crate::{Damage, Error, Position, codec};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -30,6 +30,17 @@ impl Head {
 
     pub(crate) fn last(&self) -> Position {
         Position(u64::from_le_bytes(self.last))
+    }
+
+    /// Fails if a log that ends at `last` has lost records.
+    pub(crate) fn check(head: Option<Self>, last: Position) -> Result<(), Damage> {
+        match head {
+            None => Err(Damage::new("the log's head file is missing or damaged")),
+            Some(head) if head.last() > last && !head.may_have_lost_writes() => {
+                Err(Damage::new(format!("the log ends at position {last}, but had reached {}", head.last())))
+            }
+            Some(_) => Ok(()),
+        }
     }
 
     /// Whether the machine has restarted, or is another one, since the log was left open.

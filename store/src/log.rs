@@ -12,8 +12,8 @@ use crate::generation::{Generation, Header};
 use crate::head::HeadFile;
 use crate::record::EpochCause;
 use crate::recovery::Found;
-use crate::tail::{End, Tail};
-use crate::{Epoch, Error, Fold, Lock, Position, Record, Retention, Stamp, Time, files};
+use crate::tail::{End, OpenTail, Tail};
+use crate::{Epoch, Error, Fold, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
 
 /// Below this, a tail restores too fast for a new snapshot to be worth its disk.
 const MIN_TAIL_WEIGHT: u64 = 4 << 20;
@@ -27,6 +27,8 @@ pub struct Log {
     retention: Retention,
     header: Header,
     tail: Tail,
+    /// The tail before, until it is sealed.
+    sealing: Option<OpenTail>,
     head: HeadFile,
     /// The size of the newest snapshot, or `None` if the newest generation was found without one.
     snapshot_bytes: Option<u64>,
@@ -75,6 +77,7 @@ impl Log {
             retention,
             header,
             tail,
+            sealing: None,
             head,
             snapshot_bytes,
             upkeep: None,
@@ -93,6 +96,11 @@ impl Log {
     /// The current epoch.
     pub fn epoch(&self) -> Epoch {
         self.header.epoch
+    }
+
+    /// What [`History::of_live`](crate::History::of_live) needs to read beside this writer.
+    pub fn open_tails(&self) -> OpenTails {
+        OpenTails { current: self.tail.opened(), sealing: self.sealing.clone() }
     }
 
     /// Appends all of the records or none. On return they survive kill -9; fsync follows within a second.
@@ -120,14 +128,21 @@ impl Log {
         }
         self.finish_upkeep();
         if self.generation_is_full(now) {
+            let (old, old_header) = (Generation::list(&self.path)?.pop(), self.header);
             let (generation, old_tail) = self.start_generation(now)?;
             let (header, state) = (self.header, state.clone());
+            self.sealing = Some(old_tail.opened());
             self.start_upkeep(now, move || {
-                drop(old_tail);
-                generation.write_snapshot(&header, state.snapshot())
+                if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
+                    warn!("no snapshot was written, so restarts are slower until the next one: {error}");
+                }
+                drop(state);
+                if let Some(Err(error)) = old.map(|old| old.seal(&old_header, old_tail)) {
+                    warn!("a generation was not sealed, so it takes more disk and is slower to read: {error}");
+                }
             })?;
         } else if now.since(self.last_upkeep) >= PRUNE_EVERY || now < self.last_upkeep {
-            self.start_upkeep(now, || Ok(()))?;
+            self.start_upkeep(now, || ())?;
         }
         Ok(())
     }
@@ -161,17 +176,11 @@ impl Log {
         Ok((generation, mem::replace(&mut self.tail, tail)))
     }
 
-    fn start_upkeep(
-        &mut self,
-        now: Time,
-        first: impl FnOnce() -> Result<(), Error> + Send + 'static,
-    ) -> Result<(), Error> {
+    fn start_upkeep(&mut self, now: Time, first: impl FnOnce() + Send + 'static) -> Result<(), Error> {
         let (store, path, retention) = (self.lock.store.clone(), self.path.clone(), self.retention);
         let (known_bytes, tail_bytes) = (self.snapshot_bytes.unwrap_or(0), self.tail_limit() * TAIL_OVERHEAD);
         let work = move || {
-            if let Err(error) = first() {
-                warn!("no snapshot was written, so restarts are slower until the next one: {error}");
-            }
+            first();
             let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);
             let pruned = retention.prune(&store, &path, snapshot_bytes + tail_bytes, now);
             let in_budget = pruned.inspect_err(|error| warn!("old history was not deleted: {error}")).unwrap_or(true);

@@ -11,6 +11,11 @@ use crate::Time;
 pub struct Position(pub(crate) u64);
 
 impl Position {
+    #[doc(hidden)]
+    pub fn new(number: u64) -> Self {
+        Self(number)
+    }
+
     /// The position as a number.
     pub fn get(self) -> u64 {
         self.0

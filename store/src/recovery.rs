@@ -40,7 +40,7 @@ impl<S: Fold> Found<S> {
         let found = Head::read(&path);
         let before = found.unwrap_or_default();
         let tails =
-            if before.unfinished_restores < MAX_UNFINISHED_RESTORES { Tails::InPlace } else { Tails::Distrusted };
+            if before.unfinished_restores < MAX_UNFINISHED_RESTORES { Tails::Trusted } else { Tails::Distrusted };
 
         let mut head = HeadFile::open(&path, before)?;
         head.set_unfinished_restores(before.unfinished_restores.saturating_add(1))?;

@@ -1,14 +1,13 @@
 //! Rebuilding a state from the newest snapshot that can be read and the commits after it.
 
-use std::env;
+use std::ops::ControlFlow;
 use std::path::Path;
 
-use crate::error::{IoContext, Unreadable};
-use crate::folder::FORMAT;
+use crate::error::Unreadable;
 use crate::generation::{Generation, Header};
 use crate::head::Head;
 use crate::tail::{End, Tail};
-use crate::{Damage, Epoch, Error, Position, Record, Stamp, Store, files, snapshot};
+use crate::{Damage, Position, Record, Stamp, snapshot};
 
 /// A state that is nothing but the records applied to it.
 pub trait Fold: Clone + Default + Send + 'static {
@@ -19,11 +18,10 @@ pub trait Fold: Clone + Default + Send + 'static {
     fn snapshot(&self) -> impl Iterator<Item = Record>;
 }
 
-/// How to get at the tails. Opening sled writes to its files.
-#[derive(Clone, Copy)]
-pub(crate) enum Tails<'a> {
-    InPlace,
-    CopiedTo(&'a Path),
+/// Whether sled is to be opened at all.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tails {
+    Trusted,
     Distrusted,
 }
 
@@ -44,7 +42,7 @@ impl<S: Fold> Restored<S> {
     }
 
     /// Never fails for damage, which the result describes.
-    pub(crate) fn from(log: &Path, head: Option<Head>, tails: Tails<'_>) -> Result<Self, Unreadable> {
+    pub(crate) fn from(log: &Path, head: Option<Head>, tails: Tails) -> Result<Self, Unreadable> {
         let generations = Generation::list(log)?;
         let mut restored = Self::empty();
         for base in (0..generations.len()).rev().filter(|base| generations[*base].has_snapshot()) {
@@ -88,7 +86,7 @@ impl<S: Fold> Restored<S> {
         Ok(())
     }
 
-    fn replay_tails(&mut self, generations: &[Generation], tails: Tails<'_>) -> Result<(), Unreadable> {
+    fn replay_tails(&mut self, generations: &[Generation], tails: Tails) -> Result<(), Unreadable> {
         for (index, generation) in generations.iter().enumerate() {
             let replayed = self.replay_tail(generation, tails);
             if !self.survive(replayed, &generations[index..])? {
@@ -98,71 +96,42 @@ impl<S: Fold> Restored<S> {
         Ok(())
     }
 
-    fn replay_tail(&mut self, generation: &Generation, tails: Tails<'_>) -> Result<(), Unreadable> {
+    fn replay_tail(&mut self, generation: &Generation, tails: Tails) -> Result<(), Unreadable> {
         self.tail = None;
         let header = generation.header()?;
         if self.reached.is_none_or(|(previous, end)| previous.epoch != header.epoch || end != header.start()) {
             return Err(Unreadable::damaged(format!("records are missing before {}", generation.path.display())));
         }
-        let path = match tails {
-            Tails::InPlace => generation.tail_path(),
-            Tails::CopiedTo(scratch) => {
-                let copy = scratch.join(files::name(&generation.path));
-                files::copy_folder(&generation.tail_path(), &copy)?;
-                copy
-            }
-            Tails::Distrusted => return Err(Unreadable::damaged("the process kept dying while it read the store")),
-        };
         let (_, end) = self.reached.insert((header, header.start()));
-        self.tail = Some(Tail::replay(&path, end, |stamp, record| self.state.apply(stamp, record))?);
+        if generation.is_sealed() {
+            let (pack, mut state) = (generation.sealed(&header)?, self.state.clone());
+            // Its blocks end anywhere, so part of it could end inside a commit.
+            let _ = pack.records(0, None, |stamp, record| {
+                state.apply(stamp, record);
+                ControlFlow::Continue(())
+            })?;
+            (self.state, *end) =
+                (state, End { next: pack.sections[0].last.next(), chain: pack.chain.unwrap_or(end.chain) });
+        } else if tails == Tails::Distrusted {
+            return Err(Unreadable::damaged("the process kept dying while it read the store"));
+        } else {
+            self.tail =
+                Some(Tail::replay(&generation.tail_path(), end, |stamp, record| self.state.apply(stamp, record))?);
+        }
         Ok(())
     }
 
     fn check_end(&self, generations: &[Generation], head: Option<Head>) -> Result<(), Unreadable> {
-        match head {
-            _ if self.reached.is_none() && !generations.is_empty() => {
-                Err(Unreadable::damaged("no generation has a snapshot"))
-            }
-            None if self.reached.is_some() => Err(Unreadable::damaged("the log's head file is missing or damaged")),
-            Some(head) if head.last() > self.last() && !head.may_have_lost_writes() => Err(Unreadable::damaged(
-                format!("the log ends at position {}, but had reached {}", self.last(), head.last()),
-            )),
-            _ => Ok(()),
+        match self.reached {
+            None if !generations.is_empty() => return Err(Unreadable::damaged("no generation has a snapshot")),
+            None if head.is_none() => return Ok(()),
+            _ => Head::check(head, self.last()).map_err(Unreadable::Damaged)?,
         }
-    }
-}
-
-/// What a stopped store holds.
-#[derive(Debug)]
-pub struct Reading<S> {
-    /// The state at the end of the log.
-    pub state: S,
-    /// The log's epoch.
-    pub epoch: Epoch,
-    /// Set if `state` is only what came before this damage.
-    pub damage: Option<Damage>,
-}
-
-impl Store {
-    /// Reads a store without changing it. It fails with [`Error::Locked`] if a process is writing.
-    pub fn read<S: Fold>(&self) -> Result<Reading<S>, Error> {
-        let _lock = self.lock_for_reading()?;
-        let missing = || Error::Missing(self.path().into());
-        let log = self.newest_log()?.ok_or_else(missing)?;
-        if log.format != FORMAT {
-            return Err(Error::Newer(log.path));
-        }
-        let scratch = tempfile::tempdir().while_trying("create a folder in", &env::temp_dir())?;
-        let restored = match Restored::from(&log.path, Head::read(&log.path), Tails::CopiedTo(scratch.path())) {
-            Ok(restored) => restored,
-            Err(Unreadable::Newer) => return Err(Error::Newer(log.path)),
-            Err(Unreadable::Damaged(damage)) => return Err(Error::Damaged(damage)),
-            Err(Unreadable::Failed(error)) => return Err(error),
-        };
-        let damage = restored.damage.map(|(damage, _)| damage);
-        match restored.reached {
-            Some((header, _)) => Ok(Reading { state: restored.state, epoch: header.epoch, damage }),
-            None => Err(damage.map_or_else(missing, Error::Damaged)),
+        // Only a generation that has a successor is sealed.
+        if self.reached.is_some() && self.tail.is_none() {
+            Err(Unreadable::damaged("the newest generation is missing"))
+        } else {
+            Ok(())
         }
     }
 }

@@ -3,10 +3,14 @@
 //! A commit is one block, cut into values under the keys (first position, part). sled recovers
 //! writes in order, so a crash leaves at most the last commit short, and that one was never seen.
 
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
-use std::{io, thread};
+use std::{env, io, thread};
+
+use tempfile::TempDir;
 
 use crate::block::{self, Chain};
 use crate::error::{IoContext, Unreadable};
@@ -29,62 +33,121 @@ pub(crate) struct End {
 }
 
 pub(crate) struct Tail {
-    db: sled::Db,
-    path: PathBuf,
+    db: Arc<sled::Db>,
+    path: Arc<Path>,
     end: End,
     /// An estimate of what restoring these commits costs, in bytes.
     weight: u64,
+}
+
+/// A tail as far as it had come, for as long as its writer has it open.
+#[derive(Clone)]
+pub(crate) struct OpenTail {
+    db: Weak<sled::Db>,
+    path: Arc<Path>,
+    until: Position,
+}
+
+/// Reads commits beside their writer, or from a copy.
+pub(crate) struct TailReader {
+    db: Arc<sled::Db>,
+    path: Arc<Path>,
+    /// The first position that may not be whole yet.
+    until: Option<Position>,
+    _copy: Option<TempDir>,
+}
+
+impl OpenTail {
+    pub(crate) fn generation(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(crate) fn reader(&self) -> Option<TailReader> {
+        Some(TailReader { db: self.db.upgrade()?, path: self.path.clone(), until: Some(self.until), _copy: None })
+    }
+}
+
+impl TailReader {
+    /// Opening sled writes to its files.
+    pub(crate) fn of_copy(path: &Path) -> Result<Self, Unreadable> {
+        let copy = tempfile::tempdir().while_trying("create a folder in", &env::temp_dir())?;
+        files::copy_folder(path, copy.path())?;
+        let db = guarded(path, || open_db(copy.path()).map_err(|error| unreadable(path, error)))?;
+        Ok(Self { db: Arc::new(db), path: path.into(), until: None, _copy: Some(copy) })
+    }
+
+    /// Gives each frame from `end` on, with its record if it is known, and moves `end` past it.
+    /// After an error, what was given is still a valid prefix. It goes on with the commits' weight.
+    pub(crate) fn read(
+        &self,
+        end: &mut End,
+        mut visit: impl FnMut(Stamp, &[u8], Option<Record>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<(), u64>, Unreadable> {
+        let broken = |at| Unreadable::damaged(format!("{} breaks off at position {at}", self.path.display()));
+        let (mut commit, mut part, mut weight) = (Vec::new(), 0, 0);
+        guarded(&self.path, || {
+            for entry in self.until.map_or_else(|| self.db.iter(), |until| self.db.range(..key(until, 0))) {
+                let (found, value) = entry.map_err(|error| unreadable(&self.path, error))?;
+                if found != key(end.next, part) {
+                    return Err(broken(end.next));
+                }
+                commit.extend_from_slice(&value);
+                part += 1;
+                if block::size(&commit).is_some_and(|size| size > commit.len() as u64) {
+                    continue;
+                }
+                let content = end.chain.open(&commit).and_then(<[u8]>::split_first_chunk);
+                let (time, mut frames) = content.ok_or_else(|| broken(end.next))?;
+                let time = Time(i64::from_le_bytes(*time));
+                let frames = std::iter::from_fn(|| (!frames.is_empty()).then(|| codec::take_frame(&mut frames)));
+                for (frame, record) in frames.collect::<Result<Vec<_>, _>>()? {
+                    if visit(Stamp { time, position: end.next }, frame, record).is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                    end.next = end.next.next();
+                }
+                weight += commit.len() as u64 + COMMIT_WEIGHT;
+                commit.clear();
+                part = 0;
+            }
+            if self.until.is_some_and(|until| until != end.next) {
+                Err(broken(end.next))
+            } else {
+                Ok(ControlFlow::Continue(weight))
+            }
+        })
+    }
 }
 
 impl Tail {
     pub(crate) fn create(path: &Path, end: End) -> Result<Self, Error> {
         let db = open_db(path).map_err(io::Error::from).while_trying("create", path)?;
         files::sync(path)?;
-        Ok(Self { db, path: path.into(), end, weight: 0 })
+        Ok(Self { db: Arc::new(db), path: path.into(), end, weight: 0 })
     }
 
     /// Opens a tail that starts at `end`, and moves `end` past each record given to `apply`.
     /// After an error, those records are still a valid prefix.
-    pub(crate) fn replay(path: &Path, end: &mut End, apply: impl FnMut(Stamp, Record)) -> Result<Self, Unreadable> {
-        // sled panics on some kinds of damage.
-        catch_unwind(AssertUnwindSafe(|| {
-            let db = open_db(path).map_err(|error| unreadable(path, error))?;
-            let mut tail = Self { db, path: path.into(), end: *end, weight: 0 };
-            tail.read_commits(end, apply)?;
-            tail.end = *end;
+    pub(crate) fn replay(path: &Path, end: &mut End, mut apply: impl FnMut(Stamp, Record)) -> Result<Self, Unreadable> {
+        guarded(path, || {
+            let db = Arc::new(open_db(path).map_err(|error| unreadable(path, error))?);
+            let reader = TailReader { db: db.clone(), path: path.into(), until: None, _copy: None };
+            let read = reader.read(end, |stamp, _, record| {
+                record.into_iter().for_each(|record| apply(stamp, record));
+                ControlFlow::Continue(())
+            })?;
+            let tail = Self { db, path: path.into(), end: *end, weight: read.continue_value().unwrap_or(0) };
             tail.drop_unfinished_commit().map_err(|error| unreadable(path, error))?;
             Ok(tail)
-        }))
-        .unwrap_or_else(|_| Err(Unreadable::damaged(format!("sled panicked on {}", path.display()))))
+        })
     }
 
-    fn read_commits(&mut self, end: &mut End, mut apply: impl FnMut(Stamp, Record)) -> Result<(), Unreadable> {
-        let broken = |at| Unreadable::damaged(format!("{} breaks off at position {at}", self.path.display()));
-        let (mut commit, mut part) = (Vec::new(), 0);
-        for entry in self.db.iter() {
-            let (found, value) = entry.map_err(|error| unreadable(&self.path, error))?;
-            if found != key(end.next, part) {
-                return Err(broken(end.next));
-            }
-            commit.extend_from_slice(&value);
-            part += 1;
-            if block::size(&commit).is_some_and(|size| size > commit.len() as u64) {
-                continue;
-            }
-            let content = end.chain.open(&commit).and_then(<[u8]>::split_first_chunk);
-            let (time, frames) = content.ok_or_else(|| broken(end.next))?;
-            let time = Time(i64::from_le_bytes(*time));
-            for record in codec::read_frames(frames)? {
-                if let Some(record) = record {
-                    apply(Stamp { time, position: end.next }, record);
-                }
-                end.next = end.next.next();
-            }
-            self.weight += commit.len() as u64 + COMMIT_WEIGHT;
-            commit.clear();
-            part = 0;
-        }
-        Ok(())
+    pub(crate) fn opened(&self) -> OpenTail {
+        OpenTail { db: Arc::downgrade(&self.db), path: self.path.clone(), until: self.end.next }
+    }
+
+    pub(crate) fn into_reader(self) -> TailReader {
+        TailReader { db: self.db, path: self.path, until: Some(self.end.next), _copy: None }
     }
 
     /// Goes from the last part to the first, so that another crash still leaves a short commit.
@@ -128,6 +191,12 @@ impl Tail {
     pub(crate) fn weight(&self) -> u64 {
         self.weight
     }
+}
+
+/// sled panics on some kinds of damage.
+fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Unreadable::damaged(format!("sled panicked on {}", path.display()))))
 }
 
 fn key(first: Position, part: u32) -> [u8; 12] {

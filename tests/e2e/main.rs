@@ -8,6 +8,7 @@ mod embedded;
 mod faults;
 mod feeds;
 mod gateway;
+mod history;
 mod hooks;
 mod operations;
 mod operator;

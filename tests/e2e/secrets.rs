@@ -1,11 +1,11 @@
 //! Sensitive values reach the hook, and nothing else.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use serde_json::json;
 use warmlog_harness::{Answer, until};
-use warmlog_store::record::FeedId;
-use warmlog_store::{Dictionaries, Fold, Record, Stamp, Store};
+use warmlog_store::{Dictionaries, Entry, History, Record, Store};
 
 use crate::scene::{Scene, assert_has, reference};
 
@@ -14,40 +14,35 @@ pub const SECRET: [&str; 2] = ["swordfish-4f9a7c21", "c3dvcmRmaXNoLTRmOWE3YzIx"]
 /// In an ordinary object, to show that the search finds what is there.
 const PUBLIC: &str = "lighthouse-77e1b0d3";
 
-/// Every record in a store, and every body decompressed.
-#[derive(Clone, Default)]
-struct Everything {
-    dictionaries: std::collections::BTreeMap<FeedId, Dictionaries>,
-    text: Arc<String>,
-}
-
-impl Fold for Everything {
-    fn apply(&mut self, _: Stamp, record: Record) {
-        let body = match &record {
+/// Every record, every body decompressed, and every dictionary.
+pub fn everything_in(history: &History) -> String {
+    let (mut dictionaries, mut seen) = (HashMap::<_, Dictionaries>::new(), Vec::new());
+    let visit = |entry| {
+        let (Entry::Saved(_, record) | Entry::Logged(_, record)) = entry else { return ControlFlow::Continue(()) };
+        seen.extend(format!("{record:?}").bytes());
+        let plain = |body| Dictionaries::default().unpack(body).unwrap().unwrap_or_default();
+        match &record {
             Record::DictionaryTrained { feed, dictionary } => {
-                (self.dictionaries.entry(*feed).or_default().push(dictionary.clone()), Ok(None)).1
+                seen.extend(serde_json::from_value::<Vec<u8>>(json!(dictionary)["bytes"].take()).unwrap());
+                dictionaries.entry(*feed).or_default().push(dictionary.clone());
             }
             Record::Put { feed, object } | Record::Removed { feed, object } => {
-                self.dictionaries.entry(*feed).or_default().unpack(&object.body)
+                seen.extend(dictionaries.entry(*feed).or_default().unpack(&object.body).unwrap().unwrap_or_default())
             }
-            Record::RemovalQueued { removal, .. } => Dictionaries::default().unpack(&removal.object.body),
             Record::Requested { exchange, .. } => {
-                let bodies = exchange.request.iter().chain(&exchange.reply);
-                Ok(Some(bodies.flat_map(|body| Dictionaries::default().unpack(body).unwrap().unwrap()).collect()))
+                seen.extend(exchange.request.iter().chain(&exchange.reply).flat_map(plain))
             }
-            _ => Ok(None),
-        };
-        let body = String::from_utf8(body.unwrap().unwrap_or_default()).unwrap();
-        Arc::make_mut(&mut self.text).extend([format!("{record:?}"), body]);
-    }
-
-    fn snapshot(&self) -> impl Iterator<Item = Record> {
-        std::iter::empty()
-    }
+            Record::RemovalQueued { removal, .. } => seen.extend(plain(&removal.object.body)),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    };
+    history.read(None, None, visit).unwrap();
+    String::from_utf8_lossy(&seen).into()
 }
 
 pub fn recorded_text(scene: &Scene) -> String {
-    Store::at(scene.warmlog.store()).unwrap().read::<Everything>().unwrap().state.text.to_string()
+    everything_in(&History::of_stopped(&Store::at(scene.warmlog.store()).unwrap()).unwrap())
 }
 
 /// The files as they are, and whatever in them looks like a zstd frame, decompressed.

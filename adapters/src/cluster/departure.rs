@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use http::StatusCode;
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler};
+use warmlog_engine::driver::Handle;
 use warmlog_store::record::{FeedSpec, Resource};
 
 use super::{Cluster, read};
@@ -12,6 +13,7 @@ use super::{Cluster, read};
 /// Asks the server as each removal runs, so that the feed never waits for it.
 pub(crate) struct ConfirmDepartures {
     pub(crate) cluster: Cluster,
+    pub(crate) handle: Handle,
     pub(crate) resource: Resource,
     pub(crate) inner: Arc<dyn Reconciler>,
 }
@@ -22,6 +24,8 @@ impl Reconciler for ConfirmDepartures {
             if attempt.departure.is_some() && attempt.object.feed().is_filtered() && self.still_exists(&attempt).await?
             {
                 attempt.departure = Some(Departure::LeftScope);
+                let ticket = attempt.ticket.clone();
+                let _ = self.handle.call(move |engine| engine.note_left_scope(&ticket)).await;
             }
             self.inner.reconcile(attempt).await
         })

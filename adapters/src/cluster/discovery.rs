@@ -9,6 +9,7 @@ use warmlog_store::record::Resource;
 
 use super::form::JSON;
 use super::{ApiError, Cluster};
+use crate::documents::group_path;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 const GROUPS_AT_ONCE: usize = 8;
@@ -171,8 +172,4 @@ pub(crate) async fn served(
         Err(error) if error.status() == Some(http::StatusCode::NOT_FOUND) => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-pub(crate) fn group_path(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }

@@ -101,6 +101,7 @@ impl ApiError {
             (StatusCode::GONE, _) => FaultKind::Expired,
             (StatusCode::NOT_FOUND, _) => FaultKind::NotServed,
             (StatusCode::FORBIDDEN, _) => FaultKind::Forbidden,
+            (StatusCode::UNAUTHORIZED | StatusCode::BAD_REQUEST | StatusCode::NOT_ACCEPTABLE, _) => FaultKind::Refused,
             // A proxy's 504 says nothing about versions.
             (StatusCode::GATEWAY_TIMEOUT, _) if message.to_lowercase().contains("too large resource version") => {
                 FaultKind::TooNew

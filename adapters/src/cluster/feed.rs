@@ -11,6 +11,7 @@ use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 use super::sample::sample;
 use super::watch::Watch;
 use super::{ApiError, Cluster, Form, identity, read};
+use crate::documents::definition_path;
 
 /// Runs until the feed is closed. It reads nothing more until the last reply is committed.
 pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, opening: Opening) {
@@ -81,7 +82,18 @@ impl Errand {
                 let (target, sightings) = tokio::try_join!(read::reached(cluster, spec, consistent), sightings)?;
                 Reply::Probed { target, sightings }
             }
-            Request::List { token } => Reply::Page(read::list_page(cluster, spec, token.as_deref()).await?),
+            Request::List { token } => {
+                // A change to the definition always leads to a list.
+                if token.is_none()
+                    && let Some(presentation) = identity::presentation(cluster, &spec.resource).await
+                {
+                    let path = definition_path(&spec.resource);
+                    let _ = handle
+                        .call(move |engine| engine.note_document(&path, presentation.to_string().as_bytes()))
+                        .await;
+                }
+                Reply::Page(read::list_page(cluster, spec, token.as_deref()).await?)
+            }
             Request::Watch { from, timeout, nudge } => {
                 if nudge {
                     // It can take 100 ms, which a feed that needs no bookmark should not wait for.

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use warmlog_engine::feed::Identity;
 use warmlog_store::record::{ClusterIdentity, Resource, Schema};
 use warmlog_store::{Text, Uid};
 
-use super::discovery::{group_path, served};
+use super::discovery::served;
 use super::form::JSON;
 use super::{ApiError, Cluster, Form};
+use crate::documents::{definition_path, group_path};
 
 /// A new CRD is served about a second before its schema is published. Taking that for no schema
 /// would make its arrival look like a change.
@@ -82,13 +84,24 @@ async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Tex
     if !resource.group.contains('.') {
         return Ok(None);
     }
-    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{resource}");
-    match cluster.get_json::<Object>(&path, &Form::METADATA.accept(false)).await {
+    match cluster.get_json::<Object>(&definition_path(resource), &Form::METADATA.accept(false)).await {
         Ok(Object { metadata }) => Ok(Some(format!("{}/{}", metadata.uid, metadata.generation.unwrap_or(0)).into())),
         Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
         Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => published_schema(cluster, resource).await,
         Err(error) => Err(error),
     }
+}
+
+/// What a CustomResourceDefinition says about showing and selecting its objects, if it may be read.
+pub(super) async fn presentation(cluster: &Cluster, resource: &Resource) -> Option<Value> {
+    resource.group.contains('.').then_some(())?;
+    let definition: Value = cluster.get_json(&definition_path(resource), JSON).await.ok()?;
+    let trimmed = |version: &Value| {
+        Value::from_iter(
+            ["name", "additionalPrinterColumns", "selectableFields"].map(|field| (field, version[field].clone())),
+        )
+    };
+    Some(json!({"spec": {"versions": Vec::from_iter(definition["spec"]["versions"].as_array()?.iter().map(trimmed))}}))
 }
 
 /// The hash of the group version's OpenAPI document, which anyone may read. It also changes with

@@ -19,11 +19,12 @@ mod watch;
 pub(crate) use client::Cluster;
 pub use connect::{ConnectError, Connection};
 pub(crate) use departure::ConfirmDepartures;
-pub(crate) use discovery::{Catalog, group_path};
+pub(crate) use discovery::Catalog;
 pub use error::ApiError;
 pub(crate) use feed::{check_access, drive};
 pub(crate) use form::Form;
 #[cfg(feature = "gateway")]
 pub(crate) use {
-    discovery::served, form::JSON, form::PARTIAL, form::PROTOBUF, read::reached, relay::Relay, sample::sample,
+    discovery::served, form::JSON, form::PARTIAL, form::PROTOBUF, read::reached, relay::Relay, sample::Sample,
+    sample::sample,
 };

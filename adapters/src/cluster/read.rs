@@ -12,8 +12,8 @@ use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Key, ResourceVersion};
 
 use super::client::SHORT_DEADLINE;
-use super::discovery::group_path;
 use super::{ApiError, Cluster, Form};
+use crate::documents::group_path;
 
 const PAGE_SIZE: &str = "500";
 /// The server gives up on a request after a minute.

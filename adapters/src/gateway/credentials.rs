@@ -21,11 +21,11 @@ use crate::address::random_token;
 
 const FILE: &str = "gateway.credentials";
 
-pub(super) struct Credentials {
-    pub(super) token: String,
+pub(crate) struct Credentials {
+    pub(crate) token: String,
     /// What clients are to trust, as PEM.
     pub(super) authority: String,
-    pub(super) tls: TlsAcceptor,
+    pub(crate) tls: TlsAcceptor,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +42,12 @@ impl Credentials {
         store.create()?;
         let path = store.path().join(FILE);
         Self::at(&path).map_err(|cause| GatewayError::Credentials(path, cause))
+    }
+
+    /// New ones, which are kept nowhere.
+    pub(crate) fn fresh() -> Result<Self, GatewayError> {
+        let fresh = || Self::parse(&serde_json::to_vec(&Stored::generate(random_token()?)?)?);
+        fresh().map_err(|cause| GatewayError::Credentials("memory".into(), io::Error::other(cause)))
     }
 
     fn at(path: &Path) -> io::Result<Self> {

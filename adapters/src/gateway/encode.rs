@@ -7,8 +7,8 @@ use warmlog_engine::cache::ChangeKind;
 use warmlog_engine::protobuf::{self, Wrapper, begin_field, field_size};
 use warmlog_store::record::{Encoding, FeedSpec};
 
-use super::error::status;
 use crate::cluster::{JSON, PARTIAL, PROTOBUF};
+use crate::documents::status;
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 
@@ -153,9 +153,7 @@ impl Encoder {
     pub(super) fn expired(&self, version: u64, out: &mut Vec<u8>) {
         let (code, reason, message) = (StatusCode::GONE, "Expired", format!("too old resource version: {version}"));
         match self {
-            Self::Json { .. } => {
-                json_event("ERROR", out, |out| out.extend(status(code, reason, &message).to_string().bytes()))
-            }
+            Self::Json { .. } => json_event("ERROR", out, |out| out.extend(status(code, &message).to_string().bytes())),
             Self::Protobuf { .. } => {
                 let status = protobuf::Status {
                     status: "Failure".into(),

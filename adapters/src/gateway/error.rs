@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use serde_json::{Value, json};
 
 use crate::cluster::ConnectError;
+use crate::documents::status;
 
 /// The gateway cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -39,15 +39,7 @@ pub enum GatewayError {
     Connect(#[from] ConnectError),
 }
 
-pub(super) fn status(code: StatusCode, reason: &str, message: &str) -> Value {
-    json!({
-        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-        "message": message, "reason": reason, "code": code.as_u16(),
-    })
-}
-
 /// Clients read an error by its own `Content-Type`, so JSON does for all of them.
-pub(super) fn refusal(code: StatusCode, message: &str) -> Response {
-    let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
-    (code, Json(status(code, &reason, message))).into_response()
+pub(crate) fn refusal(code: StatusCode, message: &str) -> Response {
+    (code, Json(status(code, message))).into_response()
 }

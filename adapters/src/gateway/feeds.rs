@@ -20,6 +20,8 @@ use super::{Settings, locked};
 use crate::cluster::{self, Cluster};
 use crate::run::Sensitivity;
 
+/// At the limit, a feed gives way after this fraction of its expiry.
+const EXPIRY_TO_EVICTION: u32 = 24;
 const EXPIRE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Feeds {
@@ -39,6 +41,8 @@ pub(super) struct Served {
     pub(super) id: FeedId,
     pub(super) sight: watch::Sender<Sight>,
     pub(super) paging: Mutex<Paging>,
+    /// When a bookmark last failed to come.
+    pub(super) missed_bookmark: Mutex<Option<Instant>>,
     last_use: Mutex<Instant>,
     is_dropped: AtomicBool,
 }
@@ -69,18 +73,30 @@ impl Feeds {
         if self.is_stalled.load(Ordering::Relaxed) { Err(Upstream::NotCaughtUp) } else { Ok(self.engine.wait().await) }
     }
 
+    /// Fails if no feed can start, even in place of one that has long been idle, as after a `kubectl wait`.
+    pub(super) async fn make_room(&self, handle: &Handle) -> Result<(), Upstream> {
+        let Settings { max_feeds, feed_expiry, .. } = self.settings;
+        let mut idle = Vec::from_iter(locked(&self.served).values().map(|feed| (feed.idle_for(), feed.id)));
+        idle.retain(|(idle_for, _)| *idle_for >= feed_expiry / EXPIRY_TO_EVICTION);
+        let has_room = handle.call(move |engine| {
+            let started = engine.started_by_clients();
+            let longest_idle = || idle.into_iter().filter(|(_, feed)| started.contains(feed)).max();
+            started.len() < max_feeds || longest_idle().map(|(_, feed)| engine.release(feed)).is_some()
+        });
+        if has_room.await.map_err(|Stopped| Upstream::NotCaughtUp)? {
+            return Ok(());
+        }
+        if !self.was_full.swap(true, Ordering::Relaxed) {
+            warn!("the gateway has {max_feeds} feeds, so the API server answers for any more; see --gateway-max-feeds");
+        }
+        Err(Upstream::FeedLimit)
+    }
+
     /// Finds or starts a feed.
     pub(super) async fn demand(&self, spec: FeedSpec) -> Result<Arc<Served>, Upstream> {
         let (handle, _) = self.engine().await?;
-        let Some(feed) = self.open(handle, spec.clone()).await.map_err(|Stopped| Upstream::NotCaughtUp)? else {
-            if !self.was_full.swap(true, Ordering::Relaxed) {
-                warn!(
-                    "{spec}: served by the API server, as are any more beyond {} feeds; see --gateway-max-feeds",
-                    self.settings.max_feeds
-                );
-            }
-            return Err(Upstream::FeedLimit);
-        };
+        let feed =
+            self.open(handle, spec).await.map_err(|Stopped| Upstream::NotCaughtUp)?.ok_or(Upstream::FeedLimit)?;
         self.show(handle);
         locked(&self.served).get(&feed).cloned().ok_or(Upstream::NotCaughtUp)
     }
@@ -169,10 +185,9 @@ impl Feeds {
         self.offers.forget_dropped();
         for feed in locked(&self.served).values() {
             locked(&feed.paging).forget_old();
-            let is_unused = locked(&feed.last_use).elapsed() >= self.settings.feed_expiry;
             if feed.sight.receiver_count() > 0 {
                 feed.touch();
-            } else if is_unused {
+            } else if feed.idle_for() >= self.settings.feed_expiry {
                 let (handle, id) = (handle.clone(), feed.id);
                 tokio::spawn(async move { handle.call(move |engine| engine.release(id)).await });
             }
@@ -183,11 +198,22 @@ impl Feeds {
 impl Served {
     fn new(id: FeedId, sight: Sight) -> Arc<Self> {
         let (sight, last_use) = (watch::Sender::new(sight), Mutex::new(Instant::now()));
-        Arc::new(Self { id, sight, paging: Mutex::default(), last_use, is_dropped: AtomicBool::new(false) })
+        Arc::new(Self {
+            id,
+            sight,
+            paging: Mutex::default(),
+            missed_bookmark: Mutex::default(),
+            last_use,
+            is_dropped: AtomicBool::new(false),
+        })
     }
 
     pub(super) fn touch(&self) {
         *locked(&self.last_use) = Instant::now();
+    }
+
+    fn idle_for(&self) -> Duration {
+        if self.sight.receiver_count() > 0 { Duration::ZERO } else { locked(&self.last_use).elapsed() }
     }
 
     pub(super) fn is_dropped(&self) -> bool {

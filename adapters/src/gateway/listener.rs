@@ -29,7 +29,7 @@ const PING_EVERY: Duration = Duration::from_secs(30);
 
 /// The connection that a request came by.
 #[derive(Clone)]
-pub(super) struct Connection(Option<CancellationToken>);
+pub(crate) struct Connection(Option<CancellationToken>);
 
 impl Connection {
     /// Closes it, unless other requests share it.
@@ -38,7 +38,7 @@ impl Connection {
     }
 }
 
-pub(super) async fn accept<A, F>(listener: TcpListener, tls: TlsAcceptor, answer: A)
+pub(crate) async fn accept<A, F>(listener: TcpListener, tls: TlsAcceptor, answer: A)
 where
     A: Fn(Request<Incoming>, Connection) -> F + Clone + Send + 'static,
     F: Future<Output = Response> + Send + 'static,

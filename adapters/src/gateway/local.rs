@@ -1,7 +1,7 @@
 //! Answering a read from its feed, once the feed holds a state that the read allows.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::response::Response;
 use http::header::WARNING;
@@ -21,8 +21,6 @@ use super::read::{At, Read, Want};
 use super::watch::{self, Start};
 use crate::cluster;
 
-/// The server lists this many objects in far less time than a bookmark takes to come.
-const TINY_FEED: usize = 100;
 /// A busy feed passes any version this soon, with no need to ask for a bookmark.
 const WAIT_FOR_AN_EVENT: Duration = Duration::from_millis(20);
 /// After this, the server is asked whether a bookmark can come at all.
@@ -30,16 +28,20 @@ const WAIT_FOR_THE_WATCH_CACHE: Duration = Duration::from_millis(250);
 /// Enough for a second short watch.
 const WAIT_FOR_A_BOOKMARK: Duration = Duration::from_secs(5);
 
+/// A feed that got none in that time is not waited for again this soon.
+const TRY_A_BOOKMARK_AGAIN: Duration = Duration::from_mins(10);
+
 type Answer = Result<(Local, Response), Upstream>;
 
 /// An error is the reason to send the read upstream.
 pub(super) async fn answer(feeds: &Feeds, read: Read, client: Client) -> Answer {
-    // Half of a list's own time is left for the server.
-    let limit = read.timeout.filter(|_| matches!(read.want, Want::List { .. })).map_or(Duration::MAX, |all| all / 2);
+    // Half of its own time is left for the server.
+    let limit = read.timeout.map_or(Duration::MAX, |all| all / 2);
     timeout(client.patience.min(limit), prepare(feeds, read, client)).await.unwrap_or(Err(Upstream::NotCaughtUp))
 }
 
 async fn prepare(feeds: &Feeds, Read { scope, mut want, timeout }: Read, client: Client) -> Answer {
+    let deadline = watch::deadline(timeout);
     let spec = feeds.spec(&scope, want.starts_a_feed()).await?;
     if let Want::StreamingList { at: at @ At::Latest, .. } = &mut want {
         // Before the feed starts, so that its first list or its catch-up reaches this version too.
@@ -52,31 +54,32 @@ async fn prepare(feeds: &Feeds, Read { scope, mut want, timeout }: Read, client:
         offer.feed.touch();
     }
 
-    let (kind, mut response) = match want {
-        Want::List { at, limit } => {
-            let (table, version) = reading.state(at).await?;
-            let kind = if at == At::Latest { Local::ConsistentList } else { Local::List };
-            (kind, list::respond(Page { table, version, after: None, limit }, offer.clone(), client))
+    let (kind, table, version) = match &want {
+        Want::List { at: At::Latest, .. } => {
+            reading.state(At::Latest).await.map(|(table, at)| (Local::ConsistentList, table, at))?
         }
-        Want::NextPage { token, limit } => {
-            let table = locked(&offer.feed.paging).find(token.version).ok_or(Upstream::VersionNotHeld)?;
-            let page = Page { after: Some(token.last_key(&reading.spec)), table, version: token.version, limit };
-            (Local::Page, list::respond(page, offer.clone(), client))
+        Want::List { at, .. } => reading.state(*at).await.map(|(table, at)| (Local::List, table, at))?,
+        Want::StreamingList { at, .. } => {
+            reading.state(*at).await.map(|(table, at)| (Local::StreamingList, table, at))?
         }
-        Want::StreamingList { at, bookmarks } => {
-            let (table, version) = reading.state(at).await?;
-            let start = Start { table, version, sends_objects: true, bookmarks, timeout };
-            (Local::StreamingList, watch::respond(start, offer.clone(), client))
-        }
-        Want::Watch { after, bookmarks } => {
-            let start = Start {
-                table: reading.holding(after).await?,
-                version: after,
-                sends_objects: false,
-                bookmarks,
-                timeout,
-            };
-            (Local::Watch, watch::respond(start, offer.clone(), client))
+        Want::Watch { after, .. } => (Local::Watch, reading.holding(*after).await?, *after),
+        Want::NextPage { token, .. } => (
+            Local::Page,
+            locked(&offer.feed.paging).find(token.version).ok_or(Upstream::VersionNotHeld)?,
+            token.version,
+        ),
+    };
+    let offer = feeds.renewed(&scope, offer, &table).await?;
+    let mut response = match want {
+        Want::List { limit, .. } => list::respond(Page { table, version, after: None, limit }, offer.clone(), client),
+        Want::NextPage { token, limit } => list::respond(
+            Page { after: Some(token.last_key(table.spec())), table, version, limit },
+            offer.clone(),
+            client,
+        ),
+        Want::StreamingList { bookmarks, .. } | Want::Watch { bookmarks, .. } => {
+            let start = Start { table, version, sends_objects: kind == Local::StreamingList, bookmarks, deadline };
+            watch::respond(start, offer.clone(), client)
         }
     };
     offer.warnings.iter().for_each(|warning| _ = response.headers_mut().append(WARNING, warning.clone()));
@@ -104,7 +107,7 @@ impl Reading<'_> {
             At::Exactly(version) => {
                 return table.is_at(version).then_some((table, version)).ok_or(Upstream::VersionNotHeld);
             }
-            At::Latest if table.count() < TINY_FEED => return Err(Upstream::TinyFeed),
+            At::Latest if table.count() < self.feeds.settings.tiny_feed => return Err(Upstream::TinyFeed),
             At::Latest => self.reach(latest(self.feeds, &self.spec, true).await?).await?,
             At::NotOlderThan(version) => self.reach(version).await?,
         };
@@ -126,6 +129,11 @@ impl Reading<'_> {
         if let Ok(reached) = timeout(WAIT_FOR_AN_EVENT, self.at_least(target)).await {
             return reached;
         }
+        let missed = *locked(&self.offer.feed.missed_bookmark);
+        // Bookmarks come from the watch cache, which Events do not have.
+        if self.spec.resource.kind == "Event" || missed.is_some_and(|missed| missed.elapsed() < TRY_A_BOOKMARK_AGAIN) {
+            return Err(Upstream::NotCaughtUp);
+        }
         let (feed, (handle, _)) = (self.offer.feed.id, self.feeds.engine().await?);
         let _ = handle.call(move |engine| engine.hurry(feed, target, WAIT_FOR_A_BOOKMARK)).await;
         if let Ok(reached) = timeout(WAIT_FOR_THE_WATCH_CACHE, self.at_least(target)).await {
@@ -138,7 +146,10 @@ impl Reading<'_> {
         {
             return Err(Upstream::NotCaughtUp);
         }
-        timeout(WAIT_FOR_A_BOOKMARK, self.at_least(target)).await.unwrap_or(Err(Upstream::NotCaughtUp))
+        timeout(WAIT_FOR_A_BOOKMARK, self.at_least(target)).await.unwrap_or_else(|_| {
+            *locked(&self.offer.feed.missed_bookmark) = Some(Instant::now());
+            Err(Upstream::NotCaughtUp)
+        })
     }
 
     /// A feed that has lost the server may be in a history that has since been undone, so its versions prove nothing.

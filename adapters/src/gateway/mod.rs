@@ -28,12 +28,14 @@ mod writes;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
-use credentials::Credentials;
+pub(crate) use credentials::Credentials;
 pub use error::GatewayError;
+pub(crate) use error::refusal;
+pub(crate) use listener::accept;
 use route::Router;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -41,8 +43,10 @@ use tracing::{info, warn};
 use warmlog_engine::driver::Handle;
 use warmlog_engine::text::span;
 use warmlog_store::Store;
+pub(crate) use watch::deadline;
 
 use crate::cluster::Cluster;
+use crate::locked;
 use crate::run::Sensitivity;
 
 /// How a gateway runs.
@@ -58,6 +62,8 @@ pub struct Settings {
     pub bypass: bool,
     /// The most feeds that clients may start.
     pub max_feeds: usize,
+    /// A consistent list of fewer objects goes upstream, which is sooner than a bookmark comes.
+    pub tiny_feed: usize,
     /// How long a feed outlasts its last use.
     pub feed_expiry: Duration,
     /// How long it waits for a feed, for the store, and for a client.
@@ -73,6 +79,8 @@ impl Settings {
             kubeconfig_mode: 0o600,
             bypass: false,
             max_feeds: 256,
+            // One page.
+            tiny_feed: 500,
             // The API server ends a watch within an hour, so even one that went upstream comes back sooner.
             feed_expiry: Duration::from_hours(2),
             patience: Duration::from_secs(30),
@@ -83,15 +91,19 @@ impl Settings {
         format!("https://{}", self.address)
     }
 
-    fn check(&self, cluster: &Cluster) -> Result<(), GatewayError> {
-        let (host, port) = (self.address.ip(), self.address.port());
-        if (host != Ipv4Addr::LOCALHOST && host != Ipv6Addr::LOCALHOST) || port == 0 {
+    /// Takes the port, if the address and the kubeconfig's place will do.
+    pub(crate) async fn bind(&self) -> Result<TcpListener, GatewayError> {
+        let host = self.address.ip();
+        if (host != Ipv4Addr::LOCALHOST && host != Ipv6Addr::LOCALHOST) || self.address.port() == 0 {
             return Err(GatewayError::Address(self.address));
         }
-        if [self.url(), format!("https://localhost:{port}")].contains(&cluster.url()) {
-            return Err(GatewayError::Loop(self.url()));
-        }
-        kubeconfig::check(&self.kubeconfig)
+        kubeconfig::check(&self.kubeconfig)?;
+        TcpListener::bind(self.address).await.map_err(|cause| GatewayError::Bind(self.address, cause))
+    }
+
+    /// Writes the kubeconfig.
+    pub(crate) fn publish(&self, credentials: &Credentials, namespace: &str) -> Result<(), GatewayError> {
+        kubeconfig::write(self, credentials, namespace)
     }
 }
 
@@ -111,9 +123,10 @@ impl Gateway {
         cluster: &Cluster,
         watch_timeout: Duration,
     ) -> Result<Self, GatewayError> {
-        settings.check(cluster)?;
-        let listener =
-            TcpListener::bind(settings.address).await.map_err(|cause| GatewayError::Bind(settings.address, cause))?;
+        if [settings.url(), format!("https://localhost:{}", settings.address.port())].contains(&cluster.url()) {
+            return Err(GatewayError::Loop(settings.url()));
+        }
+        let listener = settings.bind().await?;
         let router = Arc::new(Router::new(&settings, Credentials::of(store)?, cluster, watch_timeout)?);
         let (mut tasks, routing) = (JoinSet::new(), router.clone());
         let answer = move |request, connection| routing.clone().answer(request, connection);
@@ -123,7 +136,7 @@ impl Gateway {
 
     /// Tells clients where it is. The store must be held, so that a second process changes nothing.
     pub(crate) fn publish(&mut self) -> Result<(), GatewayError> {
-        kubeconfig::write(&self.settings, &self.router.credentials, &self.namespace)?;
+        self.settings.publish(&self.router.credentials, &self.namespace)?;
         info!("the gateway is at {}; set KUBECONFIG={}", self.settings.url(), self.settings.kubeconfig.display());
         self.tasks.spawn(warn_if_unused(self.counters(), self.settings.clone()));
         Ok(())
@@ -158,9 +171,4 @@ async fn warn_if_unused(counters: Arc<Counters>, settings: Settings) {
             settings.kubeconfig_mode
         );
     }
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

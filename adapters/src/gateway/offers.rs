@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use http::HeaderValue;
+use warmlog_engine::cache::Table;
 use warmlog_engine::report::Upstream;
-use warmlog_store::record::FeedSpec;
+use warmlog_store::record::{FeedSpec, Schema};
 
 use super::encode::Encoder;
 use super::feeds::{Feeds, Served};
 use super::locked;
 use super::read::Scope;
-use crate::cluster::{self, ApiError, Form};
+use crate::cluster::{self, ApiError, Form, Sample};
 
 /// Far more spellings than any set of clients has.
 const MAX_OFFERS: usize = 4096;
@@ -24,6 +25,8 @@ pub(super) struct Offer {
     pub(super) feed: Arc<Served>,
     pub(super) encoder: Encoder,
     pub(super) warnings: Vec<HeaderValue>,
+    /// That of the feed when the server was asked. Another one can bring other kinds and warnings.
+    schema: Option<Schema>,
 }
 
 #[derive(Default)]
@@ -38,12 +41,21 @@ impl Offers {
         locked(&self.0).get(scope).filter(|offer| !offer.feed.is_dropped()).cloned()
     }
 
-    fn add(&self, scope: Scope, offer: Arc<Offer>) {
+    fn add(
+        &self,
+        scope: &Scope,
+        feed: Arc<Served>,
+        table: &Table,
+        Sample { list_kind, warnings, .. }: Sample,
+    ) -> Arc<Offer> {
+        let encoder = Encoder::new(table.spec(), &list_kind);
+        let offer = Arc::new(Offer { feed, encoder, warnings, schema: table.schema().cloned() });
         let mut offers = locked(&self.0);
         if offers.len() >= MAX_OFFERS {
             offers.clear();
         }
-        offers.insert(scope, offer);
+        offers.insert(scope.clone(), offer.clone());
+        offer
     }
 }
 
@@ -59,8 +71,10 @@ impl Feeds {
             (&spec.namespace, &spec.labels, &spec.fields) == (&scope.namespace, &labels, &fields)
                 && scope.forms.contains(&Form::of(spec))
         };
-        if !may_start && !open.iter().any(is_same) {
-            return Err(Upstream::NoFeed);
+        match (open.iter().any(is_same), may_start) {
+            (true, _) => {}
+            (false, true) => self.make_room(handle).await?,
+            (false, false) => return Err(Upstream::NoFeed),
         }
         let resource = match open.first() {
             Some(spec) => spec.resource.clone(),
@@ -77,11 +91,7 @@ impl Feeds {
         if let Some(offer) = self.offers.get(scope) {
             return Ok(offer);
         }
-        let as_spelled = FeedSpec { labels: scope.labels.clone(), fields: scope.fields.clone(), ..spec.clone() };
-        let sample = cluster::sample(&self.cluster, &as_spelled, &scope.forms).await.map_err(refused)?;
-        if !sample.has_numeric_versions || !scope.forms.contains(&sample.form) {
-            return Err(Upstream::Refused);
-        }
+        let sample = self.sample(scope, spec).await?;
         let spec =
             FeedSpec { encoding: sample.form.encoding, metadata_only: sample.form.metadata_only, ..spec.clone() };
         let (handle, _) = self.engine().await?;
@@ -91,10 +101,32 @@ impl Feeds {
             }
             cluster::check_access(&self.cluster, &spec).await.map_err(|(_, error)| refused(error))?;
         }
-        let encoder = Encoder::new(&spec, &sample.list_kind);
-        let offer = Arc::new(Offer { feed: self.demand(spec).await?, encoder, warnings: sample.warnings });
-        self.offers.add(scope.clone(), offer.clone());
-        Ok(offer)
+        let feed = self.demand(spec).await?;
+        let table = feed.sight.borrow().table.clone();
+        Ok(self.offers.add(scope, feed, &table, sample))
+    }
+
+    /// The offer that goes with `table`, which is a later state of its feed.
+    pub(super) async fn renewed(
+        &self,
+        scope: &Scope,
+        offer: Arc<Offer>,
+        table: &Table,
+    ) -> Result<Arc<Offer>, Upstream> {
+        if offer.schema.as_ref() == table.schema() {
+            return Ok(offer);
+        }
+        Ok(self.offers.add(scope, offer.feed.clone(), table, self.sample(scope, table.spec()).await?))
+    }
+
+    async fn sample(&self, scope: &Scope, spec: &FeedSpec) -> Result<Sample, Upstream> {
+        let as_spelled = FeedSpec { labels: scope.labels.clone(), fields: scope.fields.clone(), ..spec.clone() };
+        let sample = cluster::sample(&self.cluster, &as_spelled, &scope.forms).await.map_err(refused)?;
+        if sample.has_numeric_versions && scope.forms.contains(&sample.form) {
+            Ok(sample)
+        } else {
+            Err(Upstream::Refused)
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) struct Start {
     pub(super) version: u64,
     pub(super) sends_objects: bool,
     pub(super) bookmarks: bool,
-    pub(super) timeout: Option<Duration>,
+    pub(super) deadline: Instant,
 }
 
 struct Watch {
@@ -36,10 +36,14 @@ struct Watch {
     bookmarks: bool,
 }
 
+/// When a watch that is asked for now ends.
+pub(crate) fn deadline(timeout: Option<Duration>) -> Instant {
+    Instant::now() + timeout.unwrap_or_else(|| Duration::from_secs(fastrand::u64(DEFAULT_SECONDS)))
+}
+
 pub(super) fn respond(start: Start, offer: Arc<Offer>, client: Client) -> Response {
     let (outlet, response) = Outlet::open(offer.encoder.content_type(true), client);
-    let deadline =
-        Instant::now() + start.timeout.unwrap_or_else(|| Duration::from_secs(fastrand::u64(DEFAULT_SECONDS)));
+    let deadline = start.deadline;
     let mut watch =
         Watch { offer, outlet, version: start.version, lists: start.table.lists(), bookmarks: start.bookmarks };
     let objects = start.sends_objects.then_some(start.table);

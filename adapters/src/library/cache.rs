@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
-use warmlog_engine::cache::{Cached, Table};
+use warmlog_engine::cache::{Cached, Indexer, Table};
 use warmlog_engine::{Key, Selector};
-use warmlog_store::{IndexId, Uid};
+use warmlog_store::Uid;
 
 use super::Object;
 use super::scope::Link;
@@ -26,7 +26,7 @@ pub struct Cache<K: Resource> {
 /// A custom index of a feed. Cloning is cheap.
 pub struct Index<K: Resource> {
     pub(super) cache: Cache<K>,
-    pub(super) id: IndexId,
+    pub(super) indexer: Indexer,
 }
 
 /// A read of the cache failed.
@@ -76,13 +76,19 @@ impl<K: Object> Cache<K> {
     }
 
     fn read(&self, find: impl Fn(&Table) -> Vec<Cached>) -> Result<Vec<Cached>, CacheError> {
-        let feeds = self.feeds.get().ok_or(CacheError::NotReady)?;
+        let Some(feeds) = self.feeds.get() else {
+            self.link.note_unrecorded(|| {
+                format!("it reads a cache of {} that the recording has no feed for", K::plural(&self.dyntype))
+            });
+            return Err(CacheError::NotReady);
+        };
         let newest = || self.link.handle().filter(|handle| !handle.has_stopped())?.view().cache(&feeds).cloned();
         let view = self.link.view().or_else(newest).ok_or(CacheError::NotReady)?;
         let mut found = Vec::new();
         for feed in feeds.iter() {
             found.extend(find(view.table(*feed).ok_or(CacheError::NotReady)?));
         }
+        found.iter().for_each(|cached| self.link.note_if_bare(cached));
         found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
         Ok(found)
     }
@@ -107,7 +113,14 @@ impl<K: Object> Index<K> {
     }
 
     fn find(&self, value: &str) -> Result<Vec<Cached>, CacheError> {
-        self.cache.read(|table| table.indexed(self.id, value).collect())
+        self.cache.read(|table| match self.indexer.id() {
+            id if table.has_index(id) => table.indexed(id, value).collect(),
+            // In a replay, the recording may lack the index. An object with no body may be under any value.
+            _ => table
+                .select(None, &Selector::default(), None)
+                .filter(|object| !object.has_body() || self.indexer.finds(object, value))
+                .collect(),
+        })
     }
 }
 
@@ -130,7 +143,7 @@ impl<K: Object> Clone for Cache<K> {
 
 impl<K: Object> Clone for Index<K> {
     fn clone(&self) -> Self {
-        Self { cache: self.cache.clone(), id: self.id }
+        Self { cache: self.cache.clone(), indexer: self.indexer.clone() }
     }
 }
 

@@ -25,9 +25,26 @@ pub(super) fn recording_client(cluster: Cluster, link: Link, namespace: String, 
             }
         }
     };
-    // Outside the recording, so that a try whose outcome is unknown is not hidden by the next.
+    with_retries(send, retries, namespace)
+}
+
+/// The retries are outside `send`, so that a try whose outcome is unknown is not hidden by the next.
+pub(crate) fn with_retries<F>(
+    send: impl Fn(Request<Body>) -> F + Clone + Send + 'static,
+    retries: bool,
+    namespace: String,
+) -> Client
+where
+    F: Future<Output = Result<Response<Body>, BoxError>> + Send + 'static,
+{
     let retry = retries.then(|| tower::retry::RetryLayer::new(RetryPolicy::server_retry()));
     Client::new(ServiceBuilder::new().option_layer(retry).service_fn(send), namespace)
+}
+
+pub(crate) fn sent(request: &Request<Body>) -> impl Future<Output = kube::Result<Sent>> + use<> {
+    let (method, body) = (request.method().to_string(), request.body().try_clone().unwrap_or_else(Body::empty));
+    let url = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+    async { Ok(Sent { method, url, body: body.collect_bytes().await? }) }
 }
 
 async fn record(
@@ -36,12 +53,7 @@ async fn record(
     ticket: Ticket,
     request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
-    let body = match request.body().try_clone() {
-        Some(body) => body.collect_bytes().await?,
-        None => Bytes::new(),
-    };
-    let url = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
-    let sent = Sent { method: request.method().to_string(), url, body };
+    let sent = sent(&request).await?;
     if sent.is_write() {
         let (ticket, sent) = (ticket.clone(), sent.clone());
         handle.call(move |engine| engine.begin_write(&ticket, &sent)).await?;

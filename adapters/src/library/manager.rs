@@ -26,7 +26,7 @@ use crate::run::{self, Binding, Plan, StartError, Started};
 pub struct Error(BoxError);
 
 impl Error {
-    pub(super) fn from_cause(cause: impl Into<BoxError>) -> Self {
+    pub(crate) fn from_cause(cause: impl Into<BoxError>) -> Self {
         Self(cause.into())
     }
 }
@@ -49,7 +49,8 @@ pub struct Builder {
 /// One store, and the controllers, caches and listeners that share it.
 pub struct Manager {
     plan: Result<Plan, String>,
-    cluster: Cluster,
+    /// `None` in a replay.
+    cluster: Option<Cluster>,
     client: Client,
     link: Unstarted,
     listeners: Vec<Box<dyn FnOnce(Handle) -> BoxFuture<'static, ()> + Send>>,
@@ -120,7 +121,7 @@ impl Builder {
         let client = recording_client(cluster.clone(), link.clone(), namespace, retries);
         Ok(Manager {
             plan: Ok(Plan { sensitive, ..self.plan }),
-            cluster,
+            cluster: Some(cluster),
             client,
             link: Unstarted(link),
             listeners: Vec::new(),
@@ -132,6 +133,20 @@ impl Manager {
     /// Begins to set up a manager whose store is the folder `store`. It is made if it does not exist.
     pub fn builder(store: impl Into<PathBuf>) -> Builder {
         Builder { plan: Plan::new(store.into()), sensitive: Vec::new(), config: None }
+    }
+
+    pub(crate) fn offline(link: Link, client: Client) -> Self {
+        Self {
+            plan: Ok(Plan::new(PathBuf::new())),
+            cluster: None,
+            client,
+            link: Unstarted(link),
+            listeners: Vec::new(),
+        }
+    }
+
+    pub(crate) fn into_plan(self) -> Result<Plan, String> {
+        self.plan
     }
 
     /// The client for reconcilers to keep in their context, in `Api`s and in event recorders.
@@ -175,9 +190,9 @@ impl Manager {
                     K::plural(&feed.dyntype)
                 ));
             }
-            Ok(run::Source { indexers: vec![indexer], ..source })
+            Ok(run::Source { indexers: vec![indexer.clone()], ..source })
         });
-        Index { cache: self.cache(feed), id }
+        Index { cache: self.cache(feed), indexer }
     }
 
     /// Adds a controller, and gives a way to trigger it from outside.
@@ -209,7 +224,9 @@ impl Manager {
 
     async fn launch(self) -> Result<Started, StartError> {
         let plan = self.plan.map_err(StartError::Invalid)?;
-        let started = run::start(plan, self.cluster, |handle| self.link.0.connect(handle.clone())).await?;
+        let cluster =
+            self.cluster.ok_or_else(|| StartError::Invalid("the manager of a replay cannot be started".into()))?;
+        let started = run::start(plan, cluster, |handle| self.link.0.connect(handle.clone())).await?;
         for listener in self.listeners {
             tokio::spawn(listener(started.handle.clone()));
         }

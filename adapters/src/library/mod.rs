@@ -9,10 +9,12 @@ mod manager;
 mod scope;
 
 pub use cache::{Cache, CacheError, Index};
+pub(crate) use client::{sent, with_retries};
 pub use controller::{Controller, Trigger};
 pub use feed::Feed;
 pub use listener::{Change, Listener};
 pub use manager::{Builder, Error, Manager, Running};
+pub(crate) use scope::Link;
 pub use scope::now;
 pub use warmlog_engine::controller::Action;
 

@@ -1,19 +1,25 @@
 //! What users' code runs inside. It is how a plain `kube::Client` or `Cache`, kept in the user's own
 //! context, knows which attempt it serves.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
-use warmlog_engine::cache::Cache;
+use warmlog_engine::cache::{Cache, Cached};
 use warmlog_engine::controller::{Attempt, Ticket};
 use warmlog_engine::driver::{Handle, Stopped};
+
+use crate::locked;
 
 tokio::task_local!(static SCOPE: Scope);
 
 /// One manager's engine, for the handles that are made before it starts.
 #[derive(Clone, Default)]
-pub(super) struct Link(Arc<watch::Sender<Option<Result<Handle, ()>>>>);
+pub(crate) struct Link {
+    engine: Arc<watch::Sender<Option<Result<Handle, ()>>>>,
+    /// The first thing that was read and is not recorded. Only a replay can meet one in an attempt.
+    unrecorded: Arc<Mutex<Option<String>>>,
+}
 
 struct Scope {
     link: Link,
@@ -31,20 +37,20 @@ pub fn now() -> Timestamp {
 
 impl Link {
     pub(super) fn connect(&self, handle: Handle) {
-        self.0.send_replace(Some(Ok(handle)));
+        self.engine.send_replace(Some(Ok(handle)));
     }
 
     /// Releases whoever waits for an engine that will not come.
     pub(super) fn abandon(&self) {
-        self.0.send_modify(|engine| _ = engine.get_or_insert(Err(())));
+        self.engine.send_modify(|engine| _ = engine.get_or_insert(Err(())));
     }
 
     pub(super) fn handle(&self) -> Option<Handle> {
-        self.0.borrow().clone()?.ok()
+        self.engine.borrow().clone()?.ok()
     }
 
     pub(super) async fn started(&self) -> Result<Handle, Stopped> {
-        let _ = self.0.subscribe().wait_for(Option::is_some).await;
+        let _ = self.engine.subscribe().wait_for(Option::is_some).await;
         self.handle().ok_or(Stopped)
     }
 
@@ -68,11 +74,31 @@ impl Link {
         self.current(|scope| Some(scope.view.clone()))
     }
 
-    pub(super) fn ticket(&self) -> Option<Ticket> {
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
         self.current(|scope| Some(scope.attempt.as_ref()?.0.clone()))
     }
 
+    pub(super) fn note_unrecorded(&self, what: impl FnOnce() -> String) {
+        locked(&self.unrecorded).get_or_insert_with(what);
+    }
+
+    pub(crate) fn note_if_bare(&self, object: &Cached) {
+        if !object.has_body() {
+            self.note_unrecorded(|| {
+                format!(
+                    "it reads {} {}, whose body is not recorded; give a stand-in for it",
+                    object.feed().resource.kind,
+                    object.envelope().key
+                )
+            });
+        }
+    }
+
+    pub(crate) fn take_unrecorded(&self) -> Option<String> {
+        locked(&self.unrecorded).take()
+    }
+
     fn current<T>(&self, read: impl FnOnce(&Scope) -> Option<T>) -> Option<T> {
-        SCOPE.try_with(|scope| Arc::ptr_eq(&scope.link.0, &self.0).then(|| read(scope))?).ok()?
+        SCOPE.try_with(|scope| Arc::ptr_eq(&scope.link.engine, &self.engine).then(|| read(scope))?).ok()?
     }
 }

@@ -137,5 +137,5 @@ fn group_version(api_version: &str) -> Result<GroupVersion, OpError> {
 
 fn path_of(api_version: &str) -> Result<String, OpError> {
     let GroupVersion { group, version } = group_version(api_version)?;
-    Ok(crate::cluster::group_path(&group, &version))
+    Ok(crate::documents::group_path(&group, &version))
 }

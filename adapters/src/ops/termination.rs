@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use warmlog_engine::history::grace_left;
 
 use super::{OpError, Ops};
 
@@ -27,26 +27,8 @@ impl Ops {
                 .fold(longest, i64::max);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(remaining(Duration::from_secs(longest.unsigned_abs()), deleted.0, crate::library::now()));
+                return Ok(grace_left(Duration::from_secs(longest.unsigned_abs()), deleted.0, crate::library::now()));
             }
         }
-    }
-}
-
-fn remaining(grace: Duration, deleted: Timestamp, now: Timestamp) -> Option<Duration> {
-    // The server's clock may be ahead of this one.
-    let passed = Duration::try_from(now.duration_since(deleted)).unwrap_or_default();
-    grace.checked_sub(passed).filter(|left| !left.is_zero())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_wait_runs_down_from_the_deletion() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let left = |now| remaining(Duration::from_secs(30), at(100), at(now)).map(|left| left.as_secs());
-        assert_eq!([90, 100, 112, 130, 500].map(left), [Some(30), Some(30), Some(18), None, None]);
     }
 }

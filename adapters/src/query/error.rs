@@ -1,6 +1,6 @@
 //! Why a query failed.
 
-use warmlog_engine::query::PageError;
+use warmlog_engine::query::NoAnswer;
 
 /// A query failed, in whole or in part.
 #[derive(Debug, thiserror::Error)]
@@ -52,11 +52,11 @@ impl QueryError {
         Self::Unavailable(cause.to_string())
     }
 
-    pub(super) fn from_page(error: PageError) -> Self {
+    pub(super) fn from_engine(error: NoAnswer) -> Self {
         match error {
-            PageError::Invalid(problem) => Self::Invalid(problem),
-            PageError::NotRecorded(problem) => Self::NotRecorded(problem),
-            PageError::Unavailable(problem) => Self::Unavailable(problem),
+            NoAnswer::Invalid(problem) => Self::Invalid(problem),
+            NoAnswer::NotRecorded(problem) => Self::NotRecorded(problem),
+            NoAnswer::Unavailable(problem) => Self::Unavailable(problem),
         }
     }
 }

@@ -15,9 +15,8 @@ use manifests::Manifests;
 #[doc(hidden)]
 pub use manifests::decode_text;
 pub use reader::Reader;
-#[doc(hidden)]
-pub use reader::{queue, status};
 pub use visit::{Found, WatchEvent};
+use warmlog_engine::history::When;
 
 type IsIgnored = dyn Fn(&QueryError) -> bool + Send + Sync;
 type OnNotice = dyn Fn(&str) + Send + Sync;
@@ -36,6 +35,7 @@ pub struct Query {
     default_namespace: Option<String>,
     labels: String,
     fields: String,
+    at: Option<Result<When, String>>,
     metadata_only: bool,
     continue_on_error: bool,
     ignored: Vec<Arc<IsIgnored>>,
@@ -104,6 +104,12 @@ impl Query {
         self
     }
 
+    /// Reads the objects as they were at an RFC 3339 time, an age such as `15m`, or a position such as `@1042`.
+    pub fn at(mut self, when: &str) -> Self {
+        self.at = Some(when.parse());
+        self
+    }
+
     /// Reads only each object's type, name, UID, versions, labels, owners, finalizers and times, which is much faster.
     pub fn metadata_only(mut self) -> Self {
         self.metadata_only = true;
@@ -145,6 +151,9 @@ impl Query {
         if self.resources.is_empty() && (!self.names.is_empty() || self.objects.is_empty() && self.manifests.is_empty())
         {
             return invalid("the query names no resource");
+        }
+        if let Some(Err(problem)) = &self.at {
+            return invalid(problem);
         }
         let is_named = !self.names.is_empty() || !self.objects.is_empty();
         if is_named && self.is_narrowed() {

@@ -1,16 +1,17 @@
 //! Asking the process that holds a store. sled allows only one, so a live store answers by way of it.
 
+use std::fmt::Display;
 use std::io;
-use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::header::AUTHORIZATION;
-use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Empty};
+use http::{HeaderValue, Request, StatusCode, Uri};
+use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -23,59 +24,92 @@ use warmlog_engine::text::with_causes;
 use super::QueryError;
 use crate::address::{self, Problem};
 
-/// How long a process gets to finish starting, and then to answer.
+/// How long a process gets to finish starting.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_LINE_BYTES: usize = 256 << 20;
+/// A question about all of a long history takes a while.
+const WAIT_FOR_AN_ANSWER: Duration = Duration::from_mins(5);
+const MAX_ANSWER_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
-pub(super) struct Process {
-    client: Box<Client<HttpConnector, Empty<Bytes>>>,
-    address: SocketAddr,
-    token: String,
-}
+pub(super) struct Process(Arc<Endpoint>);
 
-pub(super) fn out_of_reach(why: impl std::fmt::Display) -> QueryError {
-    QueryError::Unavailable(format!(
-        "a warmlog process is using the store, and cannot be asked: {why}; ask from where that process runs"
-    ))
+struct Endpoint {
+    client: Client<HttpConnector, Empty<Bytes>>,
+    url: String,
+    authorization: HeaderValue,
+    was_found_in_store: bool,
 }
 
 impl Process {
+    pub(super) fn out_of_reach(why: impl Display) -> QueryError {
+        QueryError::Unavailable(format!(
+            "a warmlog process is using the store, and cannot be asked: {why}; ask from where that process runs"
+        ))
+    }
+
     /// Returns `None` if the process has no admin endpoint yet.
     pub(super) fn find(store: &Path) -> Result<Option<Self>, QueryError> {
         let found = address::find(store)
             .and_then(|address| address.map(|address| Ok((address, address::read_token(store)?))).transpose());
         let found = found.map_err(|error| {
-            out_of_reach(format_args!("cannot read its admin files in {}: {error}", store.display()))
+            Self::out_of_reach(format_args!("cannot read its admin files in {}: {error}", store.display()))
         })?;
-        Ok(found.map(|(address, token)| Self {
-            client: Box::new(Client::builder(TokioExecutor::new()).build_http()),
-            address,
-            token,
-        }))
+        found.map(|(address, token)| Self::new(&format!("http://{address}"), &token, true)).transpose()
+    }
+
+    pub(super) fn at(url: &str, token: &str) -> Result<Self, QueryError> {
+        let is_plain = |url: Uri| {
+            url.scheme_str() == Some("http")
+                && url.query().is_none()
+                && url.authority().is_some_and(|host| !host.as_str().contains('@'))
+        };
+        if !url.parse().is_ok_and(is_plain) {
+            return Err(QueryError::Invalid("an admin URL has a form such as http://127.0.0.1:8081".into()));
+        }
+        Self::new(url, token, false)
+    }
+
+    fn new(url: &str, token: &str, was_found_in_store: bool) -> Result<Self, QueryError> {
+        let authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+        let mut authorization =
+            authorization.map_err(|_| QueryError::Invalid("the admin token is not one line of text".into()))?;
+        authorization.set_sensitive(true);
+        let mut tcp = HttpConnector::new();
+        tcp.set_connect_timeout(Some(PATIENCE));
+        let client = Client::builder(TokioExecutor::new()).build(tcp);
+        Ok(Self(Arc::new(Endpoint {
+            client,
+            url: url.trim_end_matches('/').into(),
+            authorization,
+            was_found_in_store,
+        })))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, QueryError> {
         self.json(self.open(path).await?).await
     }
 
+    pub(super) async fn bytes(&self, path: &str) -> Result<BoxStream<'static, Result<Bytes, QueryError>>, QueryError> {
+        Ok(self.open(path).await?.into_data_stream().map_err(|_| broke_off()).boxed())
+    }
+
     pub(super) async fn lines<T: DeserializeOwned>(
         &self,
         path: &str,
     ) -> Result<BoxStream<'static, Result<T, QueryError>>, QueryError> {
-        let bytes = StreamReader::new(self.open(path).await?.into_data_stream().map_err(io::Error::other));
-        let broke_off = || QueryError::unavailable("the warmlog process has stopped answering");
-        let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-        Ok(lines
-            .map(move |line| line.ok().and_then(|line| serde_json::from_str(&line).ok()).ok_or_else(broke_off))
-            .boxed())
+        let bytes = StreamReader::new(self.bytes(path).await?.map_err(io::Error::other));
+        let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_ANSWER_BYTES));
+        Ok(lines.map(|line| line.ok().and_then(|line| serde_json::from_str(&line).ok()).ok_or_else(broke_off)).boxed())
     }
 
     async fn open(&self, path: &str) -> Result<Incoming, QueryError> {
-        let request = Request::get(format!("http://{}{path}", self.address))
-            .header(AUTHORIZATION, format!("Bearer {}", self.token));
-        let request = request.body(Empty::new()).map_err(|error| self.failed(&error))?;
-        let (head, body) = self.in_time(self.client.request(request)).await?.into_parts();
+        let request = Request::get(format!("{}{path}", self.0.url)).header(AUTHORIZATION, &self.0.authorization);
+        let request = request.body(Empty::new()).map_err(|error| self.failed(error))?;
+        let (head, body) = self
+            .in_time(self.0.client.request(request))
+            .await?
+            .map_err(|error| self.failed(with_causes(&error)))?
+            .into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
@@ -83,25 +117,35 @@ impl Process {
         Err(match head.status {
             StatusCode::BAD_REQUEST => QueryError::Invalid(error),
             StatusCode::NOT_FOUND => QueryError::NotRecorded(error),
+            StatusCode::UNAUTHORIZED => self.failed(format_args!("it refuses the token; {error}")),
             _ => QueryError::Unavailable(error),
         })
     }
 
     async fn json<T: DeserializeOwned>(&self, body: Incoming) -> Result<T, QueryError> {
-        serde_json::from_slice(&self.in_time(body.collect()).await?.to_bytes()).map_err(|error| self.failed(&error))
+        let bytes = self
+            .in_time(Limited::new(body, MAX_ANSWER_BYTES).collect())
+            .await?
+            .map_err(|error| self.failed(error))?
+            .to_bytes();
+        serde_json::from_slice(&bytes)
+            .map_err(|error| self.failed(format_args!("its answer is not that of a warmlog admin endpoint ({error})")))
     }
 
-    async fn in_time<T, E: std::error::Error + 'static>(
-        &self,
-        step: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, QueryError> {
-        tokio::time::timeout(PATIENCE, step)
-            .await
-            .map_err(|error| self.failed(&error))?
-            .map_err(|error| self.failed(&error))
+    async fn in_time<T>(&self, step: impl Future<Output = T>) -> Result<T, QueryError> {
+        tokio::time::timeout(WAIT_FOR_AN_ANSWER, step).await.map_err(|_| self.failed("it does not answer"))
     }
 
-    fn failed(&self, error: &(dyn std::error::Error + 'static)) -> QueryError {
-        out_of_reach(format_args!("{}: {}", self.address, with_causes(error)))
+    fn failed(&self, why: impl Display) -> QueryError {
+        let why = format!("{}: {why}", self.0.url);
+        if self.0.was_found_in_store {
+            Self::out_of_reach(why)
+        } else {
+            QueryError::Unavailable(format!("cannot ask {why}"))
+        }
     }
+}
+
+fn broke_off() -> QueryError {
+    QueryError::unavailable("the warmlog process has stopped answering")
 }

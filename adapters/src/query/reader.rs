@@ -1,56 +1,64 @@
-//! A store that can be asked, wherever it is: stopped, held by another process, or held by this one.
+//! A store that can be asked, wherever it is: stopped, archived, held by another process, or held by this one.
 
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
-use serde::de::DeserializeOwned;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
 use tokio::task::spawn_blocking;
-use tracing::warn;
 use warmlog_engine::driver::Handle;
-use warmlog_engine::query::{Follower, ObjectPage, PageQuery, WatchEvent};
-use warmlog_engine::report::{Overview, QueueReport, Status};
+use warmlog_engine::history::{ExportQuery, Memo, Question, Recording, When};
+use warmlog_engine::query::{Follower, NoAnswer, PageQuery, WatchEvent};
 use warmlog_engine::text::span;
-use warmlog_store::Store;
+use warmlog_store::{History, Store};
 
 use super::QueryError;
-use super::process::{PATIENCE, Process, out_of_reach};
+use super::process::{PATIENCE, Process};
 
-/// Runs [`Query`](super::Query)s against a store, live or stopped. It never changes the store. Cloning is cheap.
+/// How long a live process keeps a past state after its last use.
+const KEEP_PAST_STATE: Duration = Duration::from_secs(30);
+
+/// Runs [`Query`](super::Query)s against a store or an archive. It never changes either. Cloning is cheap.
 #[derive(Clone)]
 pub struct Reader(Source);
 
 #[derive(Clone)]
 enum Source {
-    Stopped(Arc<Overview>),
+    Recorded(Arc<Recording>),
     Process(Process),
-    Engine(Handle),
+    Engine(Arc<Live>),
+}
+
+struct Live {
+    handle: Handle,
+    memo: Arc<Memo>,
+    is_forgetting: AtomicBool,
 }
 
 impl Reader {
-    /// Finds the process that holds the store, or reads the store as it is now if there is none.
+    /// Opens an archive or a store's folder. If a process holds the store, that process is asked.
+    /// Otherwise the store is read as it is now.
     pub async fn open(store: impl AsRef<Path>) -> Result<Self, QueryError> {
-        let (store, start) = (Store::at(store.as_ref()).map_err(QueryError::unavailable)?, Instant::now());
+        let (path, start) = (store.as_ref(), Instant::now());
         loop {
-            let to_read = store.clone();
-            match spawn_blocking(move || to_read.read()).await.map_err(QueryError::unavailable)? {
-                Ok(reading) => {
-                    reading
-                        .damage
-                        .as_ref()
-                        .inspect(|damage| warn!("the store is damaged, and this is what came before: {damage}"));
-                    return Ok(Self(Source::Stopped(Arc::new(Overview::stopped(store, reading)))));
-                }
+            let owned = path.to_owned();
+            let open = move || {
+                if owned.is_file() { History::of_archive(&owned) } else { History::of_stopped(&Store::at(owned)?) }
+            };
+            match blocking(open).await? {
+                Ok(history) => return Ok(Self::of_recording(Arc::new(Recording::of(history)))),
                 Err(warmlog_store::Error::Locked(_)) => {}
                 Err(error) => return Err(QueryError::unavailable(error)),
             }
-            if let Some(process) = Process::find(store.path())? {
+            if let Some(process) = Process::find(path)? {
                 return Ok(Self(Source::Process(process)));
             }
             if start.elapsed() > PATIENCE {
-                return Err(out_of_reach(format_args!(
+                return Err(Process::out_of_reach(format_args!(
                     "it has had no admin endpoint for {}; was it built without the `admin` feature?",
                     span(PATIENCE)
                 )));
@@ -59,53 +67,117 @@ impl Reader {
         }
     }
 
+    /// Asks the admin endpoint at `url`, such as `http://127.0.0.1:8081`, with the token of its store's `admin.token`.
+    pub fn connect(url: &str, token: &str) -> Result<Self, QueryError> {
+        Ok(Self(Source::Process(Process::at(url, token)?)))
+    }
+
     pub(crate) fn of(handle: Handle) -> Self {
-        Self(Source::Engine(handle))
+        Self(Source::Engine(Arc::new(Live { handle, memo: Arc::default(), is_forgetting: AtomicBool::new(false) })))
     }
 
-    pub(super) async fn page(&self, query: PageQuery) -> Result<ObjectPage, QueryError> {
-        self.ask(&url("/v1/objects", &query), move |overview| overview.page(&query).map_err(QueryError::from_page))
-            .await
+    pub(crate) fn of_recording(recording: Arc<Recording>) -> Self {
+        Self(Source::Recorded(recording))
     }
 
-    pub(super) async fn follow(
+    pub(crate) async fn follow(
         &self,
         query: PageQuery,
     ) -> Result<BoxStream<'static, Result<WatchEvent, QueryError>>, QueryError> {
         let follower = match &self.0 {
+            _ if query.at.is_some() => {
+                return Err(QueryError::Invalid("a moment in the past has no changes to follow".into()));
+            }
             Source::Process(process) => return process.lines(&url("/v1/watch", &query)).await,
-            Source::Stopped(overview) => Follower::new(overview, &query, None),
-            Source::Engine(handle) => handle.follow(query).await,
+            Source::Recorded(_) => {
+                self.work(move |recording| Follower::new(&*recording.overview(None)?, &query, None)).await?
+            }
+            Source::Engine(live) => live.handle.follow(query).await.map_err(QueryError::from_engine)?,
         };
-        let follower = follower.map_err(QueryError::from_page)?;
         Ok(stream::unfold(follower, async |mut follower| Some((Ok(follower.next().await?), follower))).boxed())
     }
 
-    /// Asks another process at `path`, or works the answer out here.
-    async fn ask<T: DeserializeOwned + Send + 'static>(
+    /// Not for users of the library, which does not export the reports.
+    #[doc(hidden)]
+    pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, QueryError> {
+        match &self.0 {
+            Source::Process(process) => process.get(&url(Q::ROUTE, &question)).await,
+            _ => self.work(move |recording| question.answer(recording)).await,
+        }
+    }
+
+    /// Not for users of the library either.
+    #[doc(hidden)]
+    pub async fn export(&self, query: ExportQuery, mut out: impl Write + Send + 'static) -> Result<(), QueryError> {
+        if let Source::Process(process) = &self.0 {
+            return download(process, &query, &mut out).await;
+        }
+        let export = self.work(move |recording| query.prepare(recording)).await?;
+        blocking(move || export.write_to(BufWriter::new(out))).await?.map_err(export_failed)
+    }
+
+    /// A recording in this process that goes back to `since`. Another process's is fetched as an archive.
+    pub(crate) async fn recording(&self, since: Option<When>) -> Result<Arc<Recording>, QueryError> {
+        match &self.0 {
+            Source::Recorded(recording) => Ok(recording.clone()),
+            Source::Engine(live) => {
+                Ok(Arc::new(live.handle.recording(live.memo.clone()).await.map_err(QueryError::unavailable)?))
+            }
+            Source::Process(process) => {
+                let (mut file, path) = tempfile::NamedTempFile::new().map_err(QueryError::unavailable)?.into_parts();
+                download(process, &ExportQuery { since, ..ExportQuery::default() }, &mut file).await?;
+                // It stays open, and so outlives its name.
+                let history = blocking(move || History::of_archive(&path)).await?.map_err(QueryError::unavailable)?;
+                Ok(Arc::new(Recording::of(history)))
+            }
+        }
+    }
+
+    /// Off the threads that run feeds, and off the engine's.
+    pub(crate) async fn work<T: Send + 'static>(
         &self,
-        path: &str,
-        answer: impl FnOnce(&Overview) -> Result<T, QueryError> + Send + 'static,
+        work: impl FnOnce(&Recording) -> Result<T, NoAnswer> + Send + 'static,
     ) -> Result<T, QueryError> {
-        let overview = match &self.0 {
-            Source::Process(process) => return process.get(path).await,
-            Source::Stopped(overview) => overview.clone(),
-            Source::Engine(handle) => Arc::new(handle.overview().await.map_err(QueryError::unavailable)?),
+        let (recording, source) = (self.recording(None).await?, self.0.clone());
+        let runtime = tokio::runtime::Handle::current();
+        let work = move || {
+            let answer = work(&recording);
+            if let Source::Engine(live) = source
+                && !live.is_forgetting.swap(true, Ordering::Relaxed)
+            {
+                runtime.spawn(live.forget_past());
+            }
+            answer
         };
-        spawn_blocking(move || answer(&overview)).await.map_err(QueryError::unavailable)?
+        blocking(work).await?.map_err(QueryError::from_engine)
     }
 }
 
-fn url(route: &str, query: &PageQuery) -> String {
+impl Live {
+    async fn forget_past(self: Arc<Self>) {
+        while !self.memo.forget(KEEP_PAST_STATE) {
+            tokio::time::sleep(KEEP_PAST_STATE).await;
+        }
+        self.is_forgetting.store(false, Ordering::Relaxed);
+    }
+}
+
+async fn download(process: &Process, query: &ExportQuery, out: &mut impl Write) -> Result<(), QueryError> {
+    let mut chunks = process.bytes(&url(ExportQuery::ROUTE, query)).await?;
+    while let Some(chunk) = chunks.try_next().await? {
+        out.write_all(&chunk).map_err(export_failed)?;
+    }
+    out.flush().map_err(export_failed)
+}
+
+fn export_failed(error: io::Error) -> QueryError {
+    QueryError::Unavailable(format!("the export failed: {error}"))
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, QueryError> {
+    spawn_blocking(work).await.map_err(QueryError::unavailable)
+}
+
+fn url(route: &str, query: &impl Serialize) -> String {
     format!("{route}?{}", serde_urlencoded::to_string(query).expect("a query is flat"))
-}
-
-/// For `warmlog status`. It is no method, because the library does not export the report.
-pub async fn status(reader: &Reader) -> Result<Status, QueryError> {
-    reader.ask("/v1/status", |overview| overview.status().map_err(QueryError::unavailable)).await
-}
-
-/// For `warmlog queue`.
-pub async fn queue(reader: &Reader) -> Result<QueueReport, QueryError> {
-    reader.ask("/v1/queue", |overview| Ok(overview.queue())).await
 }

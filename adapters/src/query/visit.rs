@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use kube::api::ApiResource;
 use kube::core::GroupVersionKind;
 use serde::Deserialize;
@@ -23,6 +24,7 @@ pub struct Found {
     resource: Arc<ApiResource>,
     metadata: Metadata,
     json: Box<RawValue>,
+    as_of: Option<Timestamp>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -59,6 +61,11 @@ impl Found {
         &self.metadata.name
     }
 
+    /// The moment that it was read at. An event of a watch has none.
+    pub fn as_of(&self) -> Option<Timestamp> {
+        self.as_of
+    }
+
     /// The object as a Rust type, such as `Pod`, `DynamicObject` or `serde_json::Value`.
     pub fn decode<K: DeserializeOwned>(&self) -> serde_json::Result<K> {
         serde_json::from_str(self.json.get())
@@ -70,7 +77,7 @@ impl Found {
             metadata: Metadata,
         }
         let Outline { metadata } = serde_json::from_str(json.get()).map_err(QueryError::unavailable)?;
-        Ok(Self { resource: resource.clone(), metadata, json })
+        Ok(Self { resource: resource.clone(), metadata, json, as_of: None })
     }
 }
 
@@ -182,7 +189,7 @@ impl<'a> Run<'a> {
             }
             let resource = Arc::new(resource_of(&page));
             for json in page.items {
-                if visitor(Found::new(&resource, json)?).is_break() {
+                if visitor(Found { as_of: Some(page.time), ..Found::new(&resource, json)? }).is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
             }
@@ -219,7 +226,7 @@ impl<'a> Run<'a> {
     }
 
     async fn page(&mut self, target: &Target, request: PageQuery) -> Result<ObjectPage, QueryError> {
-        let page = self.reader.page(request).await?;
+        let page = self.reader.ask(request).await?;
         if let (Some(name), None, true) = (&target.name, &target.namespace, page.namespaced) {
             return Err(QueryError::Invalid(format!(
                 "{} {name:?} cannot be found across all namespaces; give its namespace",
@@ -263,6 +270,7 @@ fn page_query(query: &Query, target: &Target) -> PageQuery {
         name: target.name.clone(),
         label_selector: query.labels.clone(),
         field_selector: query.fields.clone(),
+        at: query.at.clone().and_then(Result::ok),
         envelopes: query.metadata_only,
         ..PageQuery::default()
     }

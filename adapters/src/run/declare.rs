@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use warmlog_engine::controller::{Definition, Relation, Route};
+use warmlog_engine::driver::Handle;
 use warmlog_engine::{Engine, Opening};
 use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListenerSpec};
 
@@ -14,7 +15,7 @@ use crate::cluster::{Cluster, ConfirmDepartures};
 /// A feed, with its opening if it was not open yet.
 type Opened = (FeedId, FeedSpec, Option<Opening>);
 
-pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster) -> Vec<Opened> {
+pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster, handle: &Handle) -> Vec<Opened> {
     let plan = resolver.plan;
     let open = |spec: FeedSpec| {
         let (feed, opening) = engine.open_feed(spec.clone(), plan.watch_timeout);
@@ -25,7 +26,7 @@ pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
     for (source, binding) in &plan.caches {
         binding.set(feeds.of(source));
     }
-    for definition in plan.controllers.iter().filter_map(|controller| feeds.definition(controller, cluster)) {
+    for definition in plan.controllers.iter().filter_map(|controller| feeds.definition(controller, cluster, handle)) {
         engine.attach(definition);
     }
     for listener in &plan.listeners {
@@ -38,6 +39,9 @@ pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
     for (feed, ..) in &feeds.opened {
         let sharing = indexed.iter().filter(|(feeds, _)| feeds.contains(feed));
         engine.set_indexes(*feed, sharing.flat_map(|(_, indexers)| indexers.iter().cloned()).collect());
+    }
+    if !plan.controllers.is_empty() {
+        engine.note_client_namespace(&cluster.config().default_namespace);
     }
     engine.set_sensitive(resolver.sensitivity().resources);
     if plan.serves_clients() {
@@ -60,7 +64,7 @@ impl Feeds<'_> {
     }
 
     /// `None` while the controller's own resource is awaited.
-    fn definition(&self, plan: &ControllerPlan, cluster: &Cluster) -> Option<Definition> {
+    fn definition(&self, plan: &ControllerPlan, cluster: &Cluster, handle: &Handle) -> Option<Definition> {
         let resource = self.resolver.specs(&plan.primary).ok()?.pop()?.resource;
         let related = || plan.related.iter().map(|(source, relation)| (source, relation.clone()));
         let route = |(source, relation): (&Source, _)| {
@@ -89,6 +93,7 @@ impl Feeds<'_> {
             tuning: plan.tuning,
             reconciler: Arc::new(ConfirmDepartures {
                 cluster: cluster.clone(),
+                handle: handle.clone(),
                 resource,
                 inner: plan.reconciler.clone(),
             }),

@@ -26,7 +26,7 @@ use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
 use endpoints::Endpoints;
 pub use error::StartError;
 pub use plan::{Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
-pub use process::until_signal;
+pub use process::{signalled, until_signal};
 use resolve::Resolver;
 pub(crate) use sensitivity::Sensitivity;
 use wire::Wiring;

@@ -180,7 +180,7 @@ impl Binding {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn set(&self, feeds: Option<Vec<FeedId>>) {
+    pub(crate) fn set(&self, feeds: Option<Vec<FeedId>>) {
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = feeds.map(Into::into);
     }
 }

@@ -13,8 +13,7 @@ const DRAIN: Duration = Duration::from_secs(5);
 
 /// A signal that comes during the start ends it. A second one cuts the grace short.
 pub async fn until_signal(start: impl Future<Output = Result<Started, StartError>>) -> Result<(), StartError> {
-    let listen = |kind| signal(kind).map_err(StartError::Signals);
-    let mut signals = Signals([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]);
+    let mut signals = Signals::listen()?;
     let mut started = tokio::select! {
         started = start => started?,
         () = signals.next() => return Ok(()),
@@ -37,9 +36,20 @@ pub async fn until_signal(start: impl Future<Output = Result<Started, StartError
     Ok(())
 }
 
+/// Waits for SIGTERM or SIGINT.
+pub async fn signalled() -> Result<(), StartError> {
+    Signals::listen()?.next().await;
+    Ok(())
+}
+
 struct Signals([Signal; 2]);
 
 impl Signals {
+    fn listen() -> Result<Self, StartError> {
+        let listen = |kind| signal(kind).map_err(StartError::Signals);
+        Ok(Self([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]))
+    }
+
     async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {

@@ -58,8 +58,9 @@ impl Wiring {
         }
         self.note(&resolver);
         // One call, so that no feed logs a change before its controllers have joined.
+        let handle = self.handle.clone();
         let declared = self.handle.call(move |engine| {
-            declare(engine, &Resolver { plan: &plan, catalog: &catalog, recorded: &recorded }, &cluster)
+            declare(engine, &Resolver { plan: &plan, catalog: &catalog, recorded: &recorded }, &cluster, &handle)
         });
 
         for (feed, spec, opening) in declared.await? {

@@ -1,5 +1,6 @@
 //! An object taken from the cache, and the ways to read it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
+
+use crate::protobuf;
 
 /// One version of an object. Its body stays compressed until it is asked for.
 #[derive(Clone, Debug)]
@@ -62,6 +65,34 @@ impl Cached {
         })
     }
 
+    /// For a replay: the same object with the body of its stand-in, if there is one. The recorded metadata wins.
+    pub fn filled_in(&self, stand_ins: &[Value]) -> Option<Self> {
+        let Value::Object(recorded) = self.envelope_json()["metadata"].take() else { return None };
+        let is_it = |object: &&Value| {
+            object["kind"] == self.feed.resource.kind.as_str()
+                && ["namespace", "name"].iter().all(|field| object["metadata"].get(field) == recorded.get(*field))
+        };
+        let mut object = stand_ins.iter().find(is_it).filter(|_| !self.has_body())?.clone();
+        object["metadata"].as_object_mut()?.extend(recorded);
+        let body = Body::Sensitive(Some(object.to_string().into_bytes().into()));
+        Some(Self { object: Arc::new(Object::new(self.envelope().clone(), body)), ..self.clone() })
+    }
+
+    /// As much of it as a query may see.
+    pub fn shown(&self) -> Value {
+        if self.feed.sensitive { self.envelope_json() } else { self.decode().unwrap_or_else(|_| self.envelope_json()) }
+    }
+
+    /// Where feeds overlap, the lowest wins: the fuller form, and then the newer version.
+    pub fn preference(&self) -> impl Ord + use<> {
+        (
+            self.feed.metadata_only,
+            self.feed.drops_managed_fields,
+            Reverse(self.envelope().version.number()),
+            self.feed.encoding != Encoding::Json,
+        )
+    }
+
     /// The envelope in the shape of a Kubernetes object. It is all that is ever shown of a sensitive one.
     pub fn envelope_json(&self) -> Value {
         let Envelope { key, uid, version, generation, labels, owners, finalizers, created, deleted } = self.envelope();
@@ -99,8 +130,14 @@ impl Cached {
     }
 
     fn bytes(&self) -> Result<Vec<u8>, DecodeError> {
-        let body = self.unpacked()?.filter(|_| self.feed.encoding == Encoding::Json);
-        Ok(body.unwrap_or_else(|| self.envelope_json().to_string().into_bytes()))
+        let resource = &self.feed.resource;
+        match (self.unpacked()?, self.feed.encoding) {
+            (None, _) => Ok(self.envelope_json().to_string().into()),
+            (Some(json), Encoding::Json) => Ok(json),
+            (Some(message), Encoding::Protobuf) => protobuf::to_json(&resource.api_version(), &resource.kind, &message)
+                .map(|json| json.to_string().into())
+                .ok_or_else(|| self.error("it is not protobuf")),
+        }
     }
 
     fn error(&self, problem: impl ToString) -> DecodeError {

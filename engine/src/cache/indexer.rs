@@ -39,6 +39,11 @@ impl Indexer {
         self.id
     }
 
+    /// Whether an object is under `value`, by the function and not by what was stored.
+    pub fn finds(&self, object: &Cached, value: &str) -> bool {
+        self.of(object).any(|(_, found)| found == value)
+    }
+
     /// An object that the function fails on is under no value.
     fn of(&self, object: &Cached) -> impl Iterator<Item = (IndexId, Text)> {
         let values = guarded(&format!("the index {}", self.name), object, || (self.values)(object));

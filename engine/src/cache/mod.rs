@@ -10,8 +10,9 @@ mod table;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use serde_json::Value;
 use warmlog_store::Key;
-use warmlog_store::record::FeedId;
+use warmlog_store::record::{FeedId, Resource};
 
 pub use cached::{Cached, DecodeError};
 pub use indexer::Indexer;
@@ -51,6 +52,24 @@ impl Cache {
             if let Some(table) = self.table_mut(*feed).filter(|table| table.progress.schema.is_none()) {
                 replaced.iter().for_each(|old| table.inherit(old));
             }
+        }
+    }
+
+    /// The resource of each feed.
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> + Clone {
+        Vec::from_iter(self.tables().map(|(_, table)| &table.spec.resource)).into_iter()
+    }
+
+    /// An object, from whichever feed has most of it.
+    pub fn best(&self, resource: &Resource, key: &Key) -> Option<Cached> {
+        let tables = self.tables().filter(|(_, table)| table.spec.resource.is_same_as(resource));
+        tables.filter_map(|(_, table)| table.get(key)).min_by_key(Cached::preference)
+    }
+
+    /// For a replay: gives sensitive objects the bodies that `stand_ins` have for them. Their indexes no longer count.
+    pub fn fill_in(&mut self, stand_ins: &[Value]) {
+        for feed in Vec::from_iter(self.tables().filter(|(_, table)| table.spec.sensitive).map(|(feed, _)| feed)) {
+            self.table_mut(feed).into_iter().for_each(|table| table.fill_in(stand_ins));
         }
     }
 

@@ -4,7 +4,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use warmlog_store::record::{FeedProgress, FeedSpec, ListReason};
+use serde_json::Value;
+use warmlog_store::record::{FeedProgress, FeedSpec, ListReason, Schema};
 use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Stamp, Uid};
 
 use super::Cached;
@@ -162,6 +163,25 @@ impl Table {
     pub(crate) fn remove(&mut self, key: &Key) {
         let old = self.objects.remove(key);
         self.index.replace(old.as_deref(), None);
+    }
+
+    pub(super) fn fill_in(&mut self, stand_ins: &[Value]) {
+        self.progress.indexes.clear();
+        for stand_in in stand_ins {
+            let metadata = &stand_in["metadata"];
+            let key = Key::new(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+            self.get(&key).and_then(|cached| cached.filled_in(stand_ins)).map(|filled| self.put(filled.object));
+        }
+    }
+
+    /// Whether its objects have their values for a custom index.
+    pub fn has_index(&self, index: IndexId) -> bool {
+        self.progress.indexes.contains(&index)
+    }
+
+    /// What decided how the server spelled its objects at the last list.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.progress.schema.as_ref()
     }
 
     /// Takes those of `old`'s objects that this feed is known to cover.

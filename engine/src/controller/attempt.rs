@@ -130,6 +130,14 @@ impl Failure {
         Self { next, ..self }
     }
 
+    /// A success that asks to back off is a failure.
+    pub(crate) fn or_next(result: Result<Action, Self>) -> Result<Next, Self> {
+        match result? {
+            Action(Next::Backoff) => Err(Self::new("the reconciler asked to back off")),
+            Action(next) => Ok(next),
+        }
+    }
+
     pub(crate) fn text(&self, sensitive: bool) -> String {
         match self.detail.trim() {
             "" => self.summary.clone(),

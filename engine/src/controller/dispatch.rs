@@ -1,12 +1,14 @@
 //! Starting attempts, and turning their results into records.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tracing::{debug, info, warn};
 use warmlog_store::record::{ControllerId, Lane, Outcome, SweepReason};
-use warmlog_store::{Dictionaries, Key, Position, Record, Time};
+use warmlog_store::{Dictionaries, Key, Position, Record, Stamp, Time};
 
 use super::attempt::Next;
 use super::requests::Requests;
@@ -14,10 +16,11 @@ use super::throttle::{Pick, Throttle};
 use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job};
 use crate::cache::Cached;
 use crate::journal::Journal;
-use crate::state::ControllerState;
+use crate::panic_message;
+use crate::state::{ControllerState, State};
 use crate::text::{clipped, counted, printable, span};
 
-const MAX_ERROR_BYTES: usize = 1024;
+pub(crate) const MAX_ERROR_BYTES: usize = 1024;
 /// A mapping function that fails on every event must not run every key for each.
 const MAPPING_SWEEP_GAP: Duration = Duration::from_secs(10);
 
@@ -100,12 +103,9 @@ impl Controller {
         if running.is_none_or(|running| running.since.position != *started) {
             return;
         }
-        let outcome = match result {
-            Ok(Action(Next::After(delay))) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
-            Ok(Action(Next::OnChange)) => Outcome::Succeeded { requeue_at: None },
-            Ok(Action(Next::Backoff)) => {
-                self.failed(key, &Failure::new("the reconciler asked to back off"), false, journal)
-            }
+        let outcome = match Failure::or_next(result) {
+            Ok(Next::After(delay)) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
+            Ok(_) => Outcome::Succeeded { requeue_at: None },
             Err(failure) => self.failed(key, &failure, tainted || self.hides_sensitive_requests(journal), journal),
         };
         if matches!(outcome, Outcome::Succeeded { .. }) {
@@ -125,6 +125,12 @@ impl Controller {
         let next = delay.map_or_else(|| "not retrying".into(), |delay| format!("next in {}", span(delay)));
         warn!("{}: attempt {failures} failed; {next}: {}", self.label(key), printable(&error));
         Outcome::Failed { error, retry_at: delay.map(|delay| journal.now + delay) }
+    }
+
+    pub(crate) fn note_left_scope(&self, ticket: &Ticket, journal: &mut Journal) {
+        if self.is_running(ticket) {
+            journal.log(Record::LeftScope { controller: self.id, key: ticket.key.clone() });
+        }
     }
 
     pub(super) fn is_running(&self, ticket: &Ticket) -> bool {
@@ -157,7 +163,7 @@ impl Controller {
 
     fn start(&mut self, key: Key, lane: Lane, journal: &mut Journal) -> Option<Launch> {
         let position = journal.log(Record::AttemptStarted { controller: self.id, key: key.clone(), lane });
-        let Some(attempt) = self.attempt(&key, position, journal) else {
+        let Some(attempt) = journal.state.attempt(self.id, &key, Stamp { time: journal.now, position }) else {
             // The queue holds no key without an object. Should it, the key must not block a worker.
             self.end(&key, Outcome::Succeeded { requeue_at: None }, journal);
             return None;
@@ -165,29 +171,6 @@ impl Controller {
         self.in_flight.insert(key, position);
         let Definition { reconciler, tuning, .. } = &self.definition;
         Some(Launch { attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
-    }
-
-    fn attempt(&self, key: &Key, position: Position, journal: &Journal) -> Option<Attempt> {
-        let (ControllerState { spec, queue, .. }, view) = (self.state(journal), journal.state.cache.clone());
-        let (removal, job) = next_job(queue.get(key)?);
-        let object = match removal {
-            Some(removal) => Cached {
-                object: removal.object.clone(),
-                feed: removal.feed.clone(),
-                dictionaries: Dictionaries::default(),
-            },
-            None => view.find(&spec.primary, key)?,
-        };
-        Some(Attempt {
-            ticket: Ticket { controller: self.id, key: key.clone(), started: position },
-            controller: spec.clone(),
-            number: job.failures.saturating_add(1),
-            position,
-            time: journal.now.into(),
-            departure: removal.map(|_| Departure::Deleted),
-            object,
-            view,
-        })
     }
 
     fn end(&self, key: &Key, outcome: Outcome, journal: &mut Journal) {
@@ -217,5 +200,44 @@ impl Controller {
 
     fn label(&self, key: &Key) -> String {
         format!("controller {}, {}", self.definition.spec.name, printable(&key.to_string()))
+    }
+}
+
+impl State {
+    /// The attempt that the record at `start` began, if this is the state right after it.
+    pub(crate) fn attempt(&self, controller: ControllerId, key: &Key, start: Stamp) -> Option<Attempt> {
+        let (ControllerState { spec, queue, .. }, view) = (self.controllers.get(&controller)?, self.cache.clone());
+        let (removal, job) = next_job(queue.get(key)?);
+        let object = match removal {
+            Some(removal) => Cached {
+                object: removal.object.clone(),
+                feed: removal.feed.clone(),
+                dictionaries: Dictionaries::default(),
+            },
+            None => view.find(&spec.primary, key)?,
+        };
+        Some(Attempt {
+            ticket: Ticket { controller, key: key.clone(), started: start.position },
+            controller: spec.clone(),
+            number: job.failures.saturating_add(1),
+            position: start.position,
+            time: start.time.into(),
+            departure: removal.map(|_| Departure::Deleted),
+            object,
+            view,
+        })
+    }
+}
+
+impl Launch {
+    /// Runs the reconciler. A panic and a timeout are failures like any other.
+    pub async fn run(self) -> Result<Action, Failure> {
+        let Self { attempt, reconciler, timeout } = self;
+        let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
+        match tokio::time::timeout(timeout, reconciling).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(panic)) => Err(Failure::new("the reconciler panicked").with_detail(panic_message(&*panic))),
+            Err(_) => Err(Failure::new(format!("the attempt timed out after {}", span(timeout)))),
+        }
     }
 }

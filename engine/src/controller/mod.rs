@@ -13,8 +13,9 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use attempt::Next;
 pub use attempt::{Action, Attempt, Departure, Failure, Reconciler};
-pub(crate) use dispatch::Controller;
+pub(crate) use dispatch::{Controller, MAX_ERROR_BYTES};
 pub use dispatch::{Launch, Ticket};
 pub(crate) use queue::{Queue, next_job, places};
 pub use request::{Answer, Sent};

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 use warmlog_store::record::{Exchange, Resource};
-use warmlog_store::{Dictionaries, Packer, Time};
+use warmlog_store::{Dictionaries, Key, Packer, Time};
 
 use crate::ApiPath;
 
@@ -66,18 +66,32 @@ impl Sent {
             || self.target().is_some_and(|target| target.is_tunnel())
     }
 
-    pub(super) fn is_sensitive(&self, sensitive: &[Resource]) -> bool {
+    /// Whether its bodies stay off the disk. `sensitive` are the resources named so, besides Secrets.
+    pub fn is_sensitive(&self, sensitive: &[Resource]) -> bool {
         self.target()
             .is_some_and(|target| target.is_always_sensitive() || sensitive.iter().any(|resource| target.is(resource)))
     }
 
-    fn path(&self) -> &str {
+    /// Its URL without the query.
+    pub fn path(&self) -> &str {
         self.url.split('?').next().unwrap_or_default()
     }
 
     /// What its URL names.
     pub fn target(&self) -> Option<ApiPath<'_>> {
         ApiPath::parse(self.path())
+    }
+
+    /// Whether it asks the server about itself, as discovery and OpenAPI do. Clients cache those answers.
+    pub fn is_for_document(&self) -> bool {
+        self.method == "GET"
+            && self.target().is_none()
+            && ["/api", "/openapi/", "/version"].iter().any(|start| self.url.starts_with(start))
+    }
+
+    /// The path and the content of a document that was given.
+    pub(super) fn document<'a>(&'a self, answer: Option<&'a Answer>) -> Option<(&'a str, &'a [u8])> {
+        answer.filter(|answer| answer.is_success() && self.is_for_document()).map(|answer| (self.path(), &*answer.body))
     }
 
     /// The record of it. `answer` is `None` if none came.
@@ -89,7 +103,11 @@ impl Sent {
         packer: &mut Packer,
     ) -> Exchange {
         let is_tunnel = self.target().is_some_and(|target| target.is_tunnel());
-        let keeps_bodies = !sensitive && !is_tunnel && !self.url.starts_with("/openapi/");
+        let keeps_bodies = !sensitive && !is_tunnel && self.document(answer).is_none();
+        let object = self.target().filter(|_| self.is_write()).and_then(|target| {
+            let made = answer.and_then(|answer| answer.json["metadata"]["name"].as_str());
+            Some(Key::new(target.namespace, target.name.or(made)?))
+        });
         let mut keep = |body: &Bytes| {
             let body = Some(body).filter(|body| keeps_bodies && !body.is_empty() && body.len() <= MAX_KEPT_BYTES)?;
             packer.pack(&Dictionaries::default(), body).ok()
@@ -98,6 +116,7 @@ impl Sent {
             began,
             method: self.method.as_str().into(),
             url: if sensitive || is_tunnel { self.path() } else { &self.url }.into(),
+            object,
             status: answer.map(|answer| answer.status),
             version: answer.and_then(|answer| answer.json["metadata"]["resourceVersion"].as_str()).map(Into::into),
             request: keep(&self.body),

@@ -80,6 +80,9 @@ impl Controller {
         if sensitive && !answer.as_ref().is_some_and(|answer| answer.is_success() || answer.status == 404) {
             self.requests.tainted.insert(key.clone());
         }
+        if let Some((path, content)) = sent.document(answer.as_ref()) {
+            journal.note_document(path, content, packer);
+        }
         let exchange = Box::new(sent.exchange(answer.as_ref(), sensitive, *began, packer));
         journal.log(Record::Requested { controller: self.id, key, exchange });
     }

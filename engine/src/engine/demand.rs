@@ -28,7 +28,7 @@ impl Engine {
         limit: usize,
     ) -> Option<(FeedId, Option<Opening>)> {
         let is_open = self.find_feed(&spec).is_some_and(|feed| self.feeds.contains_key(&feed));
-        if !is_open && self.feeds.keys().filter(|feed| !self.declared.contains(feed)).count() >= limit {
+        if !is_open && self.started_by_clients().len() >= limit {
             return None;
         }
         let (feed, opening) = self.open_feed(spec, watch_timeout);
@@ -36,6 +36,11 @@ impl Engine {
             self.journal.log(Record::FeedDemanded { feed, demanded: true });
         }
         Some((feed, opening))
+    }
+
+    /// The open feeds that the run itself does not want.
+    pub fn started_by_clients(&self) -> Vec<FeedId> {
+        self.feeds.keys().copied().filter(|feed| !self.declared.contains(feed)).collect()
     }
 
     /// Drops a feed that no client has used for a while, unless the run itself wants it.

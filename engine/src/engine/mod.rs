@@ -145,6 +145,25 @@ impl Engine {
         }
     }
 
+    /// Records that a running removal is of an object which still exists.
+    pub fn note_left_scope(&mut self, ticket: &Ticket) {
+        if let Some(controller) = self.controllers.get(&ticket.controller) {
+            controller.note_left_scope(ticket, &mut self.journal);
+        }
+    }
+
+    /// Records what the server says about itself at `path`, for reading the store without it.
+    pub fn note_document(&mut self, path: &str, content: &[u8]) {
+        self.journal.note_document(path, content, &mut self.packer);
+    }
+
+    /// Records the default namespace of the reconcilers' client, for a replay.
+    pub fn note_client_namespace(&mut self, namespace: &str) {
+        if self.journal.state.client_namespace != namespace {
+            self.journal.log(Record::ClientConfigured { namespace: namespace.into() });
+        }
+    }
+
     /// Makes one key of a controller due, or with `None` all of them.
     pub fn trigger(&mut self, name: &str, key: Option<Key>) {
         // A controller whose resource is awaited has no objects, and sweeps when they come.

@@ -7,15 +7,12 @@ use std::sync::Arc;
 use memchr::memmem;
 use serde_json::Value;
 use warmlog_store::record::{ControllerId, Encoding, FeedId};
-use warmlog_store::{Body, Dictionary, Object, Packer, Record, ResourceVersion};
+use warmlog_store::{Body, Object, Packer, Record, ResourceVersion};
 
-use super::Incoming;
+use super::{Incoming, Samples};
 use crate::cache::{Cached, Indexer, Table, index_values};
 use crate::controller::{Change, Controller};
 use crate::journal::Journal;
-
-const SAMPLES_TO_TRAIN: usize = 100;
-const MAX_SAMPLE_BYTES: usize = 16 << 10;
 
 /// Where one feed's records go.
 pub(crate) struct Sink<'a> {
@@ -117,33 +114,15 @@ fn around<'a>(json: &'a [u8], version: &ResourceVersion) -> (&'a [u8], &'a [u8])
     memmem::find(json, field.as_bytes()).map_or((json, &[]), |at| (&json[..at], &json[at + field.len()..]))
 }
 
-/// Gathers a feed's first objects, and trains its dictionary from them.
-#[derive(Default)]
-pub(super) struct Trainer {
-    samples: Vec<Box<[u8]>>,
-    gave_up: bool,
-}
-
-impl Trainer {
-    pub(super) fn learn<'a>(&mut self, objects: impl Iterator<Item = &'a Incoming> + Clone, sink: &mut Sink<'_>) {
-        let table = sink.table();
-        if self.gave_up || table.spec.sensitive || !table.dictionaries.as_slice().is_empty() {
-            return;
-        }
-        // A page is sorted by name, and neighbours are more alike than the feed as a whole.
-        let stride = (objects.clone().count() / SAMPLES_TO_TRAIN).max(1);
-        self.samples.extend(
-            objects.step_by(stride).map(|object| object.bytes[..object.bytes.len().min(MAX_SAMPLE_BYTES)].into()),
-        );
-        if self.samples.len() >= SAMPLES_TO_TRAIN {
-            match Dictionary::train(&std::mem::take(&mut self.samples)) {
-                Some(dictionary) => {
-                    _ = sink
-                        .journal
-                        .log(Record::DictionaryTrained { feed: sink.feed, dictionary: Arc::new(dictionary) })
-                }
-                None => self.gave_up = true,
-            }
+impl Sink<'_> {
+    /// Trains the feed's dictionary, once it has had enough objects.
+    pub(super) fn learn<'a>(&mut self, samples: &mut Samples, objects: impl Iterator<Item = &'a Incoming> + Clone) {
+        let table = self.table();
+        if !table.spec.sensitive
+            && table.dictionaries.as_slice().is_empty()
+            && let Some(dictionary) = samples.add(objects.map(|object| object.bytes.as_slice()))
+        {
+            self.journal.log(Record::DictionaryTrained { feed: self.feed, dictionary: Arc::new(dictionary) });
         }
     }
 }

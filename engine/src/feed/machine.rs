@@ -12,9 +12,9 @@ use tracing::{info, warn};
 use warmlog_store::record::{FeedSpec, ListReason, Schema};
 use warmlog_store::{Key, Position, Record, ResourceVersion, Time};
 
-use super::intake::{Sink, Trainer};
+use super::intake::Sink;
 use super::proof::{self, Proof};
-use super::{Event, Fault, FaultKind, Identity, Order, Page, Reply, Request, Sighting};
+use super::{Event, Fault, FaultKind, Identity, Order, Page, Reply, Request, Samples, Sighting};
 use crate::cache::Table;
 use crate::report::{FeedError, FeedHealth, FeedState};
 use crate::text::{counted, printable, span};
@@ -47,7 +47,7 @@ pub(crate) struct Feed {
     /// Events logged while catching up.
     missed: usize,
     watch_timeout: Duration,
-    trainer: Trainer,
+    samples: Samples,
     rng: Rng,
     /// Dropping it ends the task that drives the feed.
     _open: oneshot::Sender<Infallible>,
@@ -109,7 +109,7 @@ impl Feed {
             trouble: None,
             missed: 0,
             watch_timeout,
-            trainer: Trainer::default(),
+            samples: Samples::default(),
             rng,
             _open: open,
         }
@@ -177,6 +177,7 @@ impl Feed {
     /// Drops whatever was under way. A reply from the old cluster then fits no phase.
     pub(crate) fn forget_cluster(&mut self) {
         (self.phase, self.current, self.owed_list) = (Phase::Identifying, false, Some(ListReason::OtherCluster));
+        self.samples = Samples::default();
     }
 
     pub(crate) fn advance(&mut self, reply: Reply, sink: &mut Sink<'_>) -> Order {
@@ -288,7 +289,7 @@ impl Feed {
 
     fn paged(&mut self, mut listing: Listing, page: Page, sink: &mut Sink<'_>) -> io::Result<Request> {
         self.trouble = None;
-        self.trainer.learn(page.objects.iter(), sink);
+        sink.learn(&mut self.samples, page.objects.iter());
         for object in page.objects {
             listing.seen.insert(object.envelope.key.clone());
             listing.differences += usize::from(sink.put(object)?);
@@ -351,9 +352,9 @@ impl Feed {
         let before = sink.table().progress.cursor.clone();
         // A short watch gets only one.
         let is_spent = watching.short && events.iter().any(|event| matches!(event, Event::Bookmark(_)));
-        self.trainer.learn(
+        sink.learn(
+            &mut self.samples,
             events.iter().filter_map(|event| if let Event::Put(object) = event { Some(object) } else { None }),
-            sink,
         );
         for event in events {
             self.take_in(event, watching.proof.as_mut(), sink)?;
@@ -419,7 +420,8 @@ impl Feed {
         }
 
         // Unlike in an outage, the objects go on changing unseen.
-        self.current &= !matches!(kind, FaultKind::NotServed | FaultKind::Forbidden);
+        let is_refused_again = kind == FaultKind::Refused && self.failures > 1;
+        self.current &= !matches!(kind, FaultKind::NotServed | FaultKind::Forbidden) && !is_refused_again;
         self.report(kind, message, sink);
         let FaultKind::Throttled(asked) = kind else {
             return Order { after: backoff, request: Request::Identify };

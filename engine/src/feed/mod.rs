@@ -11,8 +11,10 @@ mod intake;
 mod machine;
 mod proof;
 mod protocol;
+mod samples;
 
 pub use incoming::{Incoming, Malformed};
 pub(crate) use intake::Sink;
 pub(crate) use machine::Feed;
 pub use protocol::*;
+pub(crate) use samples::Samples;

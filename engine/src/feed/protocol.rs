@@ -145,6 +145,8 @@ pub enum FaultKind {
     NotServed,
     /// The right to read it was taken away.
     Forbidden,
+    /// The credentials or the request were refused. Renewed credentials may mend it.
+    Refused,
     /// Anything else. It may pass.
     Other,
 }

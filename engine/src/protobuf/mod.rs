@@ -1,5 +1,8 @@
-//! Kubernetes' protobuf. Objects are recorded and served as they came.
+//! Kubernetes' protobuf. Objects are recorded and served as they came, and become JSON only when they are read.
 
+mod json;
 mod messages;
+mod types;
 
+pub use json::to_json;
 pub use messages::*;

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use warmlog_store::{Fold, Record, Stamp};
 
-use super::{PageError, PageQuery, Selection};
+use super::{NoAnswer, PageQuery, Selection};
 use crate::State;
 use crate::cache::Cached;
 use crate::driver::Commit;
@@ -46,7 +46,7 @@ impl Follower {
         overview: &Overview,
         query: &PageQuery,
         commits: Option<Receiver<Arc<Commit>>>,
-    ) -> Result<Self, PageError> {
+    ) -> Result<Self, NoAnswer> {
         let (selection, _) = Selection::new(overview, query)?;
         let objects = selection.objects(&overview.state.cache, None, usize::MAX);
         let ready = objects.into_iter().map(|cached| (WatchEvent::Added as Wrap, cached)).collect();

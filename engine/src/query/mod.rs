@@ -4,11 +4,13 @@ mod follow;
 mod selection;
 
 pub use follow::{Follower, WatchEvent};
+use jiff::Timestamp;
 use selection::Selection;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use warmlog_store::Key;
 
+use crate::history::{Question, Recording, When};
 use crate::report::Overview;
 
 const PAGE_OBJECTS: usize = 500;
@@ -28,6 +30,8 @@ pub struct PageQuery {
     pub label_selector: String,
     /// A field selector.
     pub field_selector: String,
+    /// A moment in the past, or now.
+    pub at: Option<When>,
     /// Whether envelopes are enough.
     pub envelopes: bool,
     /// The most objects in the page. With 0 it only says what the resource is.
@@ -53,6 +57,8 @@ pub struct ObjectPage {
     pub namespaced: bool,
     /// What the reader should know about the answer.
     pub notices: Vec<String>,
+    /// The moment that they are of.
+    pub time: Timestamp,
     /// The objects.
     pub items: Vec<Box<RawValue>>,
     /// The token for the next page, if there may be one.
@@ -62,7 +68,7 @@ pub struct ObjectPage {
 
 /// Why there is no answer.
 #[derive(Debug, thiserror::Error)]
-pub enum PageError {
+pub enum NoAnswer {
     /// The query does not parse, or can never match.
     #[error("{0}")]
     Invalid(String),
@@ -74,9 +80,24 @@ pub enum PageError {
     Unavailable(String),
 }
 
+impl From<warmlog_store::Error> for NoAnswer {
+    fn from(error: warmlog_store::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Question for PageQuery {
+    const ROUTE: &str = "/v1/objects";
+    type Answer = ObjectPage;
+
+    fn answer(&self, recording: &Recording) -> Result<ObjectPage, NoAnswer> {
+        recording.overview(self.at)?.page(self)
+    }
+}
+
 impl Overview {
     /// One page. A sensitive object is never more than its envelope.
-    pub fn page(&self, query: &PageQuery) -> Result<ObjectPage, PageError> {
+    pub fn page(&self, query: &PageQuery) -> Result<ObjectPage, NoAnswer> {
         let (selection, mut page) = Selection::new(self, query)?;
         let after = query.token.as_deref().map(|token| match token.split_once('/') {
             Some((namespace, name)) => Key::new(Some(namespace), name),

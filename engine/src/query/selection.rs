@@ -1,16 +1,12 @@
 //! A query, as the feeds that answer it and the test for each object.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use warmlog_store::Key;
-use warmlog_store::record::{Encoding, FeedId, Resource};
+use warmlog_store::record::{FeedId, Resource};
 
-use super::{ObjectPage, PageError, PageQuery};
+use super::{NoAnswer, ObjectPage, PageQuery};
 use crate::cache::{Cache, Cached, Table};
+use crate::history::resolve;
 use crate::report::Overview;
 use crate::{FieldSelector, ResourceName, Selector};
 
@@ -27,10 +23,13 @@ type Tables<'a> = Vec<(FeedId, &'a Table)>;
 
 impl Selection {
     /// It comes with an empty page, which says what the resource is.
-    pub(super) fn new(overview: &Overview, query: &PageQuery) -> Result<(Self, ObjectPage), PageError> {
-        let invalid = |error: crate::InvalidSelector| PageError::Invalid(format!("bad selector: {error}"));
-        let name: ResourceName = query.resource.parse().map_err(|error| PageError::Invalid(format!("{error}")))?;
-        let resource = overview.recorded(&name)?;
+    pub(super) fn new(overview: &Overview, query: &PageQuery) -> Result<(Self, ObjectPage), NoAnswer> {
+        let invalid = |error: crate::InvalidSelector| NoAnswer::Invalid(format!("bad selector: {error}"));
+        let name: ResourceName = query.resource.parse().map_err(|error| NoAnswer::Invalid(format!("{error}")))?;
+        let resource = resolve(
+            &query.resource,
+            Vec::from_iter(overview.tables().map(|(_, table)| &table.spec.resource)).into_iter(),
+        )?;
         let namespace = query.namespace.clone().filter(|_| resource.namespaced);
         let tables = overview.covering(resource, namespace.as_deref())?;
         let selection = Self {
@@ -52,6 +51,7 @@ impl Selection {
             plural: resource.plural.to_string(),
             namespaced: resource.namespaced,
             notices,
+            time: overview.time(),
             items: Vec::new(),
             token: None,
         };
@@ -74,7 +74,7 @@ impl Selection {
                 ),
             }
         }
-        found.sort_by_key(|cached| (cached.envelope().key.clone(), preference(cached)));
+        found.sort_by_key(|cached| (cached.envelope().key.clone(), cached.preference()));
         found.dedup_by(|a, b| a.envelope().key == b.envelope().key);
         found.truncate(limit);
         found
@@ -85,17 +85,17 @@ impl Selection {
         cache
             .tables_of(&self.feeds)
             .filter_map(|table| table.get(key))
-            .min_by_key(preference)
+            .min_by_key(Cached::preference)
             .filter(|cached| self.matches(cached))
     }
 
-    pub(super) fn json(&self, cached: &Cached) -> Result<Box<RawValue>, PageError> {
+    pub(super) fn json(&self, cached: &Cached) -> Result<Box<RawValue>, NoAnswer> {
         let json = if self.envelopes || cached.feed.sensitive {
             to_raw_value(&cached.envelope_json()).map_err(|error| error.to_string())
         } else {
             cached.json().map_err(|error| error.to_string())
         };
-        json.map_err(PageError::Unavailable)
+        json.map_err(NoAnswer::Unavailable)
     }
 
     fn matches(&self, cached: &Cached) -> bool {
@@ -103,43 +103,25 @@ impl Selection {
         self.namespace.as_deref().is_none_or(|namespace| key.namespace() == Some(namespace))
             && self.name.as_deref().is_none_or(|name| key.name() == name)
             && self.labels.matches(cached.envelope())
-            && (self.fields.paths().next().is_none() || self.fields.matches(&shown(cached)))
+            && (self.fields.paths().next().is_none() || self.fields.matches(&cached.shown()))
     }
 
     /// Any field can be selected on, so a misspelt one would pass for an empty result.
-    fn check_fields(&self, resource: &Resource, tables: &Tables<'_>) -> Result<Vec<String>, PageError> {
+    fn check_fields(&self, resource: &Resource, tables: &Tables<'_>) -> Result<Vec<String>, NoAnswer> {
         let mut notices = Vec::new();
         for path in self.fields.paths().filter(|path| !["metadata.name", "metadata.namespace"].contains(path)) {
             if tables.iter().any(|(_, table)| table.spec.sensitive) {
-                return Err(PageError::Invalid(format!(
+                return Err(NoAnswer::Invalid(format!(
                     "{resource} is sensitive, so only its name and namespace can be selected on"
                 )));
             }
             let mut objects = tables.iter().flat_map(|(_, table)| table.objects().map(|object| table.cached(object)));
-            if !objects.any(|cached| !crate::fields::field(&shown(&cached), path).is_null()) {
+            if !objects.any(|cached| !crate::fields::field(&cached.shown(), path).is_null()) {
                 notices.push(format!("none of the recorded {resource} has the field {path}"));
             }
         }
         Ok(notices)
     }
-}
-
-/// As much of an object as a query may see.
-fn shown(cached: &Cached) -> Value {
-    if cached.feed.sensitive {
-        cached.envelope_json()
-    } else {
-        cached.decode().unwrap_or_else(|_| cached.envelope_json())
-    }
-}
-
-/// Where feeds overlap, the fuller form wins, and then the newer version.
-fn preference(cached: &Cached) -> (bool, bool, Reverse<Option<u64>>) {
-    (
-        cached.feed.metadata_only || cached.feed.encoding == Encoding::Protobuf,
-        cached.feed.drops_managed_fields,
-        Reverse(cached.envelope().version.number()),
-    )
 }
 
 impl Overview {
@@ -151,16 +133,7 @@ impl Overview {
             .filter(|(feed, _)| self.health.as_ref().is_none_or(|health| health.feeds.contains_key(feed)))
     }
 
-    fn recorded(&self, name: &ResourceName) -> Result<&Resource, PageError> {
-        let resources = || self.tables().map(|(_, table)| &table.spec.resource);
-        name.find(resources()).or_else(|| name.in_any_version().find(resources())).ok_or_else(|| {
-            let held = Vec::from_iter(resources().map(ToString::to_string).collect::<BTreeSet<_>>());
-            let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
-            PageError::NotRecorded(format!("the store does not record {name}; it has {held}"))
-        })
-    }
-
-    fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, PageError> {
+    fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, NoAnswer> {
         let same = |other: &Resource| other.is_same_as(resource) && other.version == resource.version;
         let all = self.tables().filter(|(_, table)| same(&table.spec.resource));
         let (tables, elsewhere): (Tables, Tables) = all.partition(|(_, table)| {
@@ -171,12 +144,12 @@ impl Overview {
                 "the store does not record {resource} in {namespace}; it has {}: use -n or -A",
                 described(&elsewhere)
             );
-            return Err(PageError::NotRecorded(message));
+            return Err(NoAnswer::NotRecorded(message));
         }
         let is_behind =
             |feed| self.health.as_ref().and_then(|health| health.feeds.get(feed)).is_some_and(|feed| !feed.caught_up);
         match tables.iter().find(|(feed, _)| is_behind(feed)) {
-            Some((_, table)) => Err(PageError::Unavailable(format!(
+            Some((_, table)) => Err(NoAnswer::Unavailable(format!(
                 "{} has not caught up with the API server; `warmlog status` shows why",
                 table.spec
             ))),
@@ -191,24 +164,13 @@ impl Overview {
                 && (table.spec.namespace.is_none() || query.namespace.is_some())
                 && (query.envelopes || !table.spec.metadata_only)
         };
-        let mut notices = Vec::new();
-        if self.health.is_none() {
-            notices.push(format!(
-                "the store is stopped; this is its state at {:.0}",
-                Timestamp::from(self.state.last.time)
-            ));
-        }
+        let mut notices = self.general_notices();
+        notices.extend(self.doubts(tables));
         if let Some(asked) = name.version().filter(|asked| *asked != resource.version) {
             notices.push(format!("{resource} is recorded in {}, not {asked}", resource.version));
         }
         if !tables.iter().any(is_whole) {
             notices.push(format!("the store has only {}", described(tables)));
-        }
-        if any(|table| table.progress.cursor.is_none()) {
-            notices.push(format!("the last list of {resource} did not finish, so objects may be missing or stale"));
-        }
-        if any(|table| table.spec.encoding == Encoding::Protobuf) && !query.envelopes {
-            notices.push(format!("of {resource} that are recorded as protobuf, only metadata is shown"));
         }
         if any(|table| table.spec.sensitive) && !query.envelopes {
             notices.push(format!("{resource} is sensitive, so only metadata is shown"));

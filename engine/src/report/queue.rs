@@ -3,10 +3,13 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use warmlog_store::Stamp;
 use warmlog_store::record::Lane;
 
 use super::Overview;
 use crate::controller::{next_job, places};
+use crate::history::{Question, Recording, When};
+use crate::query::NoAnswer;
 use crate::state::ControllerState;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,37 +42,55 @@ pub enum KeyState {
     Scheduled,
 }
 
-impl Overview {
-    /// Running and failing keys come first.
-    pub fn queue(&self) -> QueueReport {
-        let mut items: Vec<_> = self.state.controllers.values().flat_map(|stored| self.keys_of(stored)).collect();
-        items.sort_by_key(|item| (item.state, item.reason, item.at));
-        QueueReport { items }
-    }
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueQuery {
+    pub at: Option<When>,
+}
 
-    pub(super) fn keys_of(&self, stored: &ControllerState) -> impl Iterator<Item = QueuedKey> {
-        let attached = self.health.is_some() && stored.progress.left.is_none();
-        stored.queue.iter().map(move |(key, work)| {
-            let (state, reason, stamp) = match (work.running, places(work).next()) {
-                (Some(running), _) if attached => (KeyState::Running, running.lane, running.since),
-                (Some(running), _) => (KeyState::Interrupted, running.lane, running.since),
-                (None, Some((lane @ Lane::Retry, at))) => (KeyState::Retrying, lane, at),
-                (None, Some((lane @ Lane::Requeue, at))) => (KeyState::Scheduled, lane, at),
-                (None, Some((lane, since))) => (KeyState::Due, lane, since),
-                (None, None) => (KeyState::Failed, Lane::Change, self.state.last),
-            };
-            let (removal, job) = next_job(work);
-            QueuedKey {
-                controller: stored.spec.name.to_string(),
-                namespace: key.namespace().map(Into::into),
-                name: key.name().into(),
-                state,
-                reason,
-                removal: removal.is_some(),
-                at: (state != KeyState::Failed).then(|| stamp.time.into()),
-                failures: job.failures,
-                last_error: job.last_error.as_deref().map(Into::into),
-            }
-        })
+impl Question for QueueQuery {
+    const ROUTE: &str = "/v1/queue";
+    type Answer = QueueReport;
+
+    /// Running and failing keys come first.
+    fn answer(&self, recording: &Recording) -> Result<QueueReport, NoAnswer> {
+        let overview = recording.overview(self.at)?;
+        let mut items: Vec<_> =
+            overview.state.controllers.values().flat_map(|stored| overview.keys_of(stored)).collect();
+        items.sort_by_key(|item| (item.state, item.reason, item.at));
+        Ok(QueueReport { items })
     }
+}
+
+impl Overview {
+    pub(super) fn keys_of(&self, stored: &ControllerState) -> impl Iterator<Item = QueuedKey> {
+        queued_keys(stored, self.state.last, self.health.is_some() || self.past.is_some())
+    }
+}
+
+/// `is_alive` is false where the process is known to have ended after the record `last`.
+pub(crate) fn queued_keys(stored: &ControllerState, last: Stamp, is_alive: bool) -> impl Iterator<Item = QueuedKey> {
+    let attached = is_alive && stored.progress.left.is_none();
+    stored.queue.iter().map(move |(key, work)| {
+        let (state, reason, stamp) = match (work.running, places(work).next()) {
+            (Some(running), _) if attached => (KeyState::Running, running.lane, running.since),
+            (Some(running), _) => (KeyState::Interrupted, running.lane, running.since),
+            (None, Some((lane @ Lane::Retry, at))) => (KeyState::Retrying, lane, at),
+            (None, Some((lane @ Lane::Requeue, at))) => (KeyState::Scheduled, lane, at),
+            (None, Some((lane, since))) => (KeyState::Due, lane, since),
+            (None, None) => (KeyState::Failed, Lane::Change, last),
+        };
+        let (removal, job) = next_job(work);
+        QueuedKey {
+            controller: stored.spec.name.to_string(),
+            namespace: key.namespace().map(Into::into),
+            name: key.name().into(),
+            state,
+            reason,
+            removal: removal.is_some(),
+            at: (state != KeyState::Failed).then(|| stamp.time.into()),
+            failures: job.failures,
+            last_error: job.last_error.as_deref().map(Into::into),
+        }
+    })
 }

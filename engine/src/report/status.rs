@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase};
 use warmlog_store::{Error, Position};
 
-use super::{GatewayStatus, KeyState, Overview, QueuedKey};
+use super::{GatewayStatus, KeyState, Origin, Overview, QueuedKey};
 use crate::cache::Table;
+use crate::history::{Question, Recording};
+use crate::query::NoAnswer;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -105,10 +107,24 @@ pub enum ControllerState {
     Stopped,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StatusQuery {}
+
+impl Question for StatusQuery {
+    const ROUTE: &str = "/v1/status";
+    type Answer = Status;
+
+    fn answer(&self, recording: &Recording) -> Result<Status, NoAnswer> {
+        Ok(recording.overview(None)?.status()?)
+    }
+}
+
 impl Overview {
-    /// It measures the folder, and so blocks.
-    pub fn status(&self) -> Result<Status, Error> {
-        let usage = self.store.usage()?;
+    fn status(&self) -> Result<Status, Error> {
+        let usage = match &self.origin {
+            Origin::Live(store) => store.usage(),
+            Origin::Recorded(history) => history.usage(),
+        }?;
         let store = StoreStatus {
             epoch: self.epoch.to_string(),
             position: self.state.last.position,

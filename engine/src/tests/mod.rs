@@ -3,6 +3,7 @@
 mod cache;
 mod demand;
 mod feeds;
+mod history;
 mod queue;
 mod random;
 mod routing;

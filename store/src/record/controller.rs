@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{FeedId, FeedSpec};
-use crate::{Body, Object, Position, ResourceVersion, Stamp, Text, Time};
+use crate::{Body, Key, Object, Position, ResourceVersion, Stamp, Text, Time};
 
 /// Stands for a controller's name in records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -143,6 +143,8 @@ pub struct Exchange {
     pub method: Text,
     /// The path, and the query unless the request is sensitive.
     pub url: String,
+    /// The object that a write is to, if the URL or the answer names it.
+    pub object: Option<Key>,
     /// The HTTP status, or `None` if no answer came.
     pub status: Option<u16>,
     /// The version that a write left the object at.

@@ -88,6 +88,11 @@ impl FeedSpec {
             && *self == Self { resource: self.resource.clone(), ..other.clone() }
     }
 
+    /// Whether its namespace takes in objects of this one.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        self.namespace.is_none() || self.namespace.as_deref() == namespace
+    }
+
     /// Whether an object can leave the feed without being deleted.
     pub fn is_filtered(&self) -> bool {
         !self.labels.is_empty() || !self.fields.is_empty()

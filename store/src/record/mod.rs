@@ -17,7 +17,7 @@ pub use listener::*;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
-use crate::{Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text};
+use crate::{Body, Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text};
 
 /// Why an epoch began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +75,10 @@ records! {
     3 EpochBegan { cause: EpochCause },
     /// The feeds come from this cluster. If it is another one, all objects and queues are void.
     4 ClusterSeen { cluster: ClusterIdentity },
+    /// The server describes itself so at this path: discovery, an OpenAPI schema, or a CRD. It is packed without a dictionary.
+    5 DocumentSeen { path: Text, body: Arc<Body> },
+    /// The reconcilers' client has this default namespace.
+    6 ClientConfigured { namespace: Text },
 
     /// A feed was made, or discovery now describes its resource differently.
     10 FeedDefined { feed: FeedId, spec: Arc<FeedSpec> },
@@ -129,6 +133,8 @@ records! {
     40 SweepOwed { controller: ControllerId, reason: SweepReason },
     /// The key's running attempt made a request.
     41 Requested { controller: ControllerId, key: Key, exchange: Box<Exchange> },
+    /// The removal that the key's running attempt is for only left the feed's selectors.
+    42 LeftScope { controller: ControllerId, key: Key },
 
     /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },

@@ -35,6 +35,14 @@ fn damage_gives_a_reported_prefix_and_never_a_wrong_state() {
             _ => fs::remove_file(path).unwrap(),
         }
 
+        if let Ok(history) = History::of_stopped(&rig.store())
+            && let Ok((state, _)) = history.fold::<Map>()
+        {
+            assert!(
+                state == rig.model || (!history.damage.is_empty() && rig.history.contains(&state)),
+                "seed {seed}: a reader was misled"
+            );
+        }
         let mut opened = rig.open();
         if opened.new_epoch.is_some() {
             noticed += 1;
@@ -59,8 +67,7 @@ fn a_damaged_snapshot_costs_nothing_while_the_generation_before_is_kept() {
     written(&mut rig);
     flip(&rig.generation(2).join("snapshot"), 100);
 
-    let reading = rig.store().read::<Map>().unwrap();
-    assert!(reading.damage.unwrap().to_string().contains("snapshot fails its checksum"));
+    assert!(rig.read().unwrap() == rig.model);
     let opened = rig.open();
     assert!(matches!(opened.new_epoch, Some(EpochCause::Damage(_))));
     assert!(opened.state == rig.model);
@@ -83,7 +90,7 @@ fn with_nothing_readable_the_log_starts_empty() {
     written(&mut rig);
     (1..=2).for_each(|number| flip(&rig.generation(number).join("header"), 10));
 
-    assert!(matches!(rig.store().read::<Map>(), Err(Error::Damaged(_))));
+    assert!(matches!(rig.read(), Err(Error::Damaged(_))));
     assert!(rig.open().state == Map::default());
     assert_eq!(rig.store().usage().unwrap().set_aside, 2);
 }

@@ -63,14 +63,14 @@ fn a_record_that_must_be_understood_and_is_not_starts_a_log_beside() {
         log.parts().0.commit_frames(rig.now, frame, 1).unwrap();
         drop(log);
 
-        assert!(matches!(rig.store().read::<Map>(), Err(Error::Newer(_))));
+        assert!(matches!(rig.read(), Err(Error::Newer(_))));
         let opened = rig.open();
         assert_eq!((opened.new_epoch, opened.state), (Some(EpochCause::NewerFormat), Map::default()));
         drop(opened.log);
 
         // The newer release would find its record where it left it.
         fs::remove_dir_all(rig.folder.path().join("log-2.v1")).unwrap();
-        assert!(matches!(rig.store().read::<Map>(), Err(Error::Newer(_))));
+        assert!(matches!(rig.read(), Err(Error::Newer(_))));
     }
 }
 

@@ -24,7 +24,7 @@ fn a_reopened_log_equals_the_model_across_generations() {
                 log.close().unwrap();
             }
         }
-        assert!(rig.store().read::<Map>().unwrap().state == rig.model, "seed {seed}");
+        assert!(rig.read().unwrap() == rig.model, "seed {seed}");
     }
 }
 
@@ -119,7 +119,7 @@ fn reading_changes_no_byte() {
     rig.write(&mut log, 10);
     log.close().unwrap();
     let before = contents(rig.folder.path());
-    assert!(rig.store().read::<Map>().unwrap().state == rig.model);
+    assert!(rig.read().unwrap() == rig.model);
     assert!(contents(rig.folder.path()) == before);
 }
 
@@ -128,14 +128,14 @@ fn a_store_has_one_writer() {
     let rig = Rig::new(7);
     let _log = rig.resume();
     assert!(matches!(rig.store().lock(), Err(Error::Locked(_))));
-    assert!(matches!(rig.store().read::<Map>(), Err(Error::Locked(_))));
+    assert!(matches!(rig.read(), Err(Error::Locked(_))));
 }
 
 #[test]
 fn only_a_store_or_an_empty_folder_is_accepted() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("lost+found")).unwrap();
-    assert!(matches!(Store::at(folder.path()).unwrap().read::<Map>(), Err(Error::Missing(_))));
+    assert!(matches!(History::of_stopped(&Store::at(folder.path()).unwrap()), Err(Error::Missing(_))));
 
     let notes = folder.path().join("notes.txt");
     fs::write(&notes, "mine").unwrap();

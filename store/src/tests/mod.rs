@@ -2,6 +2,7 @@
 
 mod damage;
 mod format;
+mod history;
 mod lifecycle;
 
 use std::collections::BTreeMap;
@@ -61,9 +62,10 @@ fn object(name: &str, body: Body) -> Arc<Object> {
 fn random_record(rng: &mut Rng) -> Record {
     // Some bodies span several sled values.
     let size = if rng.u8(..20) == 0 { rng.usize(..20_000) } else { rng.usize(..600) };
-    let mut frame = vec![0; size];
-    rng.fill(&mut frame);
-    let object = object(&format!("o-{}", rng.u8(..40)), Body::Packed { dictionary: None, frame: frame.into() });
+    let mut bytes = vec![0; size];
+    rng.fill(&mut bytes);
+    let object =
+        object(&format!("o-{}", rng.u8(..40)), Packer::default().pack(&Dictionaries::default(), &bytes).unwrap());
     if rng.u8(..5) == 0 { Record::Removed { feed: FEED, object } } else { Record::Put { feed: FEED, object } }
 }
 
@@ -98,6 +100,11 @@ impl Rig {
 
     fn open(&self) -> Opened<Map> {
         Log::open(self.store().lock().unwrap(), self.retention, self.now).unwrap()
+    }
+
+    /// What a reader finds at the end of the stopped store.
+    fn read(&self) -> Result<Map, Error> {
+        Ok(History::of_stopped(&self.store())?.fold()?.0)
     }
 
     /// Opens the log, and checks that nothing was lost.

@@ -28,14 +28,14 @@ fn deployment(name: &str, replicas: usize, image: &str) -> Value {
 }
 
 impl Gate {
-    fn program(&self, name: &str, args: &str) -> Command {
+    pub fn program(&self, name: &str, args: &str) -> Command {
         let mut command = Command::new(name);
         command.args(args.split_whitespace()).current_dir(self.warmlog.path("")).kill_on_drop(true);
         command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.warmlog.path(""));
         command
     }
 
-    async fn kubectl(&self, args: &str) -> String {
+    pub async fn kubectl(&self, args: &str) -> String {
         let output = self.program("kubectl", &format!("-n {} {args}", self.namespace)).output().await.unwrap();
         assert!(output.status.success(), "kubectl {args}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

@@ -152,7 +152,7 @@ async fn a_pinned_feed_is_warm_before_any_client_and_outlasts_those_that_expire(
     gate.create_sets(&["a"]).await;
     let pinned = json!({"resource": "pods", "namespaces": ["pinned"], "selector": "app in (a)", "protobuf": true});
     let (_run, gateway) =
-        gate.start_with(json!({"watch": [pinned], "gateway": {"feedExpiry": "1s", "maxFeeds": 2}})).await;
+        gate.start_with(json!({"watch": [pinned], "gateway": {"feedExpiry": "2s", "maxFeeds": 2}})).await;
     let pods = gate.url("pods?resourceVersion=0&labelSelector=app%3D%3Da");
     assert!(List::get(&gateway, &pods, FORMS[1]).await.is_local);
 
@@ -244,5 +244,53 @@ async fn secrets_are_served_whole_and_stored_without_their_bodies() {
         assert!(status["feeds"].as_array().unwrap().iter().all(|feed| feed["sensitive"] == true), "{status}");
         run.stop().await;
     }
-    assert!(gate.warmlog.stored_files().iter().all(|(_, bytes)| !String::from_utf8_lossy(bytes).contains(SECRET)));
+    let recorded = crate::secrets::recorded_text(&gate);
+    assert!(recorded.contains("gated-secrets/key") && !recorded.contains(SECRET));
+}
+
+#[tokio::test]
+async fn a_feed_whose_credentials_are_revoked_is_not_served() {
+    let (mut gate, plane) = Gate::shared("revoked").await;
+    let token = gate.account("leaver", json!([rule("", "pods", &["list", "watch"])])).await;
+    gate.scene.sign_in(plane, json!({"token": token}));
+    let (_run, gateway) = gate.start_with(json!({"watchTimeout": "3s"})).await;
+    let url = gate.url("pods?resourceVersion=0");
+    let mut watch = Watch::open(&gateway, &url, JSON).await;
+    gate.api.delete(&gate.url("serviceaccounts/leaver")).await;
+    assert!(watch.is_local && watch.next().await.is_none());
+    assert_eq!(gateway.get(&url, JSON).await.status, 401);
+}
+
+#[tokio::test]
+async fn a_changed_crd_brings_its_own_kind_and_warnings() {
+    let (gate, _) = Gate::shared("redefined").await;
+    gate.api.install_widgets("again.example.com", "Cluster").await;
+    let (_run, gateway) = gate.start().await;
+    let url = "/apis/again.example.com/v1/widgets?resourceVersion=0";
+    let local_list = async |holds: fn(&warmlog_harness::Reply) -> bool| {
+        let local =
+            async || Some(gateway.get(url, JSON).await).filter(|reply| is_local(&reply.headers) && holds(reply));
+        warmlog_harness::eventually("a local list", local).await
+    };
+    local_list(|reply| reply.json()["kind"] == "WidgetList").await;
+
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let url_of_definition = format!("{definitions}/widgets.again.example.com");
+    let mut spec = gate.api.get(&url_of_definition).await["spec"].take();
+    gate.api.delete(&url_of_definition).await;
+    until("the CRD to go", async || gate.api.try_text(&url_of_definition).await.is_none()).await;
+    (spec["names"], spec["versions"][0]["deprecated"]) = (json!({"plural": "widgets", "kind": "Gizmo"}), true.into());
+    gate.api.create(definitions, json!({"metadata": {"name": "widgets.again.example.com"}, "spec": spec})).await;
+    local_list(|reply| reply.json()["kind"] == "GizmoList" && reply.headers.contains_key("warning")).await;
+    let (_, end) = Watch::open(&gateway, &format!("{url}&{STREAMING}"), JSON).await.initial_events().await;
+    assert_eq!(end.object_type.1, "Gizmo");
+}
+
+#[tokio::test]
+async fn at_the_limit_a_feed_that_has_long_been_idle_gives_way() {
+    let (gate, _) = Gate::shared("evicted").await;
+    let (_run, gateway) = gate.start_with(json!({"gateway": {"feedExpiry": "3m", "maxFeeds": 1}})).await;
+    assert!(List::get(&gateway, &gate.url("pods?resourceVersion=0"), JSON).await.is_local);
+    until("room", async || List::get(&gateway, &gate.url("services?resourceVersion=0"), JSON).await.is_local).await;
+    assert_eq!(gate.feeds().await, ["services"]);
 }

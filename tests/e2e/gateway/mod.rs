@@ -6,7 +6,7 @@ mod faults;
 mod feeds;
 mod passthrough;
 mod setup;
-mod wire;
+pub mod wire;
 
 use std::fs;
 use std::ops::Deref;
@@ -60,7 +60,7 @@ impl Gate {
 
     /// Starts the gateway, and a client of it.
     pub async fn start(&self) -> (Run, Raw) {
-        self.start_with(json!({})).await
+        self.start_with(json!({"gateway": {"tinyFeed": 100}})).await
     }
 
     pub async fn start_with(&self, config: Value) -> (Run, Raw) {

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use warmlog_engine::protobuf::{AnyObject, Unknown};
 use warmlog_harness::{Protocol, Reply};
 use warmlog_store::record::ClientWrite;
-use warmlog_store::{Fold, Record, Stamp, Store};
+use warmlog_store::{Fold, History, Record, Stamp, Store};
 
 use super::Gate;
 use super::wire::*;
@@ -181,7 +181,7 @@ async fn writes_are_logged_with_their_outcome_in_any_encoding() {
     }
     run.stop().await;
 
-    let Writes(writes) = Store::at(gate.warmlog.store()).unwrap().read().unwrap().state;
+    let (Writes(writes), _) = History::of_stopped(&Store::at(gate.warmlog.store()).unwrap()).unwrap().fold().unwrap();
     let shown = writes.iter().map(|(stamp, write)| {
         assert!(write.after < stamp.position && write.began <= stamp.time);
         assert_eq!(

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -163,6 +163,16 @@ impl Run {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()?)).ok()?;
         let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
         Some(kibibytes.parse::<u64>().ok()? << 10)
+    }
+
+    /// Waits for a command to succeed. Returns its time, and its peak memory when it was last looked at.
+    pub async fn measure(mut self) -> (Duration, u64) {
+        let mut peak = 0;
+        while self.child.try_wait().unwrap().inspect(|status| assert!(status.success(), "{}", self.log())).is_none() {
+            peak = self.peak_rss().unwrap_or(peak);
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        (self.started.elapsed(), peak)
     }
 
     /// kill -9.

@@ -1,52 +1,14 @@
-//! The command line.
+//! The flags of `warmlog run`.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Parser, Subcommand, ValueEnum};
-use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::run::Namespace;
-use warmlog_engine::{FieldSelector, ResourceName, Selector};
+use warmlog_engine::{ResourceName, Selector};
 
+use super::ClusterArgs;
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Size, Span};
-
-/// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
-#[derive(Parser)]
-#[command(version, max_term_width = 110)]
-pub struct Args {
-    /// The store's folder [default: the config file's `store`, or WARMLOG_STORE]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub store: Option<PathBuf>,
-
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Record a cluster, for a controller behind the gateway or a hook
-    #[command(after_help = "Examples:
-  warmlog run --store ./store --watch pods,deployments.apps -n shop
-  warmlog run --store ./store --gateway 16443 --gateway-kubeconfig ./gateway.kubeconfig
-  warmlog run --store ./store --for rs --owns pods --hook http://127.0.0.1:8080/ --revision v1
-  warmlog run --config warmlog.yaml
-
-Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends each request.")]
-    Run(Box<RunArgs>),
-    /// Show the store, its feeds and its controllers
-    Status(Format),
-    /// Show the keys that are running, failing, due or on a timer
-    Queue(Format),
-    /// Show recorded objects
-    #[command(after_help = "Examples:
-  warmlog get pods -A -l app=web
-  warmlog get deploy,rs -n shop
-  warmlog get pod/web-0 -n shop -o yaml
-  warmlog get -f deploy/ --ignore-not-found
-  warmlog get pods -w --field-selector status.phase=Failed")]
-    Get(Box<GetArgs>),
-}
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -139,75 +101,4 @@ pub struct ControllerArgs {
     /// How long a call may take [default: 1m]
     #[arg(long, value_name = "DURATION", requires = "for")]
     pub timeout: Option<Span>,
-}
-
-#[derive(Clone, clap::Args)]
-pub struct ClusterArgs {
-    /// The kubeconfig file [default: as for kubectl, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
-}
-
-impl From<ClusterArgs> for Connection {
-    fn from(ClusterArgs { kubeconfig, context }: ClusterArgs) -> Self {
-        Self { kubeconfig, context }
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Format {
-    /// The output format
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: Output,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Output {
-    Table,
-    Json,
-    Yaml,
-}
-
-#[derive(clap::Args)]
-pub struct GetArgs {
-    /// RESOURCE[,RESOURCE] [NAME]..., or RESOURCE/NAME...
-    #[arg(value_name = "RESOURCE")]
-    pub words: Vec<String>,
-    /// Show the objects that manifests name: a YAML or JSON file, a folder, or - for standard input
-    #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "words")]
-    pub filenames: Vec<PathBuf>,
-    /// The namespace [default: that of the kubeconfig's context]
-    #[arg(short, long)]
-    pub namespace: Option<Namespace>,
-    /// Every namespace
-    #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
-    /// A label selector
-    #[arg(short = 'l', long)]
-    pub selector: Option<Selector>,
-    /// A field selector, on any dotted path
-    #[arg(long, value_name = "SELECTOR")]
-    pub field_selector: Option<FieldSelector>,
-    /// Say nothing about named objects that are not there
-    #[arg(long)]
-    pub ignore_not_found: bool,
-    /// Go on to show each change, for one resource type
-    #[arg(short, long)]
-    pub watch: bool,
-    /// The output format
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: ObjectOutput,
-    #[command(flatten)]
-    pub cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ObjectOutput {
-    Table,
-    Json,
-    Yaml,
-    Name,
 }

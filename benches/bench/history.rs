@@ -1,0 +1,134 @@
+//! Looking back in a long log, beside a warm restore of it.
+//!
+//! An API server would take hours to make this many changes. So they are made from its pods, and
+//! given to the real engine and log.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use warmlog_engine::feed::{Event, Identity, Incoming, Page, Reply};
+use warmlog_engine::{Engine, State};
+use warmlog_harness::{Run, Warmlog};
+use warmlog_store::record::{FeedId, FeedSpec, Resource};
+use warmlog_store::{Log, Opened, Position, Retention, Store, Time};
+
+use crate::samples::{Samples, mebibytes};
+use crate::{Cluster, RUNS};
+
+const PODS: usize = 50_000;
+const LENGTHS: [u64; 2] = [250_000, 1_000_000];
+const EVENTS_IN_A_COMMIT: usize = 10;
+const KEEP_ALL: Retention = Retention { max_bytes: u64::MAX, max_age: Duration::from_hours(1000) };
+
+struct Writer {
+    log: Log,
+    engine: Engine,
+    feed: FeedId,
+    /// Pods as JSON, with a mark for each part that varies.
+    templates: Vec<String>,
+    spec: FeedSpec,
+    version: u64,
+}
+
+pub async fn run(cluster: &Cluster) {
+    let pods = cluster.api.items("/api/v1/pods?limit=1000").await;
+    let (name, namespace) = (pods[0]["metadata"]["name"].as_str().expect("a name"), &pods[0]["metadata"]["namespace"]);
+    let one = format!("pod {name}-0 -n {}", namespace.as_str().expect("a namespace"));
+    println!("\nA log of changes to {PODS} pods; median (range) of {RUNS} runs\n");
+    println!("{:<52}{:<26}{:<20}of a restore", "", "seconds", "peak RSS, MiB");
+    for length in LENGTHS {
+        eprintln!("writing {length} records");
+        let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), cluster.plane.kubeconfig());
+        let store = Store::at(warmlog.store()).expect("the folder is new");
+        Writer::new(&store, &pods).write(length);
+
+        let mut restore = Samples::default();
+        for _ in 0..RUNS {
+            let start = Instant::now();
+            let opened = open(&store);
+            restore.add(start.elapsed().as_secs_f64());
+            assert_eq!(opened.state.cache().tables().map(|(_, table)| table.count()).sum::<usize>(), PODS);
+        }
+        let usage = store.usage().expect("the store can be measured");
+        println!("{length} records, {} generations, {:.0} MiB", usage.generations, mebibytes(usage.bytes));
+        println!("{:<52}{restore:26.3}", "  a warm restore, without the process's start");
+        let middle = Position::new(length / 2);
+        for (name, args) in [
+            ("get one pod --at the middle", format!("get {one} --at @{middle} -o json")),
+            ("get all pods --at the middle, as names", format!("get pods -A --at @{middle} -o name")),
+            ("history of one pod", format!("history {one}")),
+        ] {
+            let (mut seconds, mut memory) = <(Samples, Samples)>::default();
+            for _ in 0..RUNS {
+                let mut command = warmlog.command(&args);
+                command.stdout(Stdio::null());
+                let (elapsed, peak) = Run::spawn(command).measure().await;
+                seconds.add(elapsed.as_secs_f64());
+                memory.add(mebibytes(peak));
+            }
+            println!("  {name:<50}{seconds:26.3}{memory:20}{:.1}", seconds.median() / restore.median());
+        }
+    }
+}
+
+fn open(store: &Store) -> Opened<State> {
+    Log::open(store.lock().expect("the store is free"), KEEP_ALL, Time::now()).expect("the store opens")
+}
+
+fn template(pod: &Value) -> String {
+    let mut pod = pod.clone();
+    for (field, mark) in [("name", "-@COPY"), ("uid", "-@COPY")] {
+        pod["metadata"][field] = format!("{}{mark}", pod["metadata"][field].as_str().expect("text")).into();
+    }
+    pod["metadata"]["resourceVersion"] = "@VERSION".into();
+    pod["status"]["containerStatuses"][0]["containerID"] = "containerd://@ID".into();
+    pod.to_string()
+}
+
+impl Writer {
+    fn new(store: &Store, pods: &[Value]) -> Self {
+        let (version, plural, singular, kind) = ("v1".into(), "pods".into(), "pod".into(), "Pod".into());
+        let resource = Resource { version, plural, singular, kind, namespaced: true, ..Resource::default() };
+        let (spec, Opened { log, state, .. }) = (FeedSpec { resource, ..FeedSpec::default() }, open(store));
+        let mut engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::with_seed(0));
+        let (feed, _) = engine.open_feed(spec.clone(), Duration::from_mins(5));
+        Self { log, engine, feed, templates: pods.iter().map(template).collect(), spec, version: 0 }
+    }
+
+    fn write(mut self, records: u64) {
+        let (cluster, schema) = Default::default();
+        self.take(Reply::Identified(Identity { cluster, schema, resource: self.spec.resource.clone() }));
+        for first in (0..PODS).step_by(500) {
+            let objects = (first..first + 500).map(|pod| self.next_version_of(pod)).collect();
+            let (version, token) =
+                (self.version.to_string().as_str().into(), (first + 500 < PODS).then(|| "more".into()));
+            self.take(Reply::Page(Page { objects, version, token, remaining: None }));
+        }
+        self.take(Reply::Opened);
+        let mut rng = fastrand::Rng::with_seed(1);
+        while self.log.next_position().get() <= records {
+            let events = (0..EVENTS_IN_A_COMMIT).map(|_| Event::Put(self.next_version_of(rng.usize(..PODS)))).collect();
+            self.take(Reply::Events(events));
+        }
+        self.log.close().expect("the log closes");
+    }
+
+    fn next_version_of(&mut self, pod: usize) -> Incoming {
+        self.version += 1;
+        let mut rng = fastrand::Rng::with_seed(self.version);
+        let json = self.templates[pod % self.templates.len()]
+            .replace("@COPY", &(pod / self.templates.len()).to_string())
+            .replace("@VERSION", &self.version.to_string())
+            .replace("@ID", &format!("{:032x}{:032x}", rng.u128(..), rng.u128(..)));
+        Incoming::parse(&json, &self.spec).expect("a pod parses")
+    }
+
+    fn take(&mut self, reply: Reply) {
+        let now = Time::now();
+        self.engine.set_time(now);
+        self.engine.advance(self.feed, reply);
+        self.log.commit(now, &self.engine.step().records).expect("the disk has room");
+        self.log.maintain(now, self.engine.state()).expect("the disk has room");
+    }
+}

@@ -1,0 +1,79 @@
+//! `warmlog export` and `warmlog verify`.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, anyhow, ensure};
+use bytesize::ByteSize;
+use serde::Serialize;
+use tempfile::NamedTempFile;
+use warmlog::Reader;
+use warmlog_engine::history::{ExportQuery, VerifyQuery, VerifyReport};
+use warmlog_engine::text::counted;
+
+use crate::args::{ExportArgs, Output};
+use crate::changes::{line, stamp};
+use crate::output;
+
+#[derive(Serialize)]
+struct Exported {
+    file: String,
+    bytes: u64,
+    #[serde(flatten)]
+    content: VerifyReport,
+}
+
+pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
+    let query = ExportQuery {
+        since: args.period.since,
+        until: args.period.until,
+        resources: args.resources.join(","),
+        namespaces: Vec::from_iter(args.namespaces.iter().map(|namespace| namespace.as_str())).join(","),
+        redact: args.redact.join(","),
+        keep_errors: args.keep_errors,
+    };
+    ensure!(
+        args.redact.iter().chain(&args.resources).all(|text| !text.trim().is_empty()),
+        "a path or a resource is empty"
+    );
+    if args.file.as_os_str() == "-" {
+        ensure!(!io::stdout().is_terminal(), "an archive is not text; send it to a file or a pipe");
+        return Ok(reader.export(query, io::stdout()).await?);
+    }
+    let name = args.file.display();
+    ensure!(!args.file.exists(), "{name} exists already; choose another name, or remove it");
+    let refused = |error: io::Error| anyhow!("cannot write {name}: {}", error.kind());
+    // It gets its name only once it has been read back whole.
+    let partial = NamedTempFile::with_prefix_in(".warmlog-export-", args.file.with_file_name(".")).map_err(refused)?;
+    reader.export(query, partial.reopen().map_err(refused)?).await?;
+    partial.as_file().sync_all().map_err(refused)?;
+    let content = Reader::open(partial.path()).await?.ask(VerifyQuery {}).await?;
+    ensure!(content.damage.is_empty(), "the archive does not read back: {}", content.damage.join("; "));
+    partial.persist_noclobber(&args.file).map_err(|failure| refused(failure.error))?;
+
+    output::notices(&content.notices);
+    let exported = Exported { file: name.to_string(), bytes: fs::metadata(&args.file)?.len(), content };
+    output::report(&exported, args.format.output, |Exported { file, bytes, content }| {
+        line(&mut io::stdout(), 0, &format!("{file}: {} with {}", ByteSize(*bytes), extent(content)))
+    })
+}
+
+pub async fn verify(reader: &Reader, format: Output) -> Result<()> {
+    let report = reader.ask(VerifyQuery {}).await?;
+    output::notices(&report.notices);
+    output::report(&report, format, |report| {
+        let mut out = io::stdout();
+        writeln!(out, "{}: {}", if report.damage.is_empty() { "Whole" } else { "Damaged" }, extent(report))?;
+        report.damage.iter().try_for_each(|damage| line(&mut out, 1, damage))
+    })?;
+    ensure!(
+        report.damage.is_empty(),
+        "it is damaged; `warmlog run` goes on from what is whole, and --since reads past old damage"
+    );
+    Ok(())
+}
+
+fn extent(VerifyReport { since, until, records, snapshots, .. }: &VerifyReport) -> String {
+    let (since, until) = (stamp(since.time, since.position), stamp(until.time, until.position));
+    format!("{} and {}, from {since} to {until}", counted(*snapshots, "snapshot"), counted(*records as usize, "record"))
+}

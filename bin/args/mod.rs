@@ -1,0 +1,128 @@
+//! The command line.
+
+mod reading;
+mod run;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+pub use reading::*;
+pub use run::*;
+use warmlog_adapters::cluster::Connection;
+
+/// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+pub struct Args {
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(clap::Args)]
+pub struct SourceArgs {
+    /// The store's folder, or to read, an archive or an admin URL [default: the config file's `store`, or WARMLOG_STORE]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub store: Option<PathBuf>,
+    /// A file with the token for an admin URL [default: WARMLOG_TOKEN]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Record a cluster, for a controller behind the gateway or a hook
+    #[command(after_help = "Examples:
+  warmlog run --store ./store --watch pods,deployments.apps -n shop
+  warmlog run --store ./store --gateway 16443 --gateway-kubeconfig ./gateway.kubeconfig
+  warmlog run --store ./store --for rs --owns pods --hook http://127.0.0.1:8080/ --revision v1
+  warmlog run --config warmlog.yaml
+
+Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends each request.")]
+    Run(Box<RunArgs>),
+    /// Show the store, its feeds and its controllers
+    Status(Format),
+    /// Show the keys that are running, failing, due or on a timer
+    Queue(QueueArgs),
+    /// Show recorded objects
+    #[command(after_help = "Examples:
+  warmlog get pods -A -l app=web
+  warmlog get deploy,rs -n shop
+  warmlog get pod/web-0 -n shop -o yaml
+  warmlog get pods --at 2026-03-01T03:12:00Z
+  warmlog get -f deploy/ --ignore-not-found
+  warmlog get pods -w --field-selector status.phase=Failed")]
+    Get(Box<GetArgs>),
+    /// Show every version of an object, as differences, with who made each
+    #[command(after_help = "Examples:
+  warmlog history deploy web -n shop
+  warmlog history pod/web-0 --since 1h -o json")]
+    History(HistoryArgs),
+    /// Show how the objects at one moment differ from those at another
+    #[command(after_help = "Examples:
+  warmlog diff --since 15m
+  warmlog diff pods -n shop --since 2026-03-01T03:10:00Z --until 2026-03-01T03:15:00Z")]
+    Diff(DiffArgs),
+    /// Show each attempt for an object: what triggered it, what it wrote, and how it ended
+    #[command(after_help = "Examples:
+  warmlog why rs web -n shop
+  warmlog why website/blog --until 2026-03-01T03:13:00Z --limit 3")]
+    Why(WhyArgs),
+    /// Show an object's owners and dependents, and what holds up its deletion
+    #[command(after_help = "Examples:
+  warmlog tree deploy web -n shop --at 15m
+  warmlog tree namespace shop")]
+    Tree(TreeArgs),
+    /// Show the busiest keys, and any that go round in circles
+    #[command(after_help = "Examples:
+  warmlog top --since 10m
+  warmlog top pods -n shop")]
+    Top(TopArgs),
+    /// Write the history, or part of it, to one portable file
+    #[command(after_help = "Examples:
+  warmlog export incident.warmlog --since 1h -n shop --redact env.value
+  kubectl exec my-pod -c warmlog -- warmlog export - >incident.warmlog")]
+    Export(ExportArgs),
+    /// Check that all of a store or an archive can be read
+    Verify(Format),
+    /// Serve the recorded cluster as a read-only Kubernetes API, and print the writes that it refuses
+    #[command(after_help = "Example:
+  warmlog serve --store incident.warmlog --at 2026-03-01T03:12:00Z --gateway 16443 --gateway-kubeconfig then
+  KUBECONFIG=then kubectl get pods -A")]
+    Serve(ServeArgs),
+}
+
+#[derive(Clone, clap::Args)]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: as for kubectl, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+impl ClusterArgs {
+    /// A store can be read with no kubeconfig at all.
+    pub async fn default_namespace(&self) -> anyhow::Result<String> {
+        match (Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).load().await {
+            Err(_) if self.kubeconfig.is_none() && self.context.is_none() => Ok("default".into()),
+            other => Ok(other?.default_namespace),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
+    Yaml,
+}

@@ -1,0 +1,130 @@
+//! `diff`: how the objects at one moment differ from those at another.
+#![allow(missing_docs, reason = "docs/history.md describes each field")]
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::Resource;
+use warmlog_store::{Key, Stamp};
+
+use super::recording::resolve;
+use super::versions::MAX_LIMIT;
+use super::walk::{Changed, Source};
+use super::{Change, Question, Recording, When};
+use crate::Selector;
+use crate::cache::Cached;
+use crate::query::NoAnswer;
+use crate::report::Overview;
+
+const DEFAULT_LIMIT: usize = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct DiffQuery {
+    pub resource: Option<String>,
+    pub namespace: Option<String>,
+    pub label_selector: Option<String>,
+    pub since: When,
+    pub until: Option<When>,
+    pub limit: Option<usize>,
+    #[serde(default)]
+    pub managed_fields: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DiffReport {
+    pub since: Point,
+    pub until: Point,
+    /// Each has the position and the time of `until`.
+    pub items: Vec<Change>,
+    pub omitted: usize,
+    pub notices: Vec<String>,
+}
+
+/// The last record of a state.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Point {
+    pub position: warmlog_store::Position,
+    pub time: jiff::Timestamp,
+}
+
+impl From<Stamp> for Point {
+    fn from(Stamp { time, position }: Stamp) -> Self {
+        Self { position, time: time.into() }
+    }
+}
+
+impl Question for DiffQuery {
+    const ROUTE: &str = "/v1/diff";
+    type Answer = DiffReport;
+
+    fn answer(&self, recording: &Recording) -> Result<DiffReport, NoAnswer> {
+        let (_, notices) = recording.range(Some(self.since), self.until)?;
+        let labels = self.label_selector.as_deref().unwrap_or_default().parse();
+        let labels: Selector = labels.map_err(|error| NoAnswer::Invalid(format!("bad selector: {error}")))?;
+        let (before, after) = (recording.past(self.since)?, recording.overview(self.until)?);
+        let all = after.state.cache.resources().chain(before.state.cache.resources());
+        let named = self.resource.as_deref().map(|name| resolve(name, all.clone())).transpose()?;
+        let resources = all.filter(|resource| named.is_none_or(|named| named.is_same_as(resource)));
+
+        let (since, until, limit) =
+            (before.state.last, after.state.last, self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT));
+        let mut report =
+            DiffReport { since: since.into(), until: until.into(), items: Vec::new(), omitted: 0, notices };
+        for resource in BTreeMap::from_iter(resources.map(|resource| (resource.to_string(), resource))).into_values() {
+            let (Some(mut old), Some(mut new)) =
+                (self.objects(&before, resource, &mut report), self.objects(&after, resource, &mut report))
+            else {
+                report.notices.push(format!("{resource} is left out, as it was not recorded at both moments"));
+                continue;
+            };
+            for key in BTreeSet::from_iter(old.keys().chain(new.keys()).cloned()) {
+                let (old, new) = (old.remove(&key), new.remove(&key));
+                let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.envelope() == new.envelope());
+                let is_selected = old.iter().chain(&new).any(|object| labels.matches(object.envelope()));
+                let is_removal = new.is_none();
+                match new.or(old.clone()).filter(|_| is_selected && !is_same) {
+                    Some(_) if report.items.len() == limit => report.omitted += 1,
+                    Some(new) => report.items.push(Change::new(
+                        until,
+                        &Changed { old, new, is_removal, source: Source::Watch },
+                        self.managed_fields,
+                    )),
+                    None => {}
+                }
+            }
+        }
+        report.notices.dedup();
+        Ok(report)
+    }
+}
+
+impl DiffQuery {
+    /// `None` if no feed of the resource had listed.
+    fn objects(
+        &self,
+        overview: &Overview,
+        resource: &Resource,
+        report: &mut DiffReport,
+    ) -> Option<BTreeMap<Key, Cached>> {
+        let cache = &overview.state.cache;
+        let tables = Vec::from_iter(
+            cache
+                .tables()
+                .filter(|(_, table)| table.spec.resource.is_same_as(resource) && table.progress.schema.is_some()),
+        );
+        for notice in overview.doubts(&tables) {
+            if !report.notices.contains(&notice) {
+                report.notices.push(notice);
+            }
+        }
+        let in_scope = |key: &&Key| {
+            self.namespace.is_none()
+                || key.namespace() == self.namespace.as_deref()
+                || (self.resource.is_some() && !resource.namespaced)
+        };
+        let keys =
+            tables.iter().flat_map(|(_, table)| table.objects().map(|object| &object.envelope.key)).filter(in_scope);
+        (!tables.is_empty()).then(|| keys.filter_map(|key| Some((key.clone(), cache.best(resource, key)?))).collect())
+    }
+}

@@ -1,0 +1,149 @@
+//! `export`: some or all of a history, as one archive.
+#![allow(missing_docs, reason = "docs/history.md describes each field")]
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warmlog_store::{About, Entry, Epoch, Fold, History, Moment, PackWriter, Stamp};
+
+use super::recording::resolve;
+use super::redact::Redaction;
+use super::sieve::Sieve;
+use super::walk::Range;
+use super::{Recording, When};
+use crate::State;
+use crate::query::NoAnswer;
+
+/// A snapshot is written after this many times its size in records. More often would swell the
+/// archive, and less often would slow a look at the past.
+const RECORDS_PER_SNAPSHOT: u64 = 3;
+const MIN_SECTION_BYTES: u64 = 4 << 20;
+
+/// Each list is separated by commas.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ExportQuery {
+    pub since: Option<When>,
+    pub until: Option<When>,
+    pub resources: String,
+    pub namespaces: String,
+    pub redact: String,
+    pub keep_errors: bool,
+}
+
+/// An export that has been checked, and can only fail for the disk or the reader.
+pub struct Export {
+    history: Arc<History>,
+    range: Range,
+    sieve: Sieve,
+    notes: Vec<String>,
+}
+
+struct Writing<W> {
+    pack: PackWriter<W>,
+    state: State,
+    epoch: Option<Epoch>,
+    /// The size at which the next section begins, or `None` if one must begin before the next record.
+    section_ends: Option<u64>,
+}
+
+fn listed(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+}
+
+impl ExportQuery {
+    pub const ROUTE: &str = "/v1/export";
+
+    pub fn prepare(&self, recording: &Recording) -> Result<Export, NoAnswer> {
+        let ((range, _), history) = (recording.range(self.since, self.until)?, recording.history()?.clone());
+        let (names, namespaces, mut notes) = (listed(&self.resources), listed(&self.namespaces), history.notes.clone());
+        notes.extend(history.damage.iter().map(|damage| format!("is of a damaged store: {damage}")));
+        let mut resources = None;
+        if !names.is_empty() {
+            let recorded = recording.resources(range)?;
+            let named =
+                names.iter().map(|name| resolve(name, recorded.iter()).cloned()).collect::<Result<Vec<_>, _>>()?;
+            notes.push(format!("holds only {}", Vec::from_iter(named.iter().map(ToString::to_string)).join(", ")));
+            resources = Some(named);
+        }
+        notes.extend((!namespaces.is_empty()).then(|| format!("holds no namespace but {}", namespaces.join(", "))));
+        let redaction = Redaction::new(&listed(&self.redact)).map_err(NoAnswer::Invalid)?;
+        Ok(Export { history, range, sieve: Sieve::new(resources, namespaces, redaction, self.keep_errors), notes })
+    }
+}
+
+impl Export {
+    /// After an error, what was written is no archive, and is refused as one.
+    pub fn write_to(mut self, out: impl Write) -> io::Result<()> {
+        let mut writing =
+            Writing { pack: PackWriter::new(out)?, state: State::default(), epoch: None, section_ends: None };
+        let (mut end, mut result, history) = (self.history.end, Ok(()), self.history.clone());
+        let read = history.read(self.range.since, None, |entry| {
+            if let (Entry::Reset(_, stamp) | Entry::Logged(stamp, _), Some(until), Some(_)) =
+                (&entry, self.range.until, writing.epoch)
+                && until.is_before(*stamp)
+            {
+                end = Stamp {
+                    time: if let Moment::Time(time) = until { time } else { writing.state.last.time },
+                    position: writing.state.last.position,
+                };
+                return ControlFlow::Break(());
+            }
+            result = self.take(entry, &mut writing);
+            if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        read.map_err(io::Error::other).and(result)?;
+        if writing.section_ends.is_none() {
+            writing.begin_section()?;
+        }
+        self.notes.extend(self.sieve.redaction.notes());
+        writing.pack.finish(About { end, notes: self.notes }).map(drop)
+    }
+
+    fn take(&mut self, entry: Entry, writing: &mut Writing<impl Write>) -> io::Result<()> {
+        let (stamp, record, is_written) = match entry {
+            Entry::Reset(epoch, stamp) => {
+                self.sieve.reset();
+                (writing.state, writing.epoch, writing.section_ends) = (State::default(), Some(epoch), None);
+                writing.state.last = stamp;
+                return Ok(());
+            }
+            Entry::Saved(stamp, record) => (stamp, record, false),
+            Entry::Logged(stamp, record) => (
+                stamp,
+                record,
+                writing.section_ends.is_some() || self.range.since.is_none_or(|since| since.is_before(stamp)),
+            ),
+        };
+        if is_written && writing.section_ends.is_none_or(|ends| writing.pack.written() > ends) {
+            writing.begin_section()?;
+        }
+        let mut kept = Vec::new();
+        self.sieve.pass(record, &mut kept)?;
+        for record in kept {
+            if is_written {
+                writing.pack.log(stamp, &record)?;
+            }
+            writing.state.apply(stamp, record);
+        }
+        // So that the next section follows on from this one, whatever was left out.
+        writing.state.last = stamp;
+        if is_written {
+            writing.pack.reach(stamp.position);
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write> Writing<W> {
+    fn begin_section(&mut self) -> io::Result<()> {
+        let (before, epoch) =
+            (self.pack.written(), self.epoch.ok_or_else(|| io::Error::other("the history holds no snapshot"))?);
+        self.pack.begin(epoch, self.state.last, self.state.snapshot())?;
+        let size = self.pack.written() - before;
+        self.section_ends = Some(self.pack.written() + (RECORDS_PER_SNAPSHOT * size).max(MIN_SECTION_BYTES));
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! What questions are asked of.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use warmlog_store::record::Resource;
+use warmlog_store::{History, Key, Moment, OpenTails, Stamp, Store, Time, Topics};
+
+use super::walk::{Range, Step, walk};
+use super::{When, past};
+use crate::ResourceName;
+use crate::query::NoAnswer;
+use crate::report::Overview;
+
+/// Something to ask. It is the same value in a flag, in a URL and in the engine.
+pub trait Question: Serialize + DeserializeOwned + Send + 'static {
+    /// Its route on the admin endpoint.
+    const ROUTE: &str;
+    /// What comes back.
+    type Answer: Serialize + DeserializeOwned + Send + 'static;
+
+    /// It reads the disk, and so blocks.
+    fn answer(&self, recording: &Recording) -> Result<Self::Answer, NoAnswer>;
+}
+
+/// A live store at one commit, a stopped store, or an archive.
+pub struct Recording {
+    live: Option<(Store, OpenTails)>,
+    /// Each of these is read only when it is needed.
+    history: OnceLock<Arc<History>>,
+    newest: OnceLock<Arc<Overview>>,
+    memo: Arc<Memo>,
+}
+
+/// The past state that was last asked for, so that each page of it does not fold it again.
+#[derive(Default)]
+pub struct Memo(Mutex<Option<(When, Arc<Overview>, Instant)>>);
+
+impl Memo {
+    /// Lets go of it, unless it was used within `idle`. Says whether it holds nothing now.
+    pub fn forget(&self, idle: Duration) -> bool {
+        let Ok(mut memo) = self.0.try_lock() else { return false };
+        memo.take_if(|(.., used)| used.elapsed() >= idle);
+        memo.is_none()
+    }
+}
+
+impl Recording {
+    /// A stopped store or an archive.
+    pub fn of(history: History) -> Self {
+        Self { live: None, history: Arc::new(history).into(), newest: OnceLock::new(), memo: Arc::default() }
+    }
+
+    pub(crate) fn live(store: Store, tails: OpenTails, newest: Overview, memo: Arc<Memo>) -> Self {
+        Self { live: Some((store, tails)), history: OnceLock::new(), newest: Arc::new(newest).into(), memo }
+    }
+
+    /// The state at a moment, or the newest.
+    pub fn overview(&self, at: Option<When>) -> Result<Arc<Overview>, NoAnswer> {
+        let Some(at) = at else { return self.newest() };
+        let mut memo = self.memo.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let overview = match memo.take().filter(|(when, ..)| *when == at) {
+            Some((_, overview, _)) => overview,
+            None => Arc::new(self.past(at)?),
+        };
+        *memo = Some((at, overview.clone(), Instant::now()));
+        Ok(overview)
+    }
+
+    pub(super) fn past(&self, at: When) -> Result<Overview, NoAnswer> {
+        let history = self.history()?;
+        if at.0.is_before(history.start()) || self.is_past_end(at)? {
+            return Err(self.outside(at)?);
+        }
+        past::at(history, at.0)
+    }
+
+    fn newest(&self) -> Result<Arc<Overview>, NoAnswer> {
+        if let Some(newest) = self.newest.get() {
+            return Ok(newest.clone());
+        }
+        let history = self.history()?;
+        let (state, epoch) = history.fold()?;
+        Ok(self.newest.get_or_init(|| Arc::new(Overview::recorded(history.clone(), epoch, state, None))).clone())
+    }
+
+    pub(super) fn history(&self) -> Result<&Arc<History>, NoAnswer> {
+        if let (None, Some((store, tails)), Some(newest)) = (self.history.get(), &self.live, self.newest.get()) {
+            let end = Stamp { time: Time::now().max(newest.state.last.time), position: newest.state.last.position };
+            let _ = self.history.set(Arc::new(History::of_live(store, tails, end)?));
+        }
+        Ok(self.history.get().expect("a recording is live, or has a history"))
+    }
+
+    /// The part of a period that is retained, and what to say about it. It fails if none is.
+    pub(super) fn range(&self, since: Option<When>, until: Option<When>) -> Result<(Range, Vec<String>), NoAnswer> {
+        let (history, mut notices) = (self.history()?, self.notices()?);
+        let is_backwards = match since.zip(until).map(|(since, until)| (since.0, until.0)) {
+            Some((Moment::Time(since), Moment::Time(until))) => until < since,
+            Some((Moment::Position(since), Moment::Position(until))) => until < since,
+            _ => false,
+        };
+        if is_backwards {
+            return Err(NoAnswer::Invalid("the period ends before it begins; swap --since and --until".into()));
+        }
+        if let Some(until) = until.filter(|until| until.0.is_before(history.start())) {
+            return Err(self.outside(until)?);
+        }
+        if let Some(since) = since {
+            if self.is_past_end(since)? {
+                return Err(self.outside(since)?);
+            }
+            if since.0.is_before(history.start()) {
+                notices.push(format!("the history goes back only to {}", stamped(history.start())));
+            }
+        }
+        Ok((Range { since: since.map(|since| since.0), until: until.map(|until| until.0) }, notices))
+    }
+
+    pub(super) fn notices(&self) -> Result<Vec<String>, NoAnswer> {
+        Ok(past::notices_of(self.history()?))
+    }
+
+    /// Every resource that was recorded at some time in `range`, the newest first.
+    pub(super) fn resources(&self, range: Range) -> Result<Vec<Resource>, NoAnswer> {
+        let mut resources = Vec::<Resource>::new();
+        walk(self.history()?, range, Some(&Topics::default()), |at, step| {
+            if at.is_in_range && matches!(step, Step::Begin | Step::Record(warmlog_store::Record::FeedDefined { .. })) {
+                for (_, table) in at.state.cache.tables() {
+                    resources.retain(|known| !known.is_same_as(&table.spec.resource));
+                    resources.insert(0, table.spec.resource.clone());
+                }
+            }
+        })?;
+        // As in discovery, the core group goes before any other.
+        resources.sort_by_key(|resource| !resource.group.is_empty());
+        Ok(resources)
+    }
+
+    fn is_past_end(&self, when: When) -> Result<bool, NoAnswer> {
+        let end = self.history()?.end;
+        Ok(match when.0 {
+            Moment::Time(time) => time > end.time,
+            Moment::Position(position) => position > end.position,
+        })
+    }
+
+    fn outside(&self, when: When) -> Result<NoAnswer, NoAnswer> {
+        let history = self.history()?;
+        let (start, end) = (stamped(history.start()), stamped(history.end));
+        Ok(NoAnswer::Invalid(format!("{when} is outside the retained history, which runs from {start} to {end}")))
+    }
+}
+
+/// The resource that a name means, in whatever version it was recorded.
+pub(crate) fn resolve<'a>(
+    name: &str,
+    resources: impl Iterator<Item = &'a Resource> + Clone,
+) -> Result<&'a Resource, NoAnswer> {
+    let name: ResourceName = name.parse().map_err(|error| NoAnswer::Invalid(format!("{error}")))?;
+    name.find(resources.clone()).or_else(|| name.in_any_version().find(resources.clone())).ok_or_else(|| {
+        let held = Vec::from_iter(resources.map(ToString::to_string).collect::<std::collections::BTreeSet<_>>());
+        let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
+        NoAnswer::NotRecorded(format!("the store does not record {name}; it has {held}"))
+    })
+}
+
+pub(super) fn key_in(resource: &Resource, namespace: Option<&str>, name: &str) -> Result<Key, NoAnswer> {
+    match namespace.filter(|_| resource.namespaced) {
+        None if resource.namespaced => Err(NoAnswer::Invalid(format!("{resource} {name:?} needs its namespace"))),
+        namespace => Ok(Key::new(namespace, name)),
+    }
+}
+
+pub(super) fn never_seen(resource: &Resource, key: &Key, when: &str) -> NoAnswer {
+    let namespace = key.namespace().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+    NoAnswer::NotRecorded(format!("{resource} {:?} is not recorded{namespace} {when}", key.name()))
+}
+
+pub(super) fn stamped(stamp: Stamp) -> String {
+    format!("{} (@{})", Timestamp::from(stamp.time), stamp.position)
+}

@@ -1,0 +1,264 @@
+//! What of each record goes into an archive.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::Arc;
+
+use serde_json::Value;
+use warmlog_store::record::*;
+use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record};
+
+use super::redact::Redaction;
+use crate::cache::Cached;
+use crate::feed::{Incoming, Samples};
+
+const WITHHELD: &str = "(the error is withheld, as it may quote a blanked value)";
+
+pub(super) struct Sieve {
+    /// `None` is all.
+    resources: Option<Vec<Resource>>,
+    namespaces: Vec<String>,
+    pub(super) redaction: Redaction,
+    keeps_errors: bool,
+    feeds: HashMap<FeedId, Feed>,
+    controllers: HashSet<ControllerId>,
+    packer: Packer,
+}
+
+#[derive(Default)]
+struct Feed {
+    spec: Arc<FeedSpec>,
+    read_with: Dictionaries,
+    packed_with: Dictionaries,
+    samples: Samples,
+}
+
+impl Sieve {
+    pub(super) fn new(
+        resources: Option<Vec<Resource>>,
+        namespaces: Vec<String>,
+        redaction: Redaction,
+        keeps_errors: bool,
+    ) -> Self {
+        let keeps_errors = keeps_errors || redaction.is_empty();
+        Self {
+            resources,
+            namespaces,
+            redaction,
+            keeps_errors,
+            feeds: HashMap::new(),
+            controllers: HashSet::new(),
+            packer: Packer::default(),
+        }
+    }
+
+    /// A snapshot follows.
+    pub(super) fn reset(&mut self) {
+        (self.feeds, self.controllers) = Default::default();
+    }
+
+    /// A dictionary is made of pieces of objects, so one that was trained on what is left out must go too.
+    fn repacks(&self) -> bool {
+        !self.redaction.is_empty() || !self.namespaces.is_empty()
+    }
+
+    /// Adds to `out` what stands for `record` in the archive.
+    pub(super) fn pass(&mut self, record: Record, out: &mut Vec<Record>) -> io::Result<()> {
+        use Record::*;
+        let kept = match record {
+            Started { .. }
+            | Stopped {}
+            | EpochBegan { .. }
+            | ClusterSeen { .. }
+            | DocumentSeen { .. }
+            | ClientConfigured { .. }
+            | ClockSetBack { .. } => Some(record),
+            // Their backlogs are copies of objects, and no question reads them.
+            ListenerAttached { .. }
+            | ListenerDropped { .. }
+            | ListenerReset { .. }
+            | ListenerAdvanced { .. }
+            | ListenerSaved { .. }
+            | PairSaved { .. } => None,
+            ClientWrote { ref write } => {
+                let is_kept = |resource: &Resource| resource.group == write.group && resource.plural == write.plural;
+                (self.resources.as_ref().is_none_or(|kept| kept.iter().any(is_kept))
+                    && self.covers(write.namespace.as_deref()))
+                .then_some(record)
+            }
+            FeedDefined { feed, spec } => self.define(feed, spec),
+            FeedDropped { feed }
+            | DictionaryTrained { feed, .. }
+            | ListStarted { feed, .. }
+            | Listed { feed, .. }
+            | Resumed { feed }
+            | Bookmark { feed, .. }
+            | Put { feed, .. }
+            | Removed { feed, .. }
+            | FeedSaved { feed, .. }
+            | IndexesDefined { feed, .. }
+            | Indexed { feed, .. }
+            | WritesPending { feed, .. }
+            | FeedDemanded { feed, .. } => self.pass_of_feed(feed, record, out)?,
+            ControllerAttached { controller, ref spec } => {
+                let is_kept = spec.primary.iter().any(|feed| self.feeds.contains_key(feed));
+                self.controllers.extend(is_kept.then_some(controller));
+                is_kept.then_some(record)
+            }
+            ControllerDropped { controller }
+            | Swept { controller, .. }
+            | SweepOwed { controller, .. }
+            | ControllerSaved { controller, .. } => self.controllers.contains(&controller).then_some(record),
+            RemovalQueued { controller, removal } if self.runs(controller, &removal.object.envelope.key) => {
+                Some(RemovalQueued { controller, removal: self.removal(removal)? })
+            }
+            Triggered { controller, ref key, .. }
+            | AttemptStarted { controller, ref key, .. }
+            | AttemptEnded { controller, ref key, .. }
+            | KeySaved { controller, ref key, .. }
+            | Requested { controller, ref key, .. }
+            | LeftScope { controller, ref key }
+                if self.runs(controller, key) =>
+            {
+                Some(self.pass_of_key(record)?)
+            }
+            RemovalQueued { .. }
+            | Triggered { .. }
+            | AttemptStarted { .. }
+            | AttemptEnded { .. }
+            | KeySaved { .. }
+            | Requested { .. }
+            | LeftScope { .. } => None,
+        };
+        out.extend(kept);
+        Ok(())
+    }
+
+    fn covers(&self, namespace: Option<&str>) -> bool {
+        self.namespaces.is_empty()
+            || namespace.is_none_or(|namespace| self.namespaces.iter().any(|kept| kept == namespace))
+    }
+
+    fn runs(&self, controller: ControllerId, key: &Key) -> bool {
+        self.controllers.contains(&controller) && self.covers(key.namespace())
+    }
+
+    fn define(&mut self, feed: FeedId, spec: Arc<FeedSpec>) -> Option<Record> {
+        let is_named =
+            self.resources.as_ref().is_none_or(|kept| kept.iter().any(|kept| kept.is_same_as(&spec.resource)));
+        (is_named && self.covers(spec.namespace.as_deref())).then_some(())?;
+        self.feeds.entry(feed).or_default().spec = spec.clone();
+        // A path names fields of JSON.
+        let encoding = if self.redaction.is_empty() { spec.encoding } else { Encoding::Json };
+        Some(Record::FeedDefined { feed, spec: Arc::new(FeedSpec { encoding, ..FeedSpec::clone(&spec) }) })
+    }
+
+    fn pass_of_feed(&mut self, id: FeedId, mut record: Record, out: &mut Vec<Record>) -> io::Result<Option<Record>> {
+        let (repacks, redacts) = (self.repacks(), !self.redaction.is_empty());
+        let Some(feed) = self.feeds.get_mut(&id) else { return Ok(None) };
+        match &mut record {
+            Record::DictionaryTrained { dictionary, .. } if repacks => {
+                feed.read_with.push(dictionary.clone());
+                return Ok(None);
+            }
+            // Index values are read from bodies. A replay works them out again.
+            Record::IndexesDefined { .. } | Record::Indexed { .. } if redacts => return Ok(None),
+            Record::FeedSaved { progress, .. } if redacts => progress.indexes.clear(),
+            Record::Put { object, .. } | Record::Removed { object, .. } if repacks => {
+                let cached =
+                    Cached { object: object.clone(), feed: feed.spec.clone(), dictionaries: feed.read_with.clone() };
+                if !self.covers(object.envelope.key.namespace()) {
+                    return Ok(None);
+                }
+                let (mut rewritten, bytes) = self.rewrite(&cached)?;
+                if let (Some(bytes), Some(feed)) = (bytes, self.feeds.get_mut(&id)) {
+                    if let Some(dictionary) = feed.samples.add([bytes.as_slice()].into_iter()).map(Arc::new) {
+                        feed.packed_with.push(dictionary.clone());
+                        out.push(Record::DictionaryTrained { feed: id, dictionary });
+                    }
+                    rewritten.body = self.packer.pack(&feed.packed_with, &bytes)?;
+                }
+                *object = Arc::new(rewritten);
+            }
+            Record::Indexed { key, .. } if !self.covers(key.namespace()) => return Ok(None),
+            _ => {}
+        }
+        Ok(Some(record))
+    }
+
+    /// The object with no body, and the bytes of its body if it has one.
+    fn rewrite(&mut self, cached: &Cached) -> io::Result<(Object, Option<Vec<u8>>)> {
+        let bare = Object::bare(cached.envelope().clone());
+        if self.redaction.is_empty() {
+            let bytes = cached.has_body().then(|| cached.recorded()).transpose().map_err(io::Error::other)?;
+            return Ok((Object { indexed: cached.object.indexed.clone(), ..bare }, bytes));
+        }
+        let mut value: Value = cached.decode().map_err(io::Error::other)?;
+        self.redaction.apply(&mut value);
+        let json = value.to_string();
+        let blanked = Incoming::parse(&json, &cached.feed).map_err(io::Error::other)?;
+        let Envelope { labels, owners, finalizers, .. } = blanked.envelope().clone();
+        Ok((
+            Object::bare(Envelope { labels, owners, finalizers, ..bare.envelope }),
+            cached.has_body().then_some(json.into()),
+        ))
+    }
+
+    fn removal(&mut self, removal: Removal) -> io::Result<Removal> {
+        if self.redaction.is_empty() {
+            return Ok(removal);
+        }
+        let cached = Cached { object: removal.object, feed: removal.feed, dictionaries: Dictionaries::default() };
+        let (mut object, bytes) = self.rewrite(&cached)?;
+        if let Some(bytes) = bytes {
+            object.body = self.packer.pack(&Dictionaries::default(), &bytes)?;
+        }
+        Ok(Removal { feed: cached.feed, object: Arc::new(object) })
+    }
+
+    fn pass_of_key(&mut self, mut record: Record) -> io::Result<Record> {
+        match &mut record {
+            Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. } if !self.keeps_errors => {
+                *error = WITHHELD.into()
+            }
+            Record::KeySaved { work, .. } => {
+                for (removal, _) in &mut work.removals {
+                    *removal = self.removal(removal.clone())?;
+                }
+                let jobs = work.removals.iter_mut().map(|(_, job)| job).chain([&mut work.live]);
+                jobs.filter(|_| !self.keeps_errors)
+                    .flat_map(|job| &mut job.last_error)
+                    .for_each(|error| *error = WITHHELD.into());
+            }
+            Record::Requested { exchange, .. } if !self.redaction.is_empty() => {
+                for body in [&mut exchange.request, &mut exchange.reply] {
+                    *body = body.take().map(|body| self.blank(&body)).transpose()?.flatten();
+                }
+            }
+            _ => {}
+        }
+        Ok(record)
+    }
+
+    /// `None` for a body that is not JSON, in which no path can be found.
+    fn blank(&mut self, body: &Body) -> io::Result<Option<Body>> {
+        let bytes = Dictionaries::default().unpack(body).map_err(io::Error::other)?;
+        let Some(mut value) = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()) else {
+            return Ok(None);
+        };
+        self.redaction.apply(&mut value);
+        if let (Some(status), false) = (
+            value.as_object_mut().filter(|body| body.get("status").is_some_and(|status| status == "Failure")),
+            self.keeps_errors,
+        ) {
+            status.remove("details");
+            status.insert("message".into(), WITHHELD.into());
+        }
+        self.packer.pack(&Dictionaries::default(), value.to_string().as_bytes()).map(Some)
+    }
+}
+
+/// Whether an error's text was kept out of the log or the archive, and so cannot be compared.
+pub(super) fn is_withheld(error: &str) -> bool {
+    error.contains(" is withheld, as it may quote a ")
+}

@@ -1,0 +1,194 @@
+//! `history`: every version of one object.
+#![allow(missing_docs, reason = "docs/history.md describes each field")]
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::{EpochCause, ListReason, Resource};
+use warmlog_store::{Key, Position, Record, ResourceVersion, Stamp, Time, Topics};
+
+pub use super::changes::Event;
+use super::recording::{key_in, never_seen, resolve};
+use super::walk::{At, Changed, Source, Step, walk};
+use super::writes::Write;
+use super::{Change, Question, Recording, When};
+use crate::cache::Cached;
+use crate::query::NoAnswer;
+
+const DEFAULT_LIMIT: usize = 100;
+pub(super) const MAX_LIMIT: usize = 10_000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct HistoryQuery {
+    pub resource: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub since: Option<When>,
+    pub until: Option<When>,
+    /// The newest this many are given.
+    pub limit: Option<usize>,
+    pub managed_fields: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryReport {
+    pub items: Vec<Change>,
+    pub marks: Vec<Mark>,
+    pub omitted: usize,
+    pub notices: Vec<String>,
+}
+
+/// A place where changes may have been missed, or seen late.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: Position,
+    pub time: Timestamp,
+    pub kind: MarkKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum MarkKind {
+    Restart,
+    Gap,
+    Epoch,
+}
+
+struct Versions<'a> {
+    resource: &'a Resource,
+    key: Key,
+    limit: usize,
+    /// The version last seen, and whether it has gone since.
+    last: Option<(Cached, bool)>,
+    changes: VecDeque<(Stamp, Changed)>,
+    writes: VecDeque<(ResourceVersion, Time, String)>,
+    marks: VecDeque<Mark>,
+    omitted: usize,
+}
+
+impl Question for HistoryQuery {
+    const ROUTE: &str = "/v1/history";
+    type Answer = HistoryReport;
+
+    fn answer(&self, recording: &Recording) -> Result<HistoryReport, NoAnswer> {
+        let (range, mut notices) = recording.range(self.since, self.until)?;
+        let resources = recording.resources(range)?;
+        let resource = resolve(&self.resource, resources.iter())?;
+        let mut versions = Versions {
+            key: key_in(resource, self.namespace.as_deref(), &self.name)?,
+            resource,
+            limit: self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT),
+            last: None,
+            changes: VecDeque::new(),
+            writes: VecDeque::new(),
+            marks: VecDeque::new(),
+            omitted: 0,
+        };
+        walk(recording.history()?, range, Some(&Topics::named(&self.name)), |at, step| versions.take(at, step))?;
+
+        let Versions { key, changes, writes, marks, omitted, .. } = versions;
+        let (first, newest) =
+            changes.front().zip(changes.back()).ok_or_else(|| never_seen(resource, &key, "in this period"))?;
+        if newest.1.new.feed.sensitive || newest.1.new.feed.metadata_only {
+            notices.push(format!(
+                "of {resource} only metadata is recorded, so a change to the rest shows as a new version alone"
+            ));
+        }
+        let describe = |(stamp, changed): &(Stamp, Changed)| {
+            // A write that changes nothing answers with the version of an earlier change.
+            let made = |(version, began, _): &&(_, Time, _)| {
+                *version == changed.new.envelope().version && *began <= stamp.time
+            };
+            Change {
+                writer: writes.iter().find(made).map(|(.., writer)| writer.clone()),
+                ..Change::new(*stamp, changed, self.managed_fields)
+            }
+        };
+        let marks = marks.into_iter().filter(|mark| omitted == 0 || mark.position > first.0.position).collect();
+        Ok(HistoryReport { items: changes.iter().map(describe).collect(), marks, omitted, notices })
+    }
+}
+
+impl Versions<'_> {
+    fn take(&mut self, at: At<'_>, step: Step<'_>) {
+        match step {
+            _ if !at.is_in_range => {}
+            Step::Begin => {
+                if let Some(new) = at.state.cache.best(self.resource, &self.key) {
+                    self.add(at.stamp, Changed { old: None, new, is_removal: false, source: Source::FirstList });
+                }
+            }
+            Step::Change(changed)
+                if changed.new.envelope().key == self.key && changed.new.feed.resource.is_same_as(self.resource) =>
+            {
+                self.add(at.stamp, changed)
+            }
+            Step::Change(_) | Step::Copy(_) => {}
+            Step::Record(record) => {
+                self.note_write(record, at);
+                if let Some((kind, message)) = self.mark(record, at).filter(|_| self.last.is_some()) {
+                    self.marks.push_back(Mark {
+                        position: at.stamp.position,
+                        time: at.stamp.time.into(),
+                        kind,
+                        message,
+                    });
+                    self.marks.drain(..self.marks.len().saturating_sub(self.limit));
+                }
+            }
+        }
+    }
+
+    /// It goes by the version last shown and not by the feed's own, because feeds come and go.
+    fn add(&mut self, stamp: Stamp, changed: Changed) {
+        let (new, is_removal) = (changed.new.envelope(), changed.is_removal);
+        let old = match &self.last {
+            Some((last, is_gone)) if last.envelope().version == new.version && *is_gone == is_removal => return,
+            // One that left a selector and came back is no successor, and neither is it an update.
+            Some((last, true)) if last.envelope().uid == new.uid => None,
+            last => last.as_ref().map(|(last, _)| last.clone()),
+        };
+        let source = if old.is_some() && changed.source == Source::FirstList { Source::Relist } else { changed.source };
+        self.last = Some((changed.new.clone(), is_removal));
+        self.changes.push_back((stamp, Changed { old, source, ..changed }));
+        self.omitted += self.changes.drain(..self.changes.len().saturating_sub(self.limit)).len();
+    }
+
+    fn note_write(&mut self, record: &Record, at: At<'_>) {
+        let write = Write::of(record, at.state).filter(|write| write.object == self.key && write.is_to(self.resource));
+        if let Some((version, write)) = write.and_then(|write| Some((write.version?, write)))
+            && self.writes.back().is_none_or(|(last, ..)| last != version)
+        {
+            self.writes.push_back((version.clone(), write.began, write.writer));
+            self.writes.drain(..self.writes.len().saturating_sub(2 * self.limit + 10));
+        }
+    }
+
+    fn mark(&self, record: &Record, at: At<'_>) -> Option<(MarkKind, String)> {
+        match record {
+            Record::Started { .. } => Some((
+                MarkKind::Restart,
+                "warmlog started; changes that it missed are logged after this, later than they were made".into(),
+            )),
+            Record::ListStarted { feed, reason } if *reason != ListReason::FirstUse => {
+                let spec = &at.state.cache.table(*feed)?.spec;
+                (spec.resource.is_same_as(self.resource) && spec.covers(self.key.namespace()))
+                    .then(|| (MarkKind::Gap, format!("changes may have been missed: {spec} listed, because {reason}")))
+            }
+            Record::EpochBegan { cause } => Some((
+                MarkKind::Epoch,
+                match cause {
+                    EpochCause::Damage(what) => format!("records may have been lost to damage: {what}"),
+                    EpochCause::PowerLoss => "the machine stopped, and the last second may have been lost".into(),
+                    EpochCause::NewerFormat => "the log began anew beside that of a newer release".into(),
+                    EpochCause::OtherCluster => "the store was pointed at another cluster".into(),
+                },
+            )),
+            _ => None,
+        }
+    }
+}
