@@ -153,7 +153,7 @@ async fn kills_under_churn_and_across_generations_lose_nothing() {
     for _ in 0..8 {
         let run = scene.warmlog.run(&args).await;
         for _ in 0..rng.usize(5..40) {
-            let noise: String = std::iter::repeat_with(|| rng.alphanumeric()).take(12_000).collect();
+            let noise: String = std::iter::repeat_with(|| rng.alphanumeric()).take(40_000).collect();
             let pod = scene.url(&format!("pods/{}-0", rng.choice(SETS).unwrap()));
             scene.api.patch(&pod, json!({"metadata": {"annotations": {"noise": noise}}})).await;
         }

@@ -129,7 +129,7 @@ async fn requests_are_logged_under_their_attempt_and_those_on_secrets_without_th
     let (recorded, raw, token) = (recorded_text(&scene), raw_text(&scene), tokens.next().await);
     let version = &scene.api.get(&scene.url("secrets/s")).await["metadata"]["resourceVersion"];
     let secret_write = format!(
-        r#"method: "POST", url: "/api/v1/namespaces/recording/secrets", status: Some(201), version: Some(ResourceVersion({version})), request: None, reply: None"#
+        r#"method: "POST", url: "/api/v1/namespaces/recording/secrets", object: Some("recording/s"), status: Some(201), version: Some(ResourceVersion({version})), request: None, reply: None"#
     );
     assert_has(
         &recorded,
