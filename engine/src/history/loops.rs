@@ -52,7 +52,11 @@ impl Echo {
     }
 
     pub(super) fn started(&mut self, now: Time) {
-        self.by_own_write.round(self.triggers.iter().any(|version| self.written.contains(version)));
+        let own = self.triggers.iter().filter(|version| self.written.contains(version)).count();
+        // With someone else's change among them it would have run anyway, which tells nothing either way.
+        if own == 0 || own == self.triggers.len() {
+            self.by_own_write.round(own > 0);
+        }
         self.at_once.round(!self.triggers.is_empty() && self.last_end.is_some_and(|end| now.since(end) < QUICK));
         (self.triggers, self.written) = Default::default();
     }
@@ -140,4 +144,26 @@ impl Fights {
 fn remember(versions: &mut VecDeque<ResourceVersion>, version: ResourceVersion) {
     versions.drain(..versions.len().saturating_sub(REMEMBERED));
     versions.push_back(version);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounds_that_another_writer_also_set_off_prove_no_loop() {
+        let rounds = |triggers: &[&[&str]]| {
+            let mut echo = Echo::default();
+            for round in triggers.iter().cycle().take(12) {
+                echo.wrote("1".into());
+                round.iter().for_each(|version| echo.triggered((*version).into()));
+                echo.started(Time::default());
+            }
+            echo.proven()
+        };
+        assert_eq!(rounds(&[&["1"]]), Some(12));
+        assert_eq!(rounds(&[&["1", "2"]]), None);
+        assert_eq!(rounds(&[&["1"], &["2"]]), None);
+        assert_eq!(rounds(&[&["1"], &["1", "2"]]), Some(6));
+    }
 }
