@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
@@ -31,6 +32,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
         namespaces: Vec::from_iter(args.namespaces.iter().map(|namespace| namespace.as_str())).join(","),
         redact: args.redact.join(","),
         keep_errors: args.keep_errors,
+        from_snapshot: false,
     };
     ensure!(
         args.redact.iter().chain(&args.resources).all(|text| !text.trim().is_empty()),
@@ -38,7 +40,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     );
     if args.file.as_os_str() == "-" {
         ensure!(!io::stdout().is_terminal(), "an archive is not text; send it to a file or a pipe");
-        return Ok(reader.export(query, io::stdout()).await?);
+        return export_to_stdout(reader, query).await;
     }
     let name = args.file.display();
     ensure!(!args.file.exists(), "{name} exists already; choose another name, or remove it");
@@ -47,8 +49,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     let partial = NamedTempFile::with_prefix_in(".warmlog-export-", args.file.with_file_name(".")).map_err(refused)?;
     reader.export(query, partial.reopen().map_err(refused)?).await?;
     partial.as_file().sync_all().map_err(refused)?;
-    let content = Reader::open(partial.path()).await?.ask(VerifyQuery {}).await?;
-    ensure!(content.damage.is_empty(), "the archive does not read back: {}", content.damage.join("; "));
+    let content = read_back(partial.path()).await?;
     partial.persist_noclobber(&args.file).map_err(|failure| refused(failure.error))?;
 
     output::notices(&content.notices);
@@ -56,6 +57,25 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     output::report(&exported, args.format.output, |Exported { file, bytes, content }| {
         line(&mut io::stdout(), 0, &format!("{file}: {} with {}", ByteSize(*bytes), extent(content)))
     })
+}
+
+async fn export_to_stdout(reader: &Reader, query: ExportQuery) -> Result<()> {
+    // A pod may have nowhere to write, so only an archive whose notes could hold a surprise is read back.
+    if query.redact.is_empty() && query.namespaces.is_empty() {
+        return Ok(reader.export(query, io::stdout()).await?);
+    }
+    let mut copy = NamedTempFile::new()
+        .map_err(|error| anyhow!("cannot make a temporary file: {}; set TMPDIR to a writable folder", error.kind()))?;
+    reader.export(query, copy.reopen()?).await?;
+    output::notices(&read_back(copy.path()).await?.notices);
+    io::copy(&mut copy, &mut io::stdout())?;
+    Ok(io::stdout().flush()?)
+}
+
+async fn read_back(archive: &Path) -> Result<VerifyReport> {
+    let content = Reader::open(archive).await?.ask(VerifyQuery {}).await?;
+    ensure!(content.damage.is_empty(), "the archive does not read back: {}", content.damage.join("; "));
+    Ok(content)
 }
 
 pub async fn verify(reader: &Reader, format: Output) -> Result<()> {

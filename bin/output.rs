@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 use warmlog::Reader;
-use warmlog_engine::text::{printable, span};
+use warmlog_engine::text::{printable, span, steers};
 
 use crate::args::{Output, SourceArgs};
 
@@ -42,10 +42,13 @@ pub fn report<T: Serialize>(value: &T, output: Output, for_people: impl FnOnce(&
     Ok(())
 }
 
-/// JSON may hold DEL and the C1 controls as they are, and some terminals obey them.
+/// JSON and YAML may hold DEL, the C1 controls and the marks of direction as they are.
+fn is_left_raw(c: char) -> bool {
+    c >= '\u{7f}' && steers(c)
+}
+
 pub fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value)?;
-    let is_left_raw = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
     if !text.contains(is_left_raw) {
         return Ok(text);
     }
@@ -53,7 +56,9 @@ pub fn json(value: &impl Serialize) -> Result<String> {
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {
-    Ok(serde_saphyr::to_string(value)?)
+    let text = serde_saphyr::to_string(value)?;
+    // A plain scalar has no escapes, and JSON is YAML too.
+    Ok(if text.contains(is_left_raw) { json(value)? + "\n" } else { text })
 }
 
 /// Prints aligned columns. No cell can break a line or steer the terminal.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use warmlog::Reader;
 use warmlog_engine::Key;
 use warmlog_engine::history::{BusyKey, TopQuery, TopReport};
-use warmlog_engine::text::span;
+use warmlog_engine::text::{counted, span};
 
 use crate::args::TopArgs;
 use crate::changes::line;
@@ -26,13 +26,15 @@ pub async fn show(reader: &Reader, args: TopArgs) -> Result<()> {
     output::report(&report, args.format.output, print)
 }
 
-fn print(TopReport { since, until, items, .. }: &TopReport) -> io::Result<()> {
+fn print(TopReport { since, until, items, omitted, .. }: &TopReport) -> io::Result<()> {
     let period = format!("the {} up to {:.0}", span(until.time.duration_since(since.time).unsigned_abs()), until.time);
-    if items.is_empty() {
+    if items.len() + omitted == 0 {
         notice(&format!("Nothing changed or ran in {period}."));
         return Ok(());
     }
-    notice(&format!("In {period}:"));
+    let more =
+        if *omitted > 0 { format!(", without {} past --limit", counted(*omitted, "key")) } else { String::new() };
+    notice(&format!("In {period}{more}:"));
     let key = |item: &BusyKey| Key::new(item.namespace.as_deref(), &item.name).to_string();
     let row = |item: &BusyKey| {
         let counts =

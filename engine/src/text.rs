@@ -4,9 +4,13 @@ use std::error::Error;
 use std::fmt::Write;
 use std::time::Duration;
 
+/// Whether a terminal may obey the character, or reorder text for it.
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// One line with no control characters, so that it can neither forge lines nor steer a terminal.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::with_capacity(text.len()), |mut line, c| {
         if steers(c) {
             line.extend(c.escape_default());

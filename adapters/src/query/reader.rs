@@ -125,7 +125,8 @@ impl Reader {
             }
             Source::Process(process) => {
                 let (mut file, path) = tempfile::NamedTempFile::new().map_err(QueryError::unavailable)?.into_parts();
-                download(process, &ExportQuery { since, ..ExportQuery::default() }, &mut file).await?;
+                download(process, &ExportQuery { since, from_snapshot: true, ..ExportQuery::default() }, &mut file)
+                    .await?;
                 // It stays open, and so outlives its name.
                 let history = blocking(move || History::of_archive(&path)).await?.map_err(QueryError::unavailable)?;
                 Ok(Arc::new(Recording::of(history)))

@@ -89,10 +89,12 @@ impl Replay {
     }
 
     /// Runs the attempts on the controllers that `set_up` adds, which is the program's own set-up. Nothing
-    /// reaches a cluster. It fails if no attempt matches, so that a test cannot pass by doing nothing.
+    /// reaches a cluster. It fails if no attempt matches, or none for one of the keys, so that a test cannot
+    /// pass by doing nothing.
     pub async fn run(self, set_up: impl FnOnce(&mut Manager)) -> Result<ReplayReport, Error> {
         self.problem.map_or(Ok(()), Err).map_err(Error::from_cause)?;
         let (attempts, rules) = (self.attempts, Arc::new(self.rules));
+        let keys = Vec::from_iter(attempts.keys.iter().map(Key::to_string));
         let recording = self.reader.recording(attempts.since).await.map_err(Error::from_cause)?;
         let (sender, mut recorded) = mpsc::channel(1);
         let reading = tokio::task::spawn_blocking(move || {
@@ -120,7 +122,12 @@ impl Replay {
                 "no recorded attempt is of these controllers, keys and times; `warmlog top` shows what ran",
             ));
         }
-        Ok(report)
+        match keys.iter().find(|key| report.attempts.iter().all(|attempt| attempt.key != **key)) {
+            Some(key) => {
+                Err(Error::from_cause(format!("no recorded attempt is for {key:?}; `warmlog top` shows what ran")))
+            }
+            None => Ok(report),
+        }
     }
 
     fn valid<T>(&mut self, value: Result<T, String>) -> Option<T> {

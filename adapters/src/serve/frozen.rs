@@ -109,11 +109,11 @@ impl Frozen {
         })
     }
 
-    /// What a client should know about a list, if the feeds do not hold all of it.
+    /// What a client should know about a list, if the recording does not hold all of it.
     pub(super) fn shortfall(&self, resource: &Resource, namespace: Option<&str>) -> Option<String> {
         let specs = Vec::from_iter(self.tables(resource).map(|table| table.spec()));
         let whole = specs.iter().find(|spec| !spec.is_filtered() && !spec.metadata_only && spec.covers(namespace));
-        match whole {
+        let of_feeds = match whole {
             _ if specs.is_empty() => {
                 Some("namespaces are not recorded; these are the ones that recorded objects are in".into())
             }
@@ -123,7 +123,9 @@ impl Frozen {
                 "the recording has only {}",
                 Vec::from_iter(specs.iter().map(ToString::to_string)).join(", ")
             )),
-        }
+        };
+        let all = Vec::from_iter(of_feeds.into_iter().chain(self.overview.omissions()));
+        (!all.is_empty()).then(|| all.join("; "))
     }
 
     /// The entry for the resource's version in its CustomResourceDefinition.

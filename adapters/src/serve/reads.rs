@@ -202,7 +202,8 @@ fn watch(
     let metadata =
         json!({"resourceVersion": frozen.version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
     let end = json!({"kind": resource.kind, "apiVersion": resource.api_version(), "metadata": metadata});
-    let end = (sends_objects && is_set(&parameters.allow_watch_bookmarks)).then_some(("BOOKMARK", end));
+    let end = (is_set(&parameters.send_initial_events) && is_set(&parameters.allow_watch_bookmarks))
+        .then_some(("BOOKMARK", end));
     let (shape, timeout) = (Arc::new(shape), Duration::from_secs(parameters.timeout_seconds.into()));
     let events = items.into_iter().map(|(_, item)| ("ADDED", item.json())).chain(end);
     let lines = events.map(move |(kind, object)| {

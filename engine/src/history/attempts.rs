@@ -27,7 +27,7 @@ pub struct Attempts {
     pub keys: Vec<Key>,
 }
 
-/// An attempt that has ended.
+/// An attempt in the log.
 pub struct RecordedAttempt {
     /// The controller's name.
     pub controller: Text,
@@ -65,7 +65,7 @@ impl Attempts {
         let (range, notices) = recording.range(self.since, self.until)?;
         let mut running = Running::new();
         // An attempt that began inside the period may end after it.
-        walk_until(recording.history()?, Range { until: None, ..range }, None, |at, step| {
+        let end = walk_until(recording.history()?, Range { until: None, ..range }, None, |at, step| {
             let is_over = range.until.is_some_and(|until| until.is_before(at.stamp));
             match step {
                 _ if is_over && running.is_empty() => return ControlFlow::Break(()),
@@ -83,6 +83,12 @@ impl Attempts {
             }
             ControlFlow::Continue(())
         })?;
+        let mut unfinished = Vec::from_iter(running.into_iter().filter_map(|((controller, key), (start, _))| {
+            let controller = end.controllers.get(&controller)?.spec.name.clone();
+            Some(RecordedAttempt { controller, key, start, rerun: Err("the recording ends before it does") })
+        }));
+        unfinished.sort_by_key(|attempt| attempt.start.position);
+        let _ = unfinished.into_iter().try_for_each(take);
         Ok(notices)
     }
 

@@ -2,19 +2,20 @@
 #![allow(missing_docs, reason = "docs/history.md describes each field")]
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::Resource;
-use warmlog_store::{Key, Stamp};
+use warmlog_store::{Key, Moment, Stamp};
 
-use super::recording::resolve;
+use super::recording::{resolve, stamped};
 use super::versions::MAX_LIMIT;
-use super::walk::{Changed, Source};
+use super::walk::{Changed, Range, Source, walk_until};
 use super::{Change, Question, Recording, When};
-use crate::Selector;
 use crate::cache::Cached;
 use crate::query::NoAnswer;
 use crate::report::Overview;
+use crate::{Selector, State};
 
 const DEFAULT_LIMIT: usize = 1000;
 
@@ -59,10 +60,10 @@ impl Question for DiffQuery {
     type Answer = DiffReport;
 
     fn answer(&self, recording: &Recording) -> Result<DiffReport, NoAnswer> {
-        let (_, notices) = recording.range(Some(self.since), self.until)?;
+        let (range, mut notices) = recording.range(Some(self.since), self.until)?;
         let labels = self.label_selector.as_deref().unwrap_or_default().parse();
         let labels: Selector = labels.map_err(|error| NoAnswer::Invalid(format!("bad selector: {error}")))?;
-        let (before, after) = (recording.past(self.since)?, recording.overview(self.until)?);
+        let (before, after) = (self.first_state(recording, range, &mut notices)?, recording.overview(self.until)?);
         let all = after.state.cache.resources().chain(before.state.cache.resources());
         let named = self.resource.as_deref().map(|name| resolve(name, all.clone())).transpose()?;
         let resources = all.filter(|resource| named.is_none_or(|named| named.is_same_as(resource)));
@@ -100,6 +101,31 @@ impl Question for DiffQuery {
 }
 
 impl DiffQuery {
+    /// The state at `since`, or if nothing is known of then, at the first moment at which every feed had listed.
+    fn first_state(
+        &self,
+        recording: &Recording,
+        range: Range,
+        notices: &mut Vec<String>,
+    ) -> Result<Overview, NoAnswer> {
+        let listed =
+            |state: &State| Vec::from_iter(state.cache.tables().map(|(_, table)| table.progress.schema.is_some()));
+        let history = recording.history()?;
+        if !self.since.0.is_before(history.start()) {
+            let asked = recording.past(self.since)?;
+            if listed(&asked.state).contains(&true) {
+                return Ok(asked);
+            }
+        }
+        let first = walk_until(history, range, None, |at, _| {
+            let listed = listed(at.state);
+            let is_whole = at.is_in_range && !listed.is_empty() && !listed.contains(&false);
+            if is_whole { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        notices.push(format!("this compares with the first whole state that is retained, of {}", stamped(first.last)));
+        recording.past(When(Moment::Position(first.last.position)))
+    }
+
     /// `None` if no feed of the resource had listed.
     fn objects(
         &self,

@@ -31,12 +31,15 @@ pub struct ExportQuery {
     pub namespaces: String,
     pub redact: String,
     pub keep_errors: bool,
+    /// Begins at the snapshot before `since`, so that a restart just before it shows.
+    pub from_snapshot: bool,
 }
 
 /// An export that has been checked, and can only fail for the disk or the reader.
 pub struct Export {
     history: Arc<History>,
     range: Range,
+    from_snapshot: bool,
     sieve: Sieve,
     notes: Vec<String>,
 }
@@ -60,6 +63,8 @@ impl ExportQuery {
         let ((range, _), history) = (recording.range(self.since, self.until)?, recording.history()?.clone());
         let (names, namespaces, mut notes) = (listed(&self.resources), listed(&self.namespaces), history.notes.clone());
         notes.extend(history.damage.iter().map(|damage| format!("is of a damaged store: {damage}")));
+        let downtime = recording.locate(self.until)?.and_then(|place| place.downtime());
+        notes.extend(downtime.map(|downtime| format!("ends with the last state known, as {downtime}")));
         let mut resources = None;
         if !names.is_empty() {
             let recorded = recording.resources(range)?;
@@ -70,7 +75,13 @@ impl ExportQuery {
         }
         notes.extend((!namespaces.is_empty()).then(|| format!("holds no namespace but {}", namespaces.join(", "))));
         let redaction = Redaction::new(&listed(&self.redact)).map_err(NoAnswer::Invalid)?;
-        Ok(Export { history, range, sieve: Sieve::new(resources, namespaces, redaction, self.keep_errors), notes })
+        Ok(Export {
+            history,
+            range,
+            from_snapshot: self.from_snapshot,
+            sieve: Sieve::new(resources, namespaces, redaction, self.keep_errors),
+            notes,
+        })
     }
 }
 
@@ -98,7 +109,7 @@ impl Export {
         if writing.section_ends.is_none() {
             writing.begin_section()?;
         }
-        self.notes.extend(self.sieve.redaction.notes());
+        self.notes.extend(self.sieve.notes());
         writing.pack.finish(About { end, notes: self.notes }).map(drop)
     }
 
@@ -114,7 +125,9 @@ impl Export {
             Entry::Logged(stamp, record) => (
                 stamp,
                 record,
-                writing.section_ends.is_some() || self.range.since.is_none_or(|since| since.is_before(stamp)),
+                self.from_snapshot
+                    || writing.section_ends.is_some()
+                    || self.range.since.is_none_or(|since| since.is_before(stamp)),
             ),
         };
         if is_written && writing.section_ends.is_none_or(|ends| writing.pack.written() > ends) {

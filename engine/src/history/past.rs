@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use warmlog_store::record::{FeedId, ListReason};
-use warmlog_store::{Entry, Fold, History, Moment, Record, Stamp};
+use warmlog_store::{Entry, Fold, History, Moment, Record, Stamp, Time};
 
 use crate::State;
 use crate::cache::Table;
@@ -30,10 +30,7 @@ impl Past {
     pub(crate) fn notices(&self, state: &State, tables: &[(FeedId, &Table)]) -> Vec<String> {
         const LAST_KNOWN: &str = "this is the last state known";
         match self.down_until {
-            Some(until) => vec![format!(
-                "warmlog recorded nothing from {} until it started at {until}; {LAST_KNOWN}",
-                Timestamp::from(state.last.time)
-            )],
+            Some(until) => vec![format!("{}; {LAST_KNOWN}", downtime(state.last, until))],
             None => {
                 Vec::from_iter(tables.iter().filter_map(|(feed, table)| {
                     Some(format!("{} {}; {LAST_KNOWN}", table.spec, self.behind.get(feed)?))
@@ -108,6 +105,41 @@ pub(super) fn at(history: &Arc<History>, moment: Moment) -> Result<Overview, NoA
     past.time = if let Moment::Time(time) = moment { time } else { state.last.time }.into();
     let epoch = epoch.ok_or_else(|| NoAnswer::Unavailable("the history holds no snapshot".into()))?;
     Ok(Overview::recorded(history.clone(), epoch, state, Some(past)))
+}
+
+/// Where a time falls among the records.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) last: Stamp,
+    down_until: Option<Timestamp>,
+}
+
+impl Place {
+    pub(super) fn of(history: &History, time: Time) -> Result<Self, NoAnswer> {
+        let (moment, mut place) = (Moment::Time(time), Self { last: history.start(), down_until: None });
+        history.read(Some(moment), None, |entry| {
+            match entry {
+                Entry::Saved(..) => {}
+                Entry::Reset(_, stamp) | Entry::Logged(stamp, _) if !moment.is_before(stamp) => place.last = stamp,
+                Entry::Reset(_, stamp) | Entry::Logged(stamp, Record::Started { .. }) => {
+                    place.down_until = Some(stamp.time.into());
+                    return ControlFlow::Break(());
+                }
+                Entry::Logged(..) => return ControlFlow::Break(()),
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(place)
+    }
+
+    /// In words, if warmlog was not running then.
+    pub(super) fn downtime(self) -> Option<String> {
+        self.down_until.map(|until| downtime(self.last, until))
+    }
+}
+
+fn downtime(last: Stamp, until: Timestamp) -> String {
+    format!("warmlog recorded nothing from {} until it started at {until}", Timestamp::from(last.time))
 }
 
 /// What holds for any answer from this history.

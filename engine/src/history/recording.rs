@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use warmlog_store::record::Resource;
 use warmlog_store::{History, Key, Moment, OpenTails, Stamp, Store, Time, Topics};
 
+use super::past::Place;
 use super::walk::{Range, Step, walk};
 use super::{When, past};
 use crate::ResourceName;
@@ -98,10 +99,13 @@ impl Recording {
     /// The part of a period that is retained, and what to say about it. It fails if none is.
     pub(super) fn range(&self, since: Option<When>, until: Option<When>) -> Result<(Range, Vec<String>), NoAnswer> {
         let (history, mut notices) = (self.history()?, self.notices()?);
+        let (first, last) = (self.locate(since)?, self.locate(until)?);
         let is_backwards = match since.zip(until).map(|(since, until)| (since.0, until.0)) {
             Some((Moment::Time(since), Moment::Time(until))) => until < since,
             Some((Moment::Position(since), Moment::Position(until))) => until < since,
-            _ => false,
+            Some((Moment::Time(_), Moment::Position(until))) => first.is_some_and(|first| until < first.last.position),
+            Some((Moment::Position(since), Moment::Time(_))) => last.is_some_and(|last| last.last.position < since),
+            None => false,
         };
         if is_backwards {
             return Err(NoAnswer::Invalid("the period ends before it begins; swap --since and --until".into()));
@@ -117,7 +121,18 @@ impl Recording {
                 notices.push(format!("the history goes back only to {}", stamped(history.start())));
             }
         }
+        notices.extend(first.into_iter().chain(last).filter_map(Place::downtime));
+        notices.dedup();
         Ok((Range { since: since.map(|since| since.0), until: until.map(|until| until.0) }, notices))
+    }
+
+    /// `None` for a position, and for a time before the history.
+    pub(super) fn locate(&self, when: Option<When>) -> Result<Option<Place>, NoAnswer> {
+        let history = self.history()?;
+        match when.map(|when| when.0).filter(|moment| !moment.is_before(history.start())) {
+            Some(Moment::Time(time)) => Place::of(history, time).map(Some),
+            _ => Ok(None),
+        }
     }
 
     pub(super) fn notices(&self) -> Result<Vec<String>, NoAnswer> {

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::Pattern;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Without these an object is no longer one.
-const IDENTITY: [&str; 4] = ["name", "namespace", "uid", "resourceVersion"];
+/// A pointer that can be read in more ways than this has its whole value blanked.
+const MAX_READINGS: usize = 64;
 
 pub(super) struct Redaction {
     /// Each with its text, and whether it has matched.
@@ -43,15 +43,44 @@ impl Redaction {
         }
     }
 
-    /// A JSON patch says in a pointer where its value goes.
+    /// A JSON patch says in a pointer where its value goes. A number in it may be an index or a field's name.
     fn apply_to_operation(&mut self, operation: &mut Value) {
-        let segments = operation["path"].as_str().unwrap_or_default().split('/').skip(1);
-        let fields = segments.filter(|segment| *segment != "-" && segment.parse::<usize>().is_err());
-        let mut names = Vec::from_iter(fields.map(|name| name.replace("~1", "/").replace("~0", "~")));
-        let is_hit = (1..=names.len()).any(|length| self.matches(&names[..length]));
-        if let Some(value) = operation.get_mut("value") {
-            self.visit(value, &mut names, is_hit);
+        let pointer = operation["path"].as_str().unwrap_or_default().to_owned();
+        let Some(value) = operation.get_mut("value") else { return };
+        let mut readings = vec![(Vec::new(), false)];
+        for segment in pointer.split('/').skip(1) {
+            let as_index = (segment == "-" || segment.parse::<usize>().is_ok()).then(|| readings.clone());
+            for (names, is_hit) in &mut readings {
+                names.push(segment.replace("~1", "/").replace("~0", "~"));
+                *is_hit |= self.matches(names);
+            }
+            readings.extend(as_index.into_iter().flatten());
+            if readings.len() > MAX_READINGS {
+                readings = vec![(Vec::new(), true)];
+            }
         }
+        readings.into_iter().for_each(|(mut names, is_hit)| self.visit(value, &mut names, is_hit));
+    }
+
+    /// In managedFields a key quotes a value: `v:` a member of a set, and `k:` the fields that name an element.
+    fn visit_managed(&mut self, value: &mut Value, names: &mut Vec<String>, is_hit: bool) {
+        let Some(entries) = value.as_object_mut() else { return };
+        entries.retain(|key, value| match key.split_once(':') {
+            Some(("f", name)) => {
+                names.push(name.into());
+                let is_hit = is_hit || self.patterns.iter().any(|(pattern, ..)| pattern.ends(names));
+                self.visit_managed(value, names, is_hit);
+                names.pop();
+                true
+            }
+            Some(("k" | "v", quoted)) => serde_json::from_str(quoted).is_ok_and(|quoted: Value| {
+                let mut blanked = quoted.clone();
+                self.visit(&mut blanked, names, is_hit);
+                self.visit_managed(value, names, is_hit);
+                blanked == quoted
+            }),
+            _ => true,
+        });
     }
 
     fn matches(&mut self, names: &[String]) -> bool {
@@ -62,19 +91,21 @@ impl Redaction {
     /// It keeps the shape and the types, so that the object still decodes.
     fn visit(&mut self, value: &mut Value, names: &mut Vec<String>, is_hit: bool) {
         match value {
-            _ if matches!(names.as_slice(), [metadata, name] if metadata == "metadata" && IDENTITY.contains(&name.as_str())) =>
-                {}
-            _ if matches!(names.as_slice(), [name] if name == "kind" || name == "apiVersion") => {}
+            _ if names.last().is_some_and(|name| name == "fieldsV1") => {
+                self.visit_managed(value, &mut Vec::new(), is_hit)
+            }
             Value::Array(elements) => elements.iter_mut().for_each(|element| self.visit(element, names, is_hit)),
             Value::Object(fields) => {
                 for (name, value) in fields {
                     names.push(name.clone());
-                    let is_hit = self.matches(names) || is_hit;
-                    self.visit(value, names, is_hit);
+                    if !is_identity(names) {
+                        let is_hit = self.matches(names) || is_hit;
+                        self.visit(value, names, is_hit);
+                    }
                     names.pop();
                 }
             }
-            Value::String(text) if is_hit => text.clear(),
+            Value::String(text) if is_hit => *text = blank_like(text).into(),
             Value::Number(_) if is_hit => *value = 0.into(),
             Value::Bool(flag) if is_hit => *flag = false,
             Value::String(text) if names.last().is_some_and(|name| name == LAST_APPLIED) => {
@@ -93,6 +124,28 @@ impl Redaction {
             }
             _ => {}
         }
+    }
+}
+
+/// Without these an object is no longer one.
+fn is_identity(names: &[String]) -> bool {
+    match names {
+        [name] => name == "kind" || name == "apiVersion",
+        [metadata, name] => {
+            metadata == "metadata" && ["name", "namespace", "uid", "resourceVersion"].contains(&&**name)
+        }
+        _ => false,
+    }
+}
+
+/// Typed clients refuse an empty time or quantity.
+fn blank_like(text: &str) -> &'static str {
+    let number = text.trim_end_matches(['n', 'u', 'm', 'k', 'K', 'M', 'G', 'T', 'P', 'E', 'i']);
+    match text.parse::<jiff::Timestamp>() {
+        Ok(_) if text.contains('.') => "1970-01-01T00:00:00.000000Z",
+        Ok(_) => "1970-01-01T00:00:00Z",
+        Err(_) if number.parse::<f64>().is_ok_and(f64::is_finite) => "0",
+        Err(_) => "",
     }
 }
 
@@ -120,6 +173,39 @@ mod tests {
             ])
         };
         assert_eq!(redacted("env.value", patch("secret")), patch(""));
+    }
+
+    #[test]
+    fn a_number_in_a_pointer_may_be_a_name() {
+        let patch = |value: &str| json!([{"op": "add", "path": "/items/0/data/8080", "value": value}]);
+        assert_eq!(redacted("items.data.8080", patch("secret")), patch(""));
+        assert_eq!(redacted("data.8081", patch("kept")), patch("kept"));
+    }
+
+    #[test]
+    fn managed_fields_do_not_quote_what_is_blanked() {
+        let object = |finalizers: Value, ports: Value| {
+            let fields = json!({"f:metadata": {"f:finalizers": finalizers}, "f:containers": {r#"k:{"name":"a"}"#: {"f:ports": ports}}});
+            json!({"metadata": {"managedFields": [{"fieldsV1": fields}]}})
+        };
+        let (finalizers, ports) = (json!({".": {}, r#"v:"secret""#: {}}), json!({r#"k:{"containerPort":31337}"#: {}}));
+        let whole = object(finalizers.clone(), ports.clone());
+        assert_eq!(redacted("finalizers", whole.clone()), object(json!({".": {}}), ports));
+        assert_eq!(redacted("ports.containerPort", whole), object(finalizers, json!({})));
+    }
+
+    #[test]
+    fn times_and_quantities_still_parse() {
+        let status = json!({"status": ["2026-03-01T03:12:00Z", "2026-03-01T03:12:00.123456Z", "128Mi", "0.5", "Mi"]});
+        let blanked = json!({"status": ["1970-01-01T00:00:00Z", "1970-01-01T00:00:00.000000Z", "0", "0", ""]});
+        assert_eq!(redacted("status", status), blanked);
+    }
+
+    #[test]
+    fn a_name_that_stays_is_not_reported_as_blanked() {
+        let mut redaction = Redaction::new(&["metadata.name".into()]).unwrap();
+        redaction.apply(&mut json!({"metadata": {"name": "a"}}));
+        assert!(redaction.notes().eq(["was to have metadata.name blanked, but no field matched it"]));
     }
 
     #[test]

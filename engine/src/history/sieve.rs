@@ -18,7 +18,9 @@ pub(super) struct Sieve {
     /// `None` is all.
     resources: Option<Vec<Resource>>,
     namespaces: Vec<String>,
-    pub(super) redaction: Redaction,
+    /// Those of them in which no object has been seen yet.
+    empty_namespaces: Vec<String>,
+    redaction: Redaction,
     keeps_errors: bool,
     feeds: HashMap<FeedId, Feed>,
     controllers: HashSet<ControllerId>,
@@ -43,6 +45,7 @@ impl Sieve {
         let keeps_errors = keeps_errors || redaction.is_empty();
         Self {
             resources,
+            empty_namespaces: namespaces.clone(),
             namespaces,
             redaction,
             keeps_errors,
@@ -50,6 +53,12 @@ impl Sieve {
             controllers: HashSet::new(),
             packer: Packer::default(),
         }
+    }
+
+    /// What it blanked, and what it was asked for and did not find.
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        let empty = self.empty_namespaces.iter().map(|namespace| format!("has no object in namespace {namespace}"));
+        empty.chain(self.redaction.notes())
     }
 
     /// A snapshot follows.
@@ -170,6 +179,7 @@ impl Sieve {
                 if !self.covers(object.envelope.key.namespace()) {
                     return Ok(None);
                 }
+                self.empty_namespaces.retain(|empty| Some(empty.as_str()) != object.envelope.key.namespace());
                 let (mut rewritten, bytes) = self.rewrite(&cached)?;
                 if let (Some(bytes), Some(feed)) = (bytes, self.feeds.get_mut(&id)) {
                     if let Some(dictionary) = feed.samples.add([bytes.as_slice()].into_iter()).map(Arc::new) {
@@ -246,11 +256,9 @@ impl Sieve {
         let Some(mut value) = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()) else {
             return Ok(None);
         };
+        let withholds = !self.keeps_errors && value["status"] == "Failure";
         self.redaction.apply(&mut value);
-        if let (Some(status), false) = (
-            value.as_object_mut().filter(|body| body.get("status").is_some_and(|status| status == "Failure")),
-            self.keeps_errors,
-        ) {
+        if let Some(status) = value.as_object_mut().filter(|_| withholds) {
             status.remove("details");
             status.insert("message".into(), WITHHELD.into());
         }

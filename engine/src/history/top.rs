@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{Cause, ControllerId, Outcome};
-use warmlog_store::{Key, Position, Record, ResourceVersion, Text, Time, Topics};
+use warmlog_store::{Key, Moment, Position, Record, ResourceVersion, Text, Time, Topics};
 
 use super::loops::{Echo, Fights, Rewrites};
 use super::recording::resolve;
@@ -38,6 +38,7 @@ pub struct TopReport {
     pub since: Point,
     pub until: Point,
     pub items: Vec<BusyKey>,
+    pub omitted: usize,
     pub notices: Vec<String>,
 }
 
@@ -134,12 +135,20 @@ impl Question for TopQuery {
         items.sort_by(|(a_total, a), (b_total, b)| {
             (b_total, &a.resource, &a.namespace, &a.name).cmp(&(a_total, &b.resource, &b.namespace, &b.name))
         });
-        // A key with a finding is shown even if it is not among the busiest, up to as many again.
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+        // A key with a finding is shown even if it is not among the busiest.
+        let (limit, all) = (self.limit.unwrap_or(DEFAULT_LIMIT), items.len());
         let shown =
             items.into_iter().enumerate().filter(|(rank, (_, item))| *rank < limit || !item.findings.is_empty());
-        let items = shown.take(2 * limit).map(|(_, (_, item))| item).collect();
-        Ok(TopReport { since: count.since.unwrap_or(end.into()), until: end.into(), items, notices })
+        let items = Vec::from_iter(shown.take(MAX_LIMIT).map(|(_, (_, item))| item));
+        // A quiet period begins and ends long after the records that stand at its bounds.
+        let complete_until = recording.history()?.end.time;
+        let bound = |last: Point, asked| match asked {
+            Some(Moment::Time(time)) => Point { time: last.time.max(time.min(complete_until).into()), ..last },
+            _ => last,
+        };
+        let since = bound(count.since.unwrap_or(end.into()), range.since);
+        let until = bound(Point { time: since.time.max(end.time.into()), ..end.into() }, range.until);
+        Ok(TopReport { since, until, omitted: all - items.len(), items, notices })
     }
 }
 

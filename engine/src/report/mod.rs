@@ -84,6 +84,14 @@ impl Overview {
         stopped.into_iter().chain(notices_of(history)).collect()
     }
 
+    /// What the recording has lost, or was made without.
+    pub fn omissions(&self) -> Vec<String> {
+        match &self.origin {
+            Origin::Recorded(history) => notices_of(history),
+            Origin::Live(_) => Vec::new(),
+        }
+    }
+
     /// Why these feeds may not show what the server held.
     pub fn doubts(&self, tables: &[(FeedId, &Table)]) -> Vec<String> {
         let listing = tables.iter().filter(|(_, table)| table.progress.cursor.is_none());

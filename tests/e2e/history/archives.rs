@@ -46,6 +46,9 @@ async fn what_is_redacted_or_left_out_is_nowhere_in_the_archive() {
     let reconcile = move |pod: Arc<Pod>, pods: Arc<kube::Api<Pod>>| async move {
         if pod.name_any() == "pod-0" {
             pods.patch("pod-0", &PatchParams::default(), &Patch::Merge(json!({"spec": pod.spec}))).await?;
+            let quoting = json!({"spec": {"dnsPolicy": value(&pod)}});
+            let refusal = pods.patch("pod-0", &PatchParams::default(), &Patch::Merge(quoting)).await.unwrap_err();
+            assert!(refusal.to_string().contains(PASSWORD));
             anyhow::bail!("cannot sign in with {}", value(&pod).unwrap());
         }
         Ok(Action::await_change())
@@ -61,7 +64,8 @@ async fn what_is_redacted_or_left_out_is_nowhere_in_the_archive() {
     scene.warmlog.text("export whole").await;
     assert!(holds(&scene.warmlog.path("whole"), PASSWORD) && holds(&scene.warmlog.path("whole"), "other-team"));
     for (name, period) in [("blank", String::new()), ("blank-late", format!("--since {late}"))] {
-        let notices = scene.notices(&format!("export {name} --redact env.value,no.such {period}")).await;
+        let notices =
+            scene.notices(&format!("export {name} --redact env.value,dnsPolicy,status,no.such {period}")).await;
         assert_has(&notices, &["has env.value blanked", "no.such blanked, but no field matched"]);
         assert!(!holds(&scene.warmlog.path(name), PASSWORD), "{name}");
     }
@@ -70,6 +74,11 @@ async fn what_is_redacted_or_left_out_is_nowhere_in_the_archive() {
     assert_has(&scene.warmlog.text("queue --store blank-late").await, &["withheld"]);
     scene.warmlog.text("export errors --redact env.value --keep-errors").await;
     assert_has(&scene.warmlog.text("why pod pod-0 -n redacted --store errors").await, &["cannot sign in with"]);
+
+    assert_has(
+        &String::from_utf8_lossy(&scene.warmlog.output("export - --redact env.valu -n redacted,typo").await.stderr),
+        &["env.valu blanked, but no field matched", "has no object in namespace typo"],
+    );
 
     // An archive can be narrowed again.
     scene.warmlog.text("export one -n redacted --resource po --store whole").await;

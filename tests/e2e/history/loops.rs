@@ -77,7 +77,8 @@ async fn loops_idle_writes_and_fights_are_told_from_keys_that_are_only_busy() {
     );
     let busy = scene.warmlog.items("top").await.into_iter().find(|item| item["name"] == "busy").unwrap();
     assert_eq!(json!([busy["changes"], busy["writes"], busy["failures"]]), json!([12, 0, 0]));
-    assert_eq!(scene.warmlog.items("top --limit 1").await.len(), 2);
+    let findings_only = scene.warmlog.items("top --limit 0").await;
+    assert!(findings_only.len() == 3 && findings_only.iter().all(|item| item["name"] != "busy"));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use warmlog_harness::{ControlPlane, until};
+use warmlog_harness::{ControlPlane, Run, free_port, until};
 
 use super::column;
 use crate::scene::{Scene, assert_has};
@@ -132,7 +132,7 @@ async fn history_shows_fields_managers_deletions_and_successors() {
     ] {
         for format in ["table", "json", "yaml"] {
             let text = scene.warmlog.text(&format!("{command} -o {format}")).await;
-            assert!(!text.contains(['\u{1b}', '\u{9b}']), "{command} -o {format}: {text:?}");
+            assert!(!text.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{command} -o {format}: {text:?}");
         }
     }
 }
@@ -169,12 +169,39 @@ async fn a_moment_in_a_downtime_or_a_gap_says_so_and_one_outside_gives_the_range
     );
     assert_has(&scene.notices(&format!("top --since {before}")).await, &["goes back only to"]);
 
+    for since in [before.to_string(), "@0".into()] {
+        let diff = scene.warmlog.json(&format!("diff -n gaps --since {since}")).await;
+        assert_eq!(column(&diff["items"], "event"), json!(["modified"]));
+        assert_has(&diff["notices"].to_string(), &["first whole state"]);
+    }
+    scene.warmlog.text(&format!("export stale --until {down}")).await;
+    for command in [
+        "get pods -A --store stale".into(),
+        format!("history pod a-0 -n gaps --until {down}"),
+        format!("top --since {down} --until {down}"),
+    ] {
+        assert_has(&scene.notices(&command).await, &["recorded nothing from"]);
+    }
+    let quiet = scene.warmlog.json(&format!("top --since {down} --until {down}")).await;
+    assert!(down.duration_since(quiet["since"]["time"].as_str().unwrap().parse().unwrap()).as_millis() == 0);
+    assert_eq!(quiet["since"], quiet["until"]);
+    assert_has(&scene.notices("top -n gaps --limit 0").await, &["without 1 key past --limit"]);
+    for period in [format!("--since {} --until {down}", scene.position().await), format!("--since {in_gap} --until @1")]
+    {
+        assert_has(&scene.warmlog.refusal(&format!("diff {period}")).await, &["ends before it begins"]);
+    }
+
+    let restart = scene.warmlog.json("history pod a-0 -n gaps").await["marks"][0]["position"].clone();
+    let mut serve = Run::spawn(
+        scene.warmlog.command(&format!("serve --at @{restart} --gateway {} --gateway-kubeconfig then", free_port())),
+    );
+    serve.wait_for("was catching up then").await;
+
     run.stop().await;
     let commands = [
         format!("get pods -A --at {before}"),
         format!("tree pod a-0 -n gaps --at {}", Timestamp::now()),
         "get pods -A --at @999999".into(),
-        format!("diff --since {before}"),
         format!("history pod a-0 -n gaps --until {before}"),
         "export file --since 2100-01-01T00:00:00Z".into(),
     ];

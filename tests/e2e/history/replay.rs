@@ -214,6 +214,7 @@ async fn secrets_need_stand_ins_and_every_kind_of_difference_is_told() {
 
     for (replay, cause) in [
         (Replay::new(&reader).key("variants/none"), "no recorded attempt"),
+        (Replay::new(&reader).key("variants/clock").key("variants/typo"), "is for \"variants/typo\""),
         (Replay::new(&reader).since("soon"), "not a time"),
     ] {
         assert_has(&replay.run(set_up(Variant::Recorded)).await.unwrap_err().to_string(), &[cause]);
@@ -221,7 +222,7 @@ async fn secrets_need_stand_ins_and_every_kind_of_difference_is_told() {
 }
 
 #[tokio::test]
-async fn an_attempt_whose_view_is_no_longer_retained_is_not_replayable() {
+async fn an_attempt_whose_start_or_end_is_not_retained_is_not_replayable() {
     let (scene, _) = Scene::shared("expired").await;
     scene.create_config_maps(1).await;
     let gate = Arc::new(tokio::sync::Semaphore::new(0));
@@ -238,7 +239,9 @@ async fn an_attempt_whose_view_is_no_longer_retained_is_not_replayable() {
     let during = scene.position().await;
     gate.add_permits(1);
     scene.warmlog.settle().await;
-    scene.warmlog.text(&format!("export late --since {during}")).await;
-    let report = Replay::new(&Reader::open(scene.warmlog.path("late")).await.unwrap()).run(set_up).await.unwrap();
-    assert_has(&report.to_string(), &["no longer retained", "1 not replayable"]);
+    for (bound, cause) in [("since", "no longer retained"), ("until", "ends before it does")] {
+        scene.warmlog.text(&format!("export {bound} --{bound} {during}")).await;
+        let report = Replay::new(&Reader::open(scene.warmlog.path(bound)).await.unwrap()).run(set_up).await.unwrap();
+        assert_has(&report.to_string(), &[cause, "1 not replayable"]);
+    }
 }

@@ -181,6 +181,25 @@ async fn kubectl_sees_the_recording_as_it_saw_the_cluster() {
 }
 
 #[tokio::test]
+async fn a_client_is_told_what_an_archive_lacks_and_can_decode_what_is_blanked() {
+    let (gate, _) = Gate::shared("partial").await;
+    gate.create_sets(&["a"]).await;
+    let _recording = gate.warmlog.run("--watch pods").await;
+    gate.warmlog.text("export archive -n partial --redact *").await;
+    let _run = gate.serve("--store archive").await;
+    let kubectl = async |args| {
+        let output = gate.program("kubectl", args).output().await.unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{args}: {text}");
+        text
+    };
+    assert_has(&kubectl("get pods -n other").await, &["Warning", "holds no namespace but partial"]);
+    assert_has(&kubectl("describe pod a-0").await, &["a-0"]);
+    let watch = kubectl("get --raw /api/v1/pods?watch=1&allowWatchBookmarks=true&timeoutSeconds=1").await;
+    assert!(watch.contains("ADDED") && !watch.contains("initial-events-end"), "{watch}");
+}
+
+#[tokio::test]
 async fn k9s_browses_an_archive() {
     let (gate, _) = Gate::shared("browsed").await;
     recorded(&gate, "browsed.example.com").await;
