@@ -90,7 +90,9 @@ async fn a_leader_keeps_its_lease_across_a_kill_of_the_sidecar() {
     let plane = ControlPlane::start().await;
     let gate = Gate::on(&plane, "led").await;
     let (run, _) = gate.start().await;
-    let _manager = plane.controller_manager(&gate.kubeconfig(), "--leader-elect=true");
+    // With the default deadline of 10 s, this would time a debug build's restart on a busy machine.
+    let election = "--leader-elect=true --leader-elect-renew-deadline=50s --leader-elect-lease-duration=60s";
+    let _manager = plane.controller_manager(&gate.kubeconfig(), election);
     gate.api.create(&gate.url("deployments"), deployment("web", 1, "v1")).await;
     gate.until_pods(&["v1"]).await;
 

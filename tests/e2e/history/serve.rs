@@ -182,10 +182,10 @@ async fn kubectl_sees_the_recording_as_it_saw_the_cluster() {
 
 #[tokio::test]
 async fn a_client_is_told_what_an_archive_lacks_and_can_decode_what_is_blanked() {
-    let (gate, _) = Gate::shared("partial").await;
+    let (gate, _) = Gate::shared("lacking").await;
     gate.create_sets(&["a"]).await;
     let _recording = gate.warmlog.run("--watch pods").await;
-    gate.warmlog.text("export archive -n partial --redact *").await;
+    gate.warmlog.text("export archive -n lacking --redact *").await;
     let _run = gate.serve("--store archive").await;
     let kubectl = async |args| {
         let output = gate.program("kubectl", args).output().await.unwrap();
@@ -193,7 +193,7 @@ async fn a_client_is_told_what_an_archive_lacks_and_can_decode_what_is_blanked()
         assert!(output.status.success(), "{args}: {text}");
         text
     };
-    assert_has(&kubectl("get pods -n other").await, &["Warning", "holds no namespace but partial"]);
+    assert_has(&kubectl("get pods -n other").await, &["Warning", "holds no namespace but lacking"]);
     assert_has(&kubectl("describe pod a-0").await, &["a-0"]);
     let watch = kubectl("get --raw /api/v1/pods?watch=1&allowWatchBookmarks=true&timeoutSeconds=1").await;
     assert!(watch.contains("ADDED") && !watch.contains("initial-events-end"), "{watch}");
