@@ -1,5 +1,6 @@
 //! The `warmlog` command: it parses, wires and prints.
 
+mod actions;
 mod archive;
 mod args;
 mod changes;
@@ -67,6 +68,7 @@ async fn execute(source: SourceArgs, command: Command) -> anyhow::Result<()> {
         Command::Top(args) => top::show(&reader.await?, args).await,
         Command::Export(args) => archive::export(&reader.await?, args).await,
         Command::Verify(format) => archive::verify(&reader.await?, format.output).await,
+        Command::Action(command) => actions::take(&reader.await?, command).await,
         Command::Serve(args) => serve::serve(&reader.await?, args).await,
     }
 }

@@ -115,10 +115,8 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
 fn controller_row(controller: &ControllerStatus) -> Vec<String> {
     let counts = [controller.running, controller.due, controller.retrying, controller.scheduled, controller.failed]
         .map(|count| count.to_string());
-    [controller.name.clone(), or_dash(controller.revision.as_deref()), word(controller.state)]
-        .into_iter()
-        .chain(counts)
-        .collect()
+    let state = word(controller.state) + if controller.paused { ", paused" } else { "" };
+    [controller.name.clone(), or_dash(controller.revision.as_deref()), state].into_iter().chain(counts).collect()
 }
 
 fn error_row(feed: &FeedStatus) -> Option<[String; 3]> {

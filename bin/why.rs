@@ -105,6 +105,8 @@ fn print_trigger(
         Way::Owned => "a child",
         Way::Mapping => "a mapping",
         Way::Outside => "a call by the program",
+        Way::Admin => "an operator's trigger",
+        Way::AdminRetry => "an operator's retry",
         Way::Retry => "a retry",
         Way::Timer => "its timer",
         Way::Sweep => "a sweep",

@@ -1,4 +1,4 @@
-//! The admin endpoint: probes for the kubelet, and the questions that the command line asks of a live store.
+//! The admin endpoint: probes for the kubelet, and the command line's questions and actions.
 
 use std::fs::File;
 use std::io;
@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::rejection::QueryRejection;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
@@ -28,6 +28,7 @@ use warmlog_engine::history::{
 };
 use warmlog_engine::query::{PageQuery, WatchEvent};
 use warmlog_engine::report::{GatewayStatus, QueueQuery, Status, StatusQuery};
+use warmlog_engine::{Intervention, Receipt};
 
 use crate::address::{self, Problem};
 use crate::query::{QueryError, Reader};
@@ -95,6 +96,7 @@ impl Server {
             .route(TreeQuery::ROUTE, get(answer::<TreeQuery>))
             .route(VerifyQuery::ROUTE, get(answer::<VerifyQuery>))
             .route(ExportQuery::ROUTE, get(export))
+            .route(Intervention::ROUTE, post(intervene))
             .route("/v1/watch", get(watch))
             .route_layer(middleware::from_fn_with_state(shared.clone(), require_token));
 
@@ -124,6 +126,9 @@ impl Server {
         let listener = TcpListener::bind(address).await.map_err(refused)?;
         let bound = listener.local_addr().map_err(refused)?;
         let routes = routes.fallback(async || problem(StatusCode::NOT_FOUND, "there is no such route"));
+        let routes = routes.method_not_allowed_fallback(async || {
+            problem(StatusCode::METHOD_NOT_ALLOWED, "the route takes another method")
+        });
         self.listeners.spawn(axum::serve(listener, routes.with_state(self.shared.clone())).into_future());
         Ok(bound)
     }
@@ -193,6 +198,14 @@ async fn answer<Q: Question>(State(shared): State<Arc<Shared>>, question: Parsed
     // The turn ends with the work, and not with a client that has gone.
     let work = move |recording: &_| (question.answer(recording).map(|answer| Json(answer).into_response()), turn).0;
     Ok(shared.reader()?.work(work).await?)
+}
+
+async fn intervene(
+    State(shared): State<Arc<Shared>>,
+    body: Result<Json<Intervention>, JsonRejection>,
+) -> Result<Json<Receipt>, Refusal> {
+    let Json(intervention) = body.map_err(|rejection| QueryError::Invalid(rejection.body_text()))?;
+    Ok(Json(shared.reader()?.intervene(intervention).await?))
 }
 
 async fn export(State(shared): State<Arc<Shared>>, query: Parsed<ExportQuery>) -> Result<Response, Refusal> {

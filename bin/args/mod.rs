@@ -1,10 +1,12 @@
 //! The command line.
 
+mod actions;
 mod reading;
 mod run;
 
 use std::path::PathBuf;
 
+pub use actions::*;
 use clap::{Parser, Subcommand, ValueEnum};
 pub use reading::*;
 pub use run::*;
@@ -91,6 +93,8 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
   warmlog serve --store incident.warmlog --at 2026-03-01T03:12:00Z --gateway 16443 --gateway-kubeconfig then
   KUBECONFIG=then kubectl get pods -A")]
     Serve(ServeArgs),
+    #[command(flatten)]
+    Action(ActionCommand),
 }
 
 #[derive(Clone, clap::Args)]

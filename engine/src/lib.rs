@@ -25,7 +25,7 @@ pub mod text;
 mod view;
 
 pub use backoff::{Backoff, InvalidBackoff};
-pub use engine::{Awaited, Effects, Engine, Opening};
+pub use engine::{Awaited, Effects, Engine, Intervention, Opening, Receipt};
 pub use fields::FieldSelector;
 pub use guard::panic_message;
 pub use names::{InvalidName, ResourceName};

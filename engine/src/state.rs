@@ -28,6 +28,7 @@ pub(crate) struct ControllerState {
     pub(crate) spec: Arc<ControllerSpec>,
     pub(crate) progress: ControllerProgress,
     pub(crate) queue: Queue,
+    pub(crate) paused: bool,
 }
 
 impl Fold for State {
@@ -63,6 +64,7 @@ impl Fold for State {
                 self.table(feed, |table| table.progress.writes_pending = pending)
             }
             Record::FeedDemanded { feed, demanded } => self.table(feed, |table| table.set_demanded(demanded)),
+            Record::ListAsked { feed } => self.table(feed, |table| table.owes_list = true),
             Record::FeedSaved { feed, progress } => self.table(feed, |table| table.progress = progress),
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
@@ -91,6 +93,10 @@ impl Fold for State {
                 self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
             }
             Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
+            Record::RetryAsked { controller, key } => self.queue(controller, |queue| queue.end_wait(&key, stamp)),
+            Record::ControllerPaused { controller, paused } => {
+                self.controller(controller, |found| found.paused = paused)
+            }
             Record::Requested { .. } | Record::LeftScope { .. } | Record::ClientWrote { .. } => {}
 
             Record::ListenerAttached { listener, spec } => {
@@ -114,9 +120,10 @@ impl Fold for State {
                 .chain(dictionaries.map(move |dictionary| Record::DictionaryTrained { feed, dictionary }))
                 .chain(table.objects().map(move |object| Record::Put { feed, object: object.clone() }))
                 .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
+                .chain(table.owes_list.then_some(Record::ListAsked { feed }))
         });
         let controllers =
-            self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue })| {
+            self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue, paused })| {
                 let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
                     controller,
                     key: Clone::clone(key),
@@ -126,6 +133,7 @@ impl Fold for State {
                     .into_iter()
                     .chain(queue.iter().map(saved))
                     .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
+                    .chain(paused.then_some(Record::ControllerPaused { controller, paused: true }))
             });
         let listeners = self.listeners.iter().flat_map(|(name, ListenerState { spec, phase, backlog })| {
             let attached = Record::ListenerAttached { listener: name.clone(), spec: spec.clone() };
@@ -167,6 +175,7 @@ impl State {
         let Some(table) = self.cache.table_mut(feed) else { return };
         table.progress.unchanged_since = cursor.number();
         table.progress.cursor = Some(cursor);
+        table.owes_list = false;
         if table.progress.schema.replace(schema).is_none() {
             self.each_controller(|controller| {
                 if controller.spec.feeds().any(|read| read == feed) {
@@ -217,7 +226,7 @@ impl State {
     }
 
     fn sweep(&mut self, id: ControllerId, stamp: Stamp) {
-        let Some(ControllerState { spec, progress, queue }) = self.controllers.get_mut(&id) else { return };
+        let Some(ControllerState { spec, progress, queue, .. }) = self.controllers.get_mut(&id) else { return };
         for object in self.cache.tables_of(&spec.primary).flat_map(Table::objects) {
             queue.trigger(&object.envelope.key, Lane::Sweep, stamp);
         }

@@ -21,6 +21,12 @@ impl Key {
         Self(format!("{}/{name}", namespace.unwrap_or_default()).into())
     }
 
+    /// From `namespace/name`, or the name of a cluster-scoped object.
+    #[doc(hidden)]
+    pub fn parse(text: &str) -> Self {
+        text.split_once('/').map_or_else(|| Self::new(None, text), |(namespace, name)| Self::new(Some(namespace), name))
+    }
+
     /// Sorts before every key in `namespace`, or before every key at all.
     #[doc(hidden)]
     pub fn start_of(namespace: Option<&str>) -> Self {

@@ -54,6 +54,7 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         | AttemptStarted { key, .. }
         | AttemptEnded { key, .. }
         | KeySaved { key, .. }
+        | RetryAsked { key, .. }
         | LeftScope { key, .. } => vec![key.name()],
         RemovalQueued { removal, .. } => vec![removal.object.envelope.key.name()],
         Requested { key, exchange, .. } => exchange.object.iter().chain([key]).map(|key| key.name()).collect(),

@@ -1,6 +1,7 @@
 //! The `warmlog` command and library against a real kube-apiserver. `./dev test` puts one on PATH.
 #![allow(clippy::unwrap_used)]
 
+mod actions;
 mod bad_input;
 mod caches;
 mod controllers;

@@ -9,13 +9,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::request::Builder;
 use http::{HeaderValue, Request, StatusCode, Uri};
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
@@ -34,7 +36,7 @@ const MAX_ANSWER_BYTES: usize = 1 << 30;
 pub(super) struct Process(Arc<Endpoint>);
 
 struct Endpoint {
-    client: Client<HttpConnector, Empty<Bytes>>,
+    client: Client<HttpConnector, Full<Bytes>>,
     url: String,
     authorization: HeaderValue,
     was_found_in_store: bool,
@@ -89,6 +91,12 @@ impl Process {
         self.json(self.open(path).await?).await
     }
 
+    pub(super) async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, QueryError> {
+        let body = serde_json::to_vec(body).map_err(|error| self.failed(error))?;
+        let request = Request::post(format!("{}{path}", self.0.url)).header(CONTENT_TYPE, "application/json");
+        self.json(self.send(request, body.into()).await?).await
+    }
+
     pub(super) async fn bytes(&self, path: &str) -> Result<BoxStream<'static, Result<Bytes, QueryError>>, QueryError> {
         Ok(self.open(path).await?.into_data_stream().map_err(|_| broke_off()).boxed())
     }
@@ -103,8 +111,12 @@ impl Process {
     }
 
     async fn open(&self, path: &str) -> Result<Incoming, QueryError> {
-        let request = Request::get(format!("{}{path}", self.0.url)).header(AUTHORIZATION, &self.0.authorization);
-        let request = request.body(Empty::new()).map_err(|error| self.failed(error))?;
+        self.send(Request::get(format!("{}{path}", self.0.url)), Full::default()).await
+    }
+
+    async fn send(&self, request: Builder, body: Full<Bytes>) -> Result<Incoming, QueryError> {
+        let request =
+            request.header(AUTHORIZATION, &self.0.authorization).body(body).map_err(|error| self.failed(error))?;
         let (head, body) = self
             .in_time(self.0.client.request(request))
             .await?

@@ -14,6 +14,7 @@ use warmlog_engine::driver::Handle;
 use warmlog_engine::history::{ExportQuery, Memo, Question, Recording, When};
 use warmlog_engine::query::{Follower, NoAnswer, PageQuery, WatchEvent};
 use warmlog_engine::text::span;
+use warmlog_engine::{Intervention, Receipt};
 use warmlog_store::{History, Store};
 
 use super::QueryError;
@@ -114,6 +115,21 @@ impl Reader {
         }
         let export = self.work(move |recording| query.prepare(recording)).await?;
         blocking(move || export.write_to(BufWriter::new(out))).await?.map_err(export_failed)
+    }
+
+    /// Nor is this, the one call that changes a store.
+    #[doc(hidden)]
+    pub async fn intervene(&self, intervention: Intervention) -> Result<Receipt, QueryError> {
+        match &self.0 {
+            Source::Process(process) => process.post(Intervention::ROUTE, &intervention).await,
+            Source::Engine(live) => {
+                let taken = live.handle.call(move |engine| engine.intervene(intervention)).await;
+                taken.map_err(QueryError::unavailable)?.map_err(QueryError::from_engine)
+            }
+            Source::Recorded(_) => Err(QueryError::Invalid(
+                "an action needs a running process, and this is a stopped store or an archive".into(),
+            )),
+        }
     }
 
     /// A recording in this process that goes back to `since`. Another process's is fetched as an archive.

@@ -47,8 +47,7 @@ impl Replay {
 
     /// Keeps to one key: `namespace/name`, or the name of a cluster-scoped object. Each further call adds one.
     pub fn key(mut self, key: &str) -> Self {
-        let (namespace, name) = key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name));
-        self.attempts.keys.push(Key::new(namespace, name));
+        self.attempts.keys.push(Key::parse(key));
         self
     }
 

@@ -18,6 +18,8 @@ use crate::Selector;
 pub struct Table {
     pub(crate) spec: Arc<FeedSpec>,
     pub(crate) progress: FeedProgress,
+    /// An operator has asked for a list, and none has ended since.
+    pub(crate) owes_list: bool,
     pub(crate) dictionaries: Dictionaries,
     /// A namespace is a range of keys, and needs no index.
     objects: OrdMap<Key, Arc<Object>>,

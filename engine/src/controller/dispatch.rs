@@ -58,7 +58,10 @@ impl Controller {
         journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
         let throttle = Throttle::new(&definition.tuning, journal.now);
         let controller = Self { id, definition, throttle, in_flight: HashMap::new(), requests: Requests::default() };
-        let queue = controller.state(journal).queue.clone();
+        let ControllerState { spec, queue, paused, .. } = controller.state(journal).clone();
+        if paused {
+            warn!("controller {}: paused, and runs nothing until `warmlog resume`", spec.name);
+        }
         for (key, _) in queue.iter().filter(|(_, work)| work.running.is_some()) {
             let (failures, delay) = controller.next_failure(key, journal);
             warn!("{}: the process died during attempt {failures}; next in {}", controller.label(key), span(delay));
@@ -77,6 +80,9 @@ impl Controller {
 
     /// Starts attempts while there are free workers. Returns when there may be more to start.
     pub(crate) fn dispatch(&mut self, journal: &mut Journal, launches: &mut Vec<Launch>) -> Option<Time> {
+        if self.state(journal).paused {
+            return None;
+        }
         self.sweep_if_owed(journal);
         while self.in_flight.len() < self.definition.tuning.workers.get() {
             let queue = &self.state(journal).queue;

@@ -50,6 +50,15 @@ impl Queue {
         });
     }
 
+    /// Makes the key's next job due, whatever it waits for.
+    pub(crate) fn end_wait(&mut self, key: &Key, stamp: Stamp) {
+        self.update(key, |work| {
+            let job = work.removals.first_mut().map_or(&mut work.live, |(_, job)| job);
+            job.timer = None;
+            make_due(job, Lane::Change, stamp);
+        });
+    }
+
     /// The object is gone, and a successor starts with a clean record.
     pub(crate) fn forget_live(&mut self, key: &Key) {
         self.update(key, |work| {

@@ -2,6 +2,7 @@
 
 mod declare;
 mod demand;
+mod intervene;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -22,6 +23,7 @@ use crate::report::{ControllerState, Health};
 use crate::state::State;
 use crate::text::span;
 pub use declare::{Awaited, Opening};
+pub use intervene::{Intervention, Receipt};
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);

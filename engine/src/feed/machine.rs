@@ -97,7 +97,9 @@ impl Feed {
         Self {
             phase: Phase::Identifying,
             current: false,
-            owed_list: (recorded && table.spec.sensitive).then_some(ListReason::Sensitive),
+            owed_list: (recorded && table.spec.sensitive)
+                .then_some(ListReason::Sensitive)
+                .or(table.owes_list.then_some(ListReason::Asked)),
             freshness: Freshness {
                 wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
                 ..Freshness::default()
@@ -145,14 +147,20 @@ impl Feed {
         self.hurry = Some((self.hurry.map_or(version, |(earlier, _)| earlier.max(version)), until));
     }
 
-    /// Whether the open watch should give way, to a consistent read or to a short watch.
-    pub(crate) fn needs_interrupting(&self) -> bool {
-        let Phase::Watching(Watching { opened: Some(_), short, .. }) = self.phase else { return false };
-        self.needs_consistent_read() || (self.hurry.is_some() && !short)
+    /// A list that is owed or under way will do.
+    pub(crate) fn want_list(&mut self) {
+        self.owed_list.get_or_insert(ListReason::Asked);
     }
 
-    fn needs_consistent_read(&self) -> bool {
-        matches!(self.phase, Phase::Watching(_)) && self.owes_freshness() && !self.is_proving_freshness()
+    /// Whether the open watch should give way, to a list, a consistent read or a short watch.
+    pub(crate) fn needs_interrupting(&self) -> bool {
+        let Phase::Watching(Watching { opened: Some(_), short, .. }) = self.phase else { return false };
+        self.must_leave_watch() || (self.hurry.is_some() && !short)
+    }
+
+    fn must_leave_watch(&self) -> bool {
+        let needs_consistent_read = self.owes_freshness() && !self.is_proving_freshness();
+        matches!(self.phase, Phase::Watching(_)) && (needs_consistent_read || self.owed_list.is_some())
     }
 
     fn is_proving_freshness(&self) -> bool {
@@ -194,7 +202,7 @@ impl Feed {
             (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
             _ => Ok(Request::Identify),
         };
-        if self.needs_consistent_read() {
+        if self.must_leave_watch() {
             return self.enter(Phase::Identifying, Request::Identify).into();
         }
         step.map_or_else(

@@ -52,7 +52,9 @@ impl Past {
     /// A feed was in a gap if the next thing that it did was to list.
     fn note_after(&mut self, record: &Record, undecided: &mut BTreeSet<FeedId>) {
         match record {
-            Record::ListStarted { feed, reason } if undecided.remove(feed) && *reason != ListReason::Sensitive => {
+            Record::ListStarted { feed, reason }
+                if undecided.remove(feed) && !matches!(reason, ListReason::Sensitive | ListReason::Asked) =>
+            {
                 self.behind.insert(*feed, "may have been in a gap then, as it listed before it had another event");
             }
             Record::Put { feed, .. }

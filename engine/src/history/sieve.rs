@@ -108,6 +108,7 @@ impl Sieve {
             | IndexesDefined { feed, .. }
             | Indexed { feed, .. }
             | WritesPending { feed, .. }
+            | ListAsked { feed }
             | FeedDemanded { feed, .. } => self.pass_of_feed(feed, record, out)?,
             ControllerAttached { controller, ref spec } => {
                 let is_kept = spec.primary.iter().any(|feed| self.feeds.contains_key(feed));
@@ -117,6 +118,7 @@ impl Sieve {
             ControllerDropped { controller }
             | Swept { controller, .. }
             | SweepOwed { controller, .. }
+            | ControllerPaused { controller, .. }
             | ControllerSaved { controller, .. } => self.controllers.contains(&controller).then_some(record),
             RemovalQueued { controller, removal } if self.runs(controller, &removal.object.envelope.key) => {
                 Some(RemovalQueued { controller, removal: self.removal(removal)? })
@@ -126,6 +128,7 @@ impl Sieve {
             | AttemptEnded { controller, ref key, .. }
             | KeySaved { controller, ref key, .. }
             | Requested { controller, ref key, .. }
+            | RetryAsked { controller, ref key }
             | LeftScope { controller, ref key }
                 if self.runs(controller, key) =>
             {
@@ -137,6 +140,7 @@ impl Sieve {
             | AttemptEnded { .. }
             | KeySaved { .. }
             | Requested { .. }
+            | RetryAsked { .. }
             | LeftScope { .. } => None,
         };
         out.extend(kept);

@@ -88,6 +88,8 @@ pub enum Way {
     Owned,
     Mapping,
     Outside,
+    Admin,
+    AdminRetry,
     Retry,
     Timer,
     Sweep,
@@ -233,6 +235,7 @@ impl Runs<'_> {
             }
             Record::RemovalQueued { controller, removal } => (controller, &removal.object.envelope.key),
             Record::Triggered { controller, key, .. }
+            | Record::RetryAsked { controller, key }
             | Record::AttemptStarted { controller, key, .. }
             | Record::Requested { controller, key, .. }
             | Record::AttemptEnded { controller, key, .. } => (controller, key),
@@ -251,6 +254,8 @@ impl Runs<'_> {
             Record::Triggered { cause: Cause::Owned(by), .. } => trigger(Way::Owned, Some(*by)),
             Record::Triggered { cause: Cause::Mapped(by), .. } => trigger(Way::Mapping, Some(*by)),
             Record::Triggered { cause: Cause::Outside, .. } => trigger(Way::Outside, None),
+            Record::Triggered { cause: Cause::Admin, .. } => trigger(Way::Admin, None),
+            Record::RetryAsked { .. } => trigger(Way::AdminRetry, None),
             Record::RemovalQueued { .. } => trigger(Way::Itself, None),
             Record::AttemptStarted { lane, .. } => return self.start(*controller, *lane, at),
             Record::Requested { exchange, .. } => return running.map(|attempt| attempt.add_request(exchange)),
@@ -269,9 +274,9 @@ impl Runs<'_> {
         let removal = work.running?.subject == Subject::Removal;
         // A removal answers only its own trigger, and its successor's wait on.
         let (waiting, omitted) = self.found.waiting.entry(controller).or_default();
-        let (mut triggers, later): (Vec<_>, Vec<_>) = waiting
-            .drain(..)
-            .partition(|trigger| removal == (trigger.way == Way::Itself && trigger.position.is_none()));
+        let (mut triggers, later): (Vec<_>, Vec<_>) = waiting.drain(..).partition(|trigger| {
+            trigger.way == Way::AdminRetry || removal == (trigger.way == Way::Itself && trigger.position.is_none())
+        });
         waiting.extend(later.into_iter().filter(|_| removal));
         let omitted_triggers = if removal { 0 } else { mem::take(omitted) };
         match lane {

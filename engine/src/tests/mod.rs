@@ -4,6 +4,7 @@ mod cache;
 mod demand;
 mod feeds;
 mod history;
+mod interventions;
 mod queue;
 mod random;
 mod routing;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 use warmlog_store::{Fold, Key, Record};
 
+use super::interventions::{ask, one, whole};
 use super::secs;
 use super::server::fault;
 use super::world::*;
@@ -82,6 +83,12 @@ fn random_step(world: &mut World, seen: &mut Seen, rng: &mut Rng) {
             }
         }
         23..26 => _ = seen.listen(world),
+        26 if rng.bool() => {
+            let (all, one, pods) = (whole(world), one(world, &set), json!({"resource": "pods"}));
+            let actions = [("pause", &all), ("resume", &all), ("retry", &one), ("trigger", &one), ("relist", &pods)];
+            let (action, fields) = rng.choice(actions).unwrap();
+            let _ = ask(world, action, fields.clone());
+        }
         _ => _ = world.exchange(feed),
     }
     let distinct = BTreeSet::from_iter(world.running());
@@ -89,6 +96,7 @@ fn random_step(world: &mut World, seen: &mut Seen, rng: &mut Rng) {
 }
 
 fn settle(world: &mut World, seen: &mut Seen) {
+    ask(world, "resume", whole(world)).unwrap();
     world.sync();
     while seen.listen(world) {}
     for _ in 0..3 {

@@ -58,6 +58,8 @@ pub enum Cause {
     Mapped(Position),
     /// A call by the program itself.
     Outside,
+    /// An operator, through the admin endpoint.
+    Admin,
 }
 
 /// Why every key of a controller runs.
@@ -79,6 +81,8 @@ pub enum SweepReason {
     MappingFailed,
     /// The program asked for it.
     Asked,
+    /// An operator asked for it.
+    Admin,
 }
 
 impl fmt::Display for SweepReason {
@@ -91,6 +95,7 @@ impl fmt::Display for SweepReason {
             Self::MissedRecords => "it missed records",
             Self::MappingFailed => "a mapping function failed, or lacked a sensitive object's body",
             Self::Asked => "it was asked to",
+            Self::Admin => "an operator asked for it",
             Self::Periodic => "its sweep interval has passed",
         })
     }

@@ -164,6 +164,8 @@ pub enum ListReason {
     Sensitive,
     /// The last list did not finish.
     Unfinished,
+    /// An operator asked for it.
+    Asked,
 }
 
 impl fmt::Display for ListReason {
@@ -178,6 +180,7 @@ impl fmt::Display for ListReason {
             Self::OtherCluster => "the store came from another cluster",
             Self::Sensitive => "its objects are sensitive, and kept in memory only",
             Self::Unfinished => "the last list did not finish",
+            Self::Asked => "an operator asked for it",
         })
     }
 }

@@ -108,6 +108,8 @@ records! {
     22 WritesPending { feed: FeedId, pending: bool },
     /// While this holds, the gateway's clients use the feed, and its last changes are kept for their watches.
     23 FeedDemanded { feed: FeedId, demanded: bool },
+    /// An operator asked for a list, which is owed until one ends.
+    24 ListAsked { feed: FeedId },
 
     /// A controller takes part in this run.
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
@@ -135,6 +137,10 @@ records! {
     41 Requested { controller: ControllerId, key: Key, exchange: Box<Exchange> },
     /// The removal that the key's running attempt is for only left the feed's selectors.
     42 LeftScope { controller: ControllerId, key: Key },
+    /// An operator ended the wait of a key that has failed. It keeps its count of failures.
+    43 RetryAsked { controller: ControllerId, key: Key },
+    /// While this holds, the controller queues its keys and starts no attempt.
+    44 ControllerPaused { controller: ControllerId, paused: bool },
 
     /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },

@@ -1,0 +1,47 @@
+//! The commands that make a running process do something.
+
+use clap::Subcommand;
+use warmlog_adapters::run::Namespace;
+
+use super::Format;
+
+#[derive(Subcommand)]
+pub enum ActionCommand {
+    /// Run a failed key now, whatever its backoff
+    #[command(after_help = "Example:\n  warmlog retry website shop/blog")]
+    Retry {
+        #[command(flatten)]
+        target: Target,
+        /// NAMESPACE/NAME, or the name of a cluster-scoped object
+        key: String,
+    },
+    /// Make one key of a controller due, or all of them
+    Trigger {
+        #[command(flatten)]
+        target: Target,
+        /// NAMESPACE/NAME, or the name of a cluster-scoped object [default: every key]
+        key: Option<String>,
+    },
+    /// Keep a controller from starting attempts until it is resumed, also across restarts
+    Pause(Target),
+    /// Let a paused controller run what has become due
+    Resume(Target),
+    /// Make the feeds of a resource list again
+    Relist {
+        /// A resource, named as in kubectl
+        resource: String,
+        /// Only the feeds that cover this namespace
+        #[arg(short, long)]
+        namespace: Option<Namespace>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The controller's name, as `warmlog status` shows it
+    pub controller: String,
+    #[command(flatten)]
+    pub format: Format,
+}
