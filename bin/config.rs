@@ -129,8 +129,8 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
     );
     check_protobuf(&plan)?;
-    plan.admin = either(args.admin, file.admin).map_or(plan.admin, |address| address.0);
-    plan.probes = either(args.probes, file.probes).map(|address| address.0);
+    plan.admin.address = either(args.admin, file.admin).map_or(plan.admin.address, |address| address.0);
+    plan.admin.probes = either(args.probes, file.probes).map(|address| address.0);
     plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
     Ok((plan, connection))
 }

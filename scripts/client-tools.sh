@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs kopf and k9s, which the tests run as clients, and links them into DIR/bin.
+# Installs the clients that the tests run, where they are missing: kopf, k9s, Chromium and promtool.
 #
 #   client-tools.sh DIR
 set -euo pipefail
@@ -25,4 +25,25 @@ if ! PATH=$dir/bin:$PATH command -v k9s >/dev/null; then
   rm -rf "$dir/k9s"
   "$conda" create --yes --quiet --prefix "$dir/k9s" --override-channels --channel conda-forge k9s >&2
   ln -sf "$dir/k9s/bin/k9s" "$dir/bin/k9s"
+fi
+
+has() { PATH=$dir/bin:$PATH command -v "$1" >/dev/null; }
+needs_apt() {
+  [[ $(id -u) == 0 ]] && command -v apt-get >/dev/null ||
+    { echo "client-tools: the tests need $1 on PATH; on Debian, install $2" >&2; exit 1; }
+  echo "fetching $2 from Debian" >&2
+  apt-get -qq update >&2
+}
+
+if ! has chromium || ! has chromedriver; then
+  needs_apt "chromium and chromedriver" "chromium and chromium-driver"
+  DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends chromium chromium-driver fonts-dejavu-core >&2
+fi
+
+if ! has promtool; then
+  needs_apt promtool prometheus
+  # Unpacked and not installed, which would start a server.
+  rm -rf "$dir/prometheus" && mkdir "$dir/prometheus"
+  (cd "$dir/prometheus" && apt-get -qq -o APT::Sandbox::User=root download prometheus >&2 && dpkg --extract ./*.deb .)
+  ln -sf "$dir/prometheus/usr/bin/promtool" "$dir/bin/promtool"
 fi

@@ -73,18 +73,35 @@ struct Subject {
 /// What the run's gateway has done, if it has one.
 pub(crate) type GatewayReport = Box<dyn Fn() -> Option<GatewayStatus> + Send + Sync>;
 
+/// What the endpoint tells that is not in the log.
+pub(crate) struct Reports {
+    pub(crate) gateway: GatewayReport,
+    /// In Prometheus's text format.
+    pub(crate) metrics: Arc<dyn Fn() -> String + Send + Sync>,
+}
+
+impl Default for Reports {
+    fn default() -> Self {
+        Self { gateway: Box::new(|| None), metrics: Arc::new(String::new) }
+    }
+}
+
 type Parsed<Q> = Result<Query<Q>, QueryRejection>;
 
 impl Server {
     /// Listens on `admin`, and for probes alone on `probes`.
     pub(crate) async fn bind(
-        admin: SocketAddr,
-        probes: Option<SocketAddr>,
-        gateway: GatewayReport,
+        plan: &crate::run::AdminPlan,
+        Reports { gateway, metrics }: Reports,
     ) -> Result<Self, AdminError> {
+        let (admin, probes) = (plan.address, plan.probes);
         let shared =
             Arc::new(Shared { subject: OnceLock::new(), queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), gateway });
         let open = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readyz));
+        let open = open.route(
+            "/metrics",
+            get(async move || ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics())),
+        );
         let guarded = Router::new()
             .route(StatusQuery::ROUTE, get(status))
             .route(QueueQuery::ROUTE, get(answer::<QueueQuery>))

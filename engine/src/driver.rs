@@ -154,10 +154,15 @@ impl Handle {
         Ok(Recording::live(self.store.clone(), tails, overview, memo))
     }
 
+    /// Every commit from now on. A receiver that falls far behind is told that it has.
+    pub fn commits(&self) -> Result<broadcast::Receiver<Arc<Commit>>, Stopped> {
+        Ok(self.commits.upgrade().ok_or(Stopped)?.subscribe())
+    }
+
     /// Follows a query from now on.
     pub async fn follow(&self, query: PageQuery) -> Result<Follower, NoAnswer> {
         let stopped = || NoAnswer::Unavailable(Stopped.to_string());
-        let commits = self.commits.upgrade().ok_or_else(stopped)?.subscribe();
+        let commits = self.commits().map_err(|_| stopped())?;
         let overview = self.overview().await.map_err(|_| stopped())?;
         tokio::task::spawn_blocking(move || Follower::new(&overview, &query, Some(commits)))
             .await

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod actions;
+mod admin;
 mod bad_input;
 mod caches;
 mod controllers;
@@ -13,11 +14,13 @@ mod history;
 mod hooks;
 mod operations;
 mod operator;
+mod page;
 mod patches;
 mod queries;
 mod reading;
 mod restarts;
 mod scene;
 mod secrets;
+mod telemetry;
 mod tools;
 mod writes;

@@ -97,14 +97,14 @@ impl Builder {
     /// Where the admin endpoint listens. The default is a free port on loopback.
     #[cfg(feature = "admin")]
     pub fn admin(mut self, address: SocketAddr) -> Self {
-        self.plan.admin = address;
+        self.plan.admin.address = address;
         self
     }
 
     /// A second address, for `/livez` and `/readyz` alone.
     #[cfg(feature = "admin")]
     pub fn probes(mut self, address: SocketAddr) -> Self {
-        self.plan.probes = Some(address);
+        self.plan.admin.probes = Some(address);
         self
     }
 

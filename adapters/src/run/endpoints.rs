@@ -49,7 +49,8 @@ impl Endpoints {
                 }
                 None => report,
             };
-            self.admin = Some(admin::Server::bind(plan.admin, plan.probes, report).await?);
+            self.admin =
+                Some(admin::Server::bind(&plan.admin, admin::Reports { gateway: report, ..Default::default() }).await?);
         }
         Ok(())
     }

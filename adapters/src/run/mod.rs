@@ -25,7 +25,7 @@ use warmlog_store::{Log, Opened, Store, Time};
 use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
 use endpoints::Endpoints;
 pub use error::StartError;
-pub use plan::{Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
+pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
 pub use process::{signalled, until_signal};
 use resolve::Resolver;
 pub(crate) use sensitivity::Sensitivity;

@@ -33,10 +33,8 @@ pub struct Plan {
     pub watch_timeout: Duration,
     /// How long running attempts get at a stop.
     pub shutdown_grace: Duration,
-    /// Where the admin endpoint listens.
-    pub admin: SocketAddr,
-    /// A second address, for the probes alone.
-    pub probes: Option<SocketAddr>,
+    /// The admin endpoint.
+    pub admin: AdminPlan,
     /// The gateway, if there is to be one.
     #[cfg(feature = "gateway")]
     pub gateway: Option<crate::gateway::Settings>,
@@ -56,8 +54,7 @@ impl Plan {
             watch_timeout: Duration::from_mins(5),
             // Inside the 30 s that the kubelet gives a pod by default.
             shutdown_grace: Duration::from_secs(20),
-            admin: (Ipv4Addr::LOCALHOST, 0).into(),
-            probes: None,
+            admin: AdminPlan::default(),
             #[cfg(feature = "gateway")]
             gateway: None,
         }
@@ -100,6 +97,21 @@ impl Plan {
             Some((what, _)) => Err(format!("a {what} must be one line of text")),
             None => Ok(()),
         }
+    }
+}
+
+/// Where the admin endpoint listens, and whom it answers.
+#[derive(Clone, Debug)]
+pub struct AdminPlan {
+    /// Its address.
+    pub address: SocketAddr,
+    /// A second address, for the probes and the metrics alone.
+    pub probes: Option<SocketAddr>,
+}
+
+impl Default for AdminPlan {
+    fn default() -> Self {
+        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), probes: None }
     }
 }
 

@@ -69,7 +69,10 @@ pub async fn serve(
     // They are kept nowhere, as the store is not to be changed.
     let credentials = Credentials::fresh()?;
     let _admin = match settings.admin {
-        Some(address) => Some(admin::Server::bind(address, None, Box::new(|| None)).await?),
+        Some(address) => Some(
+            admin::Server::bind(&crate::run::AdminPlan { address, ..Default::default() }, admin::Reports::default())
+                .await?,
+        ),
         None => None,
     }
     .inspect(|server| server.answer_for(local, credentials.token.clone(), None));
