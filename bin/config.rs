@@ -12,13 +12,13 @@ use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::gateway;
 use warmlog_adapters::query::decode_text;
-use warmlog_adapters::run::{ControllerPlan, Namespace, Plan, Source};
+use warmlog_adapters::run::{AdminPlan, ControllerPlan, Namespace, Plan, Source, TlsFiles};
 use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::text::clipped;
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::record::Encoding;
 
-use crate::args::{ControllerArgs, GatewayArgs, RunArgs};
+use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, RunArgs};
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
 
 #[derive(Default, Deserialize)]
@@ -33,6 +33,10 @@ struct File {
     sensitive: Vec<Parsed<ResourceName>>,
     admin: Option<Parsed<Address>>,
     probes: Option<Parsed<Address>>,
+    admin_cert_file: Option<PathBuf>,
+    admin_key_file: Option<PathBuf>,
+    admin_token_file: Option<PathBuf>,
+    admin_read_token_file: Option<PathBuf>,
     max_size: Option<Parsed<Size>>,
     max_age: Option<Parsed<Span>>,
     shutdown_grace: Option<Parsed<Span>>,
@@ -101,7 +105,8 @@ struct Scope {
 }
 
 pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
-    let file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
+    let mut file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
+    let admin = file.take_admin(args.admin)?;
     let store = store_path(store.or(file.store))?;
     ensure!(!store.to_string_lossy().contains("://"), "`run` writes to a folder, and an admin URL can only be read");
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
@@ -110,7 +115,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         labels: either(args.selector, file.selector).unwrap_or_default(),
     };
 
-    let mut plan = Plan::new(store);
+    let mut plan = Plan { admin, ..Plan::new(store) };
     let connection = Connection {
         kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
         context: args.cluster.context.or(file.context),
@@ -129,8 +134,6 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
     );
     check_protobuf(&plan)?;
-    plan.admin.address = either(args.admin, file.admin).map_or(plan.admin.address, |address| address.0);
-    plan.admin.probes = either(args.probes, file.probes).map(|address| address.0);
     plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
     Ok((plan, connection))
 }
@@ -160,6 +163,19 @@ fn either<T>(flag: Option<T>, file: Option<Parsed<T>>) -> Option<T> {
 }
 
 impl File {
+    fn take_admin(&mut self, args: AdminArgs) -> Result<AdminPlan> {
+        let certificate = args.admin_cert_file.or(self.admin_cert_file.take());
+        let key = args.admin_key_file.or(self.admin_key_file.take());
+        ensure!(certificate.is_some() == key.is_some(), "TLS needs both --admin-cert-file and --admin-key-file");
+        Ok(AdminPlan {
+            address: either(args.admin, self.admin.take()).map_or(AdminPlan::default().address, |address| address.0),
+            probes: either(args.probes, self.probes.take()).map(|address| address.0),
+            tls: certificate.zip(key).map(|(certificate, key)| TlsFiles { certificate, key }),
+            token_file: args.admin_token_file.or(self.admin_token_file.take()),
+            read_token_file: args.admin_read_token_file.or(self.admin_read_token_file.take()),
+        })
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
         let text = fs::read(path)
@@ -178,8 +194,15 @@ impl File {
             bail!("{name} has more than one YAML document; merge them into one");
         }
         // As in a kubeconfig, paths start from the file's own folder.
+        let admin = [
+            &mut file.admin_cert_file,
+            &mut file.admin_key_file,
+            &mut file.admin_token_file,
+            &mut file.admin_read_token_file,
+        ];
         for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
             .into_iter()
+            .chain(admin)
             .flatten()
             .filter(|path| !path.as_os_str().is_empty())
         {

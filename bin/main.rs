@@ -15,6 +15,7 @@ mod serve;
 mod status;
 mod top;
 mod tree;
+mod ui;
 mod values;
 mod why;
 
@@ -29,7 +30,7 @@ use crate::args::{Args, Command, SourceArgs};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Args { source, command } = Args::parse();
+    let Args { source, log_format: _, command } = Args::parse();
     // Failures of sled and kube reach the log through warmlog's own messages.
     let filter = EnvFilter::try_from_env("WARMLOG_LOG").unwrap_or_else(|_| "off,warmlog=info".into());
     let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
@@ -69,6 +70,7 @@ async fn execute(source: SourceArgs, command: Command) -> anyhow::Result<()> {
         Command::Export(args) => archive::export(&reader.await?, args).await,
         Command::Verify(format) => archive::verify(&reader.await?, format.output).await,
         Command::Action(command) => actions::take(&reader.await?, command).await,
+        Command::Ui(args) => ui::show(reader.await?, args).await,
         Command::Serve(args) => serve::serve(&reader.await?, args).await,
     }
 }

@@ -12,7 +12,7 @@ use warmlog_engine::text::{printable, span, steers};
 
 use crate::args::{Output, SourceArgs};
 
-pub async fn open(SourceArgs { store, token_file }: &SourceArgs) -> Result<Reader> {
+pub async fn open(SourceArgs { store, token_file, ca_file }: &SourceArgs) -> Result<Reader> {
     let store = crate::config::store_path(store.clone())?;
     let Some(url) = store.to_str().filter(|text| text.contains("://")) else { return Ok(Reader::open(&store).await?) };
     let token = match token_file {
@@ -25,7 +25,11 @@ pub async fn open(SourceArgs { store, token_file }: &SourceArgs) -> Result<Reade
             )
         })?,
     };
-    Ok(Reader::connect(url, &token)?)
+    // While tokens rotate, a file holds more than one.
+    let token = token.trim().lines().next().unwrap_or_default();
+    let Some(file) = ca_file else { return Ok(Reader::connect(url, token)?) };
+    let pem = fs::read(file).map_err(|error| anyhow!("cannot read {}: {error}", file.display()))?;
+    Ok(Reader::connect_trusting(url, token, &pem)?)
 }
 
 pub fn notices(notices: &[String]) {

@@ -15,7 +15,7 @@ use crate::output::{self, notice, or_dash, relative, table, word};
 const ERROR_BYTES: usize = 120;
 
 pub async fn show(reader: &Reader, QueueArgs { at, format }: QueueArgs) -> Result<()> {
-    output::report(&reader.ask(QueueQuery { at }).await?, format.output, print)
+    output::report(&reader.ask(QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
 }
 
 fn print(QueueReport { items }: &QueueReport) -> io::Result<()> {

@@ -36,6 +36,9 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: 
     )?;
     let oldest = store.oldest.map(|oldest| format!(", going back to {oldest:.0}")).unwrap_or_default();
     writeln!(out, "Disk:     {} in {}{oldest}", ByteSize(store.bytes), counted(store.generations, "generation"))?;
+    if !store.durable {
+        writeln!(out, "          NOT DURABLE: the store cannot be written, so a restart loses what happens now")?;
+    }
     if store.set_aside > 0 {
         writeln!(out, "Damage:   {} in set-aside/", counted(store.set_aside, "generation"))?;
     }

@@ -15,6 +15,7 @@ use crate::output::{self, notice, table};
 pub async fn show(reader: &Reader, args: TopArgs) -> Result<()> {
     let namespace = args.namespace.map(|namespace| namespace.as_str().into());
     let query = TopQuery {
+        buckets: 0,
         resource: args.resource,
         namespace,
         since: args.period.since,

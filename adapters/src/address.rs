@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const TOKEN: &str = "admin.token";
 const ADDRESS: &str = "admin.address";
@@ -21,19 +21,19 @@ fn create_private(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn read_token(store: &Path) -> io::Result<String> {
-    Ok(fs::read_to_string(store.join(TOKEN))?.trim().into())
+    Ok(fs::read_to_string(store.join(TOKEN))?.split_whitespace().next().unwrap_or_default().into())
 }
 
-/// The store's token, which is made once and then stays the same.
-pub(crate) fn ensure_token(store: &Path) -> io::Result<String> {
+/// The file of the store's own token, which is made once and then stays the same.
+pub(crate) fn ensure_token(store: &Path) -> io::Result<PathBuf> {
+    let path = store.join(TOKEN);
     match read_token(store) {
-        Ok(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(token),
+        Ok(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(path),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
         _ => {}
     }
-    let token = random_token()?;
-    writeln!(create_private(&store.join(TOKEN))?, "{token}")?;
-    Ok(token)
+    writeln!(create_private(&path)?, "{}", random_token()?)?;
+    Ok(path)
 }
 
 pub(crate) fn random_token() -> io::Result<String> {

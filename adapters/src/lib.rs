@@ -2,7 +2,7 @@
 
 mod address;
 #[cfg(feature = "admin")]
-mod admin;
+pub mod admin;
 pub mod cluster;
 mod documents;
 #[cfg(feature = "gateway")]
@@ -10,6 +10,8 @@ pub mod gateway;
 #[cfg(feature = "hook")]
 pub mod hook;
 pub mod library;
+#[cfg(feature = "admin")]
+mod listener;
 pub mod ops;
 pub mod query;
 pub mod replay;
@@ -17,7 +19,6 @@ pub mod run;
 #[cfg(feature = "gateway")]
 pub mod serve;
 
-#[cfg(any(feature = "gateway", feature = "hook"))]
 #[allow(deprecated, reason = "kube uses ring, and a second provider would be a second C library")]
 fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()

@@ -128,7 +128,7 @@ impl Writer {
         let now = Time::now();
         self.engine.set_time(now);
         self.engine.advance(self.feed, reply);
-        self.log.commit(now, &self.engine.step().records).expect("the disk has room");
-        self.log.maintain(now, self.engine.state()).expect("the disk has room");
+        self.log.commit(now, &self.engine.step().records);
+        self.log.maintain(now, self.engine.state());
     }
 }

@@ -18,8 +18,17 @@ use warmlog_adapters::cluster::Connection;
 pub struct Args {
     #[command(flatten)]
     pub source: SourceArgs,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", env = "WARMLOG_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(clap::Args)]
@@ -30,6 +39,9 @@ pub struct SourceArgs {
     /// A file with the token for an admin URL [default: WARMLOG_TOKEN]
     #[arg(long, global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
+    /// A PEM file with the authority that an https admin URL's certificate comes from [default: the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -93,6 +105,11 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
   warmlog serve --store incident.warmlog --at 2026-03-01T03:12:00Z --gateway 16443 --gateway-kubeconfig then
   KUBECONFIG=then kubectl get pods -A")]
     Serve(ServeArgs),
+    /// Open the web page for a live store, a stopped one or an archive
+    #[command(after_help = "Examples:
+  warmlog ui --store incident.warmlog
+  warmlog ui --store ./store --listen 8088 --no-open")]
+    Ui(UiArgs),
     #[command(flatten)]
     Action(ActionCommand),
 }

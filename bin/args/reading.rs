@@ -227,3 +227,13 @@ pub struct ServeArgs {
     #[command(flatten)]
     pub format: Format,
 }
+
+#[derive(clap::Args)]
+pub struct UiArgs {
+    /// Where the page is served [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<Address>,
+    /// Only print the page's URL, and open no browser
+    #[arg(long)]
+    pub no_open: bool,
+}

@@ -32,12 +32,6 @@ pub struct RunArgs {
     pub sensitive: Vec<ResourceName>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
-    /// Where the admin endpoint listens [default: a free port on loopback]
-    #[arg(long, value_name = "ADDR")]
-    pub admin: Option<Address>,
-    /// A second address, for /livez and /readyz alone
-    #[arg(long, value_name = "ADDR")]
-    pub probes: Option<Address>,
     /// The disk budget [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
     pub max_size: Option<Size>,
@@ -47,10 +41,34 @@ pub struct RunArgs {
     /// How long running attempts get on SIGTERM [default: 20s]
     #[arg(long, value_name = "DURATION")]
     pub shutdown_grace: Option<Span>,
+    #[command(flatten, next_help_heading = "Admin endpoint")]
+    pub admin: AdminArgs,
     #[command(flatten, next_help_heading = "Gateway")]
     pub gateway: GatewayArgs,
     #[command(flatten, next_help_heading = "Controller")]
     pub controller: ControllerArgs,
+}
+
+#[derive(clap::Args)]
+pub struct AdminArgs {
+    /// Where the admin endpoint listens [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<Address>,
+    /// A second address, for /livez, /readyz and /metrics alone
+    #[arg(long, value_name = "ADDR")]
+    pub probes: Option<Address>,
+    /// A PEM certificate, with which the admin endpoint speaks TLS
+    #[arg(long, value_name = "FILE")]
+    pub admin_cert_file: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE")]
+    pub admin_key_file: Option<PathBuf>,
+    /// Tokens that may ask and act, one on each line, besides the store's admin.token
+    #[arg(long, value_name = "FILE")]
+    pub admin_token_file: Option<PathBuf>,
+    /// Tokens that may only ask
+    #[arg(long, value_name = "FILE")]
+    pub admin_read_token_file: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]

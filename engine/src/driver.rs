@@ -9,6 +9,7 @@ use std::{io, thread};
 
 use tokio::runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use warmlog_store::record::EpochCause;
 use warmlog_store::{Epoch, Log, OpenTails, Position, Record, Stamp, Store, Time};
 
 use crate::controller::Launch;
@@ -36,7 +37,7 @@ pub struct Stopped;
 /// Why the engine stopped unasked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The log cannot be written.
+    /// The log cannot be closed.
     #[error(transparent)]
     Store(#[from] warmlog_store::Error),
     /// The thread could not start.
@@ -50,6 +51,7 @@ pub enum Error {
 struct Published {
     epoch: Epoch,
     ready: bool,
+    durable: bool,
     view: View,
     tails: OpenTails,
 }
@@ -88,8 +90,13 @@ pub struct Driver {
 pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), Error> {
     let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
     let (calls, inbox) = mpsc::channel(WAITING_CALLS);
-    let (publisher, published) =
-        watch::channel(Published { epoch: log.epoch(), ready: false, view: View::default(), tails: log.open_tails() });
+    let (publisher, published) = watch::channel(Published {
+        epoch: log.epoch(),
+        ready: false,
+        durable: log.is_durable(),
+        view: View::default(),
+        tails: log.open_tails(),
+    });
     let (grace, stop) = watch::channel(Duration::ZERO);
     let (end, ended) = oneshot::channel();
     let (interrupter, interrupts) = watch::channel(());
@@ -143,7 +150,8 @@ impl Handle {
     /// The committed state, and the health of the run.
     async fn overview(&self) -> Result<Overview, Stopped> {
         let (state, health) = self.call(|engine| (engine.state().clone(), engine.health())).await?;
-        Ok(Overview::live(self.store.clone(), self.published.borrow().epoch, state, health))
+        let Published { epoch, durable, .. } = *self.published.borrow();
+        Ok(Overview::live(self.store.clone(), epoch, durable, state, health))
     }
 
     /// All that has been committed, for questions about it.
@@ -196,6 +204,11 @@ impl Handle {
         self.published.borrow().ready && !self.has_stopped()
     }
 
+    /// Whether commits reach the disk. It never waits for the engine.
+    pub fn is_durable(&self) -> bool {
+        self.published.borrow().durable
+    }
+
     /// Whether the engine has stopped.
     pub fn has_stopped(&self) -> bool {
         self.calls.is_closed()
@@ -232,15 +245,18 @@ impl Worker {
         let mut replies: Vec<AfterCommit> = Vec::new();
         loop {
             let (now, first, effects) = (self.engine.now(), self.log.next_position(), self.engine.step());
-            self.log.commit(now, &effects.records)?;
-            if let Some(cause) = effects.new_epoch {
-                self.engine
-                    .begin_epoch(|state| self.log.begin_epoch(now, state, cause).map(|()| self.log.next_position()))?;
+            self.log.commit(now, &effects.records);
+            if let Some(cause) = effects.new_epoch.or(self.log.may_recover(now).then_some(EpochCause::Outage)) {
+                self.engine.begin_epoch(|state| {
+                    self.log.begin_epoch(now, state, cause);
+                    self.log.next_position()
+                });
             }
 
             self.publisher.send_replace(Published {
                 epoch: self.log.epoch(),
                 ready: self.engine.is_ready(),
+                durable: self.log.is_durable(),
                 view: self.engine.view(),
                 tails: self.log.open_tails(),
             });
@@ -260,7 +276,7 @@ impl Worker {
                 return Ok(self.log.close()?);
             }
 
-            self.log.maintain(now, self.engine.state())?;
+            self.log.maintain(now, self.engine.state());
             self.take_calls(effects.wake_at, &mut replies).await;
         }
     }

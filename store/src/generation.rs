@@ -57,12 +57,20 @@ impl Generation {
         let path = log.join(format!("{number:010}"));
         let partial = Self { number, path: path.with_extension(files::PARTIAL) };
         // A crash may have left one.
-        let _ = fs::remove_dir_all(&partial.path);
-        files::create_private_folder(&partial.tail_path())?;
-        files::write_whole(&partial.path.join("header"), |file| file.write_all(&codec::seal(header)))?;
-        fill(&partial)?;
-        files::rename(&partial.path, &path)?;
+        partial.discard();
+        let build = || {
+            files::create_private_folder(&partial.tail_path())?;
+            files::write_whole(&partial.path.join("header"), |file| file.write_all(&codec::seal(header)))?;
+            fill(&partial)?;
+            files::rename(&partial.path, &path)
+        };
+        build().inspect_err(|_| partial.discard())?;
         Ok(Self { number, path })
+    }
+
+    /// Gives back the space of one that could not be finished.
+    pub(crate) fn discard(&self) {
+        let _ = fs::remove_dir_all(&self.path);
     }
 
     pub(crate) fn header(&self) -> Result<Header, Unreadable> {

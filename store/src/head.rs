@@ -13,6 +13,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::IoContext;
 use crate::{Damage, Error, Position, codec};
 
+/// Stands for the boot while records are not kept. Like another boot, it excuses a log that ends early.
+const OUTAGE: [u8; 8] = [0xff; 8];
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Head {
     /// The last position committed, in a fixed width so that the file is rewritten in place.
@@ -41,6 +44,10 @@ impl Head {
             }
             Some(_) => Ok(()),
         }
+    }
+
+    pub(crate) fn was_in_outage(&self) -> bool {
+        self.boot == OUTAGE
     }
 
     /// Whether the machine has restarted, or is another one, since the log was left open.
@@ -75,6 +82,11 @@ impl HeadFile {
     /// Synced, so that a power loss cannot leave the log looking closed.
     pub(crate) fn mark_open(&mut self, last: Position) -> Result<(), Error> {
         self.mark(last, this_boot())
+    }
+
+    pub(crate) fn mark_outage(&mut self, last: Position) -> Result<(), Error> {
+        self.head.boot = OUTAGE;
+        self.advance(last)
     }
 
     pub(crate) fn mark_closed(&mut self) -> Result<(), Error> {

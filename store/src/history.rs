@@ -177,7 +177,7 @@ impl History {
         let of_archive = || Usage {
             bytes: files::size(&self.path),
             generations: self.segments.len(),
-            oldest: Some(self.start().time),
+            oldest: Some(self.start()),
             set_aside: 0,
         };
         self.store.as_ref().map_or_else(|| Ok(of_archive()), Store::usage)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tracing::warn;
+use tracing::{error, info, warn};
 
 use crate::block::Chain;
 use crate::generation::{Generation, Header};
@@ -20,6 +20,7 @@ const MIN_TAIL_WEIGHT: u64 = 4 << 20;
 /// A tail takes up to this many times its weight on disk.
 const TAIL_OVERHEAD: u64 = 4;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
+const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
 
 /// A log that is open for writing.
 pub struct Log {
@@ -35,7 +36,14 @@ pub struct Log {
     upkeep: Option<JoinHandle<Upkeep>>,
     last_upkeep: Time,
     in_budget: bool,
+    outage: Option<Outage>,
     lock: Lock,
+}
+
+/// The disk has refused a write. Records get their positions, and are not kept.
+struct Outage {
+    next: Position,
+    last_try: Time,
 }
 
 /// What a round of background work found.
@@ -83,6 +91,7 @@ impl Log {
             upkeep: None,
             last_upkeep,
             in_budget: true,
+            outage: None,
             lock,
         };
         Ok(Opened { log, state: restored.state, new_epoch: cause })
@@ -90,7 +99,17 @@ impl Log {
 
     /// The position that the next record will get.
     pub fn next_position(&self) -> Position {
-        self.tail.end().next
+        self.outage.as_ref().map_or(self.tail.end().next, |outage| outage.next)
+    }
+
+    /// False from a write that the disk refused until an epoch has begun on it.
+    pub fn is_durable(&self) -> bool {
+        self.outage.is_none()
+    }
+
+    /// Whether it is time to try the disk again, by beginning an epoch.
+    pub fn may_recover(&self, now: Time) -> bool {
+        self.outage.as_ref().is_some_and(|it| now.since(it.last_try) >= TRY_THE_DISK_EVERY || now < it.last_try)
     }
 
     /// The current epoch.
@@ -103,31 +122,68 @@ impl Log {
         OpenTails { current: self.tail.opened(), sealing: self.sealing.clone() }
     }
 
-    /// Appends all of the records or none. On return they survive kill -9; fsync follows within a second.
-    pub fn commit(&mut self, time: Time, records: &[Record]) -> Result<(), Error> {
+    /// Appends all of the records or none. If the log [is durable](Self::is_durable) on return, they
+    /// survive kill -9, and fsync follows within a second.
+    pub fn commit(&mut self, time: Time, records: &[Record]) {
         if records.is_empty() {
-            return Ok(());
+            return;
         }
-        self.tail.commit(time, records)?;
-        self.head.advance(self.next_position().previous())
+        let next = Position(self.next_position().0 + records.len() as u64);
+        let written = match &mut self.outage {
+            Some(outage) => {
+                outage.next = next;
+                Ok(())
+            }
+            None => self.tail.commit(time, records),
+        };
+        if let Err(error) = written.and_then(|()| self.head.advance(next.previous())) {
+            self.begin_outage(next, time, &error);
+        }
     }
 
-    /// Breaks the line of positions. `state` must be the fold of all that was committed.
-    pub fn begin_epoch<S: Fold>(&mut self, now: Time, state: &mut S, cause: EpochCause) -> Result<(), Error> {
+    /// Breaks the line of positions, and ends an outage if the disk allows. `state` must be the
+    /// fold of all that was committed.
+    pub fn begin_epoch<S: Fold>(&mut self, now: Time, state: &mut S, cause: EpochCause) {
         self.finish_upkeep();
-        (self.header, self.tail) = start_epoch(&self.path, self.next_position().leap(), now, state, Some(cause))?;
+        let (next, mut begun) = (self.next_position(), state.clone());
+        match start_epoch(&self.path, next.leap(), now, &mut begun, Some(cause)) {
+            Ok(started) => (self.header, self.tail) = started,
+            Err(error) => return self.begin_outage(next, now, &error),
+        }
+        *state = begun;
         self.snapshot_bytes = newest_snapshot_bytes(&self.path);
-        self.head.advance(self.next_position().previous())
+        let next = self.tail.end().next;
+        match self.head.mark_open(next.previous()) {
+            Ok(()) if self.outage.take().is_some() => info!("the store can be written again, and is durable"),
+            Ok(()) => {}
+            Err(error) => self.begin_outage(next, now, &error),
+        }
+    }
+
+    fn begin_outage(&mut self, next: Position, now: Time, error: &Error) {
+        if self.outage.replace(Outage { next, last_try: now }).is_none() {
+            error!("{error}. Going on from memory: nothing is durable until the store can be written again");
+        }
+        // It is rewritten in place, which most full disks allow. Otherwise a restart could give out these positions again.
+        let _ = self.head.mark_outage(next.previous());
     }
 
     /// Starts a generation and applies retention when they are due. The slow parts run on another
     /// thread. `state` must be the fold of all that was committed.
-    pub fn maintain<S: Fold>(&mut self, now: Time, state: &S) -> Result<(), Error> {
+    pub fn maintain<S: Fold>(&mut self, now: Time, state: &S) {
+        if let Err(error) = self.try_to_maintain(now, state)
+            && self.is_durable()
+        {
+            self.begin_outage(self.next_position(), now, &error);
+        }
+    }
+
+    fn try_to_maintain<S: Fold>(&mut self, now: Time, state: &S) -> Result<(), Error> {
         if self.upkeep.as_ref().is_some_and(|upkeep| !upkeep.is_finished()) {
             return Ok(());
         }
         self.finish_upkeep();
-        if self.generation_is_full(now) {
+        if self.is_durable() && self.generation_is_full(now) {
             let (old, old_header) = (Generation::list(&self.path)?.pop(), self.header);
             let (generation, old_tail) = self.start_generation(now)?;
             let (header, state) = (self.header, state.clone());
@@ -149,6 +205,10 @@ impl Log {
 
     /// Syncs the log and marks it as closed cleanly.
     pub fn close(mut self) -> Result<(), Error> {
+        if !self.is_durable() {
+            warn!("the store could not be written, so the next start goes on from before that");
+            return Ok(());
+        }
         self.tail.sync()?;
         self.head.mark_closed()
     }
@@ -171,7 +231,7 @@ impl Log {
         let End { next: first, chain } = self.tail.end();
         let header = Header { epoch: self.header.epoch, first, chain, created: now };
         let generation = Generation::create(&self.path, &header, |_| Ok(()))?;
-        let tail = Tail::create(&generation.tail_path(), header.start())?;
+        let tail = Tail::create(&generation.tail_path(), header.start()).inspect_err(|_| generation.discard())?;
         self.header = header;
         Ok((generation, mem::replace(&mut self.tail, tail)))
     }
@@ -233,11 +293,11 @@ fn start_epoch<S: Fold>(
         state.apply(Stamp { time: now, position: first }, record.clone());
     }
     let generation = Generation::create(log, &header, |partial| partial.write_snapshot(&header, state.snapshot()))?;
-    let mut tail = Tail::create(&generation.tail_path(), header.start())?;
-    if let Some(record) = began {
-        tail.commit(now, &[record])?;
-    }
-    Ok((header, tail))
+    let start_tail = || {
+        let mut tail = Tail::create(&generation.tail_path(), header.start())?;
+        began.map_or(Ok(()), |record| tail.commit(now, &[record])).map(|()| tail)
+    };
+    Ok((header, start_tail().inspect_err(|_| generation.discard())?))
 }
 
 fn newest_snapshot_bytes(log: &Path) -> Option<u64> {

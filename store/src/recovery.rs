@@ -55,6 +55,7 @@ impl<S: Fold> Found<S> {
         };
         let cause = match &restored.damage {
             Some((damage, _)) => Some(EpochCause::Damage(damage.to_string())),
+            None if before.was_in_outage() => Some(EpochCause::Outage),
             None => before.may_have_lost_writes().then_some(EpochCause::PowerLoss),
         };
         Ok(Self { highest: before.last().max(restored.last()), path, head, restored, cause })

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::error::IoContext;
 use crate::generation::Generation;
-use crate::{Error, Store, Time, files};
+use crate::{Error, Stamp, Store, Time, files};
 
 /// How much history a store keeps. What a restart needs is kept whatever the limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Usage {
     /// The number of generations.
     pub generations: usize,
     /// When the retained history begins.
-    pub oldest: Option<Time>,
+    pub oldest: Option<Stamp>,
     /// The number of damaged generations that were set aside.
     pub set_aside: usize,
 }
@@ -46,7 +46,10 @@ impl Store {
         Ok(Usage {
             bytes: files::size(self.path()),
             generations: generations.len(),
-            oldest: generations.iter().find_map(|generation| generation.header().ok()).map(|header| header.created),
+            oldest: generations
+                .iter()
+                .find_map(|generation| generation.header().ok())
+                .map(|header| header.snapshot_stamp()),
             set_aside: files::entries(&self.set_aside_path())?.len(),
         })
     }

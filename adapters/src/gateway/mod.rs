@@ -16,7 +16,6 @@ mod feeds;
 mod forward;
 mod kubeconfig;
 mod list;
-mod listener;
 mod local;
 mod offers;
 mod outlet;
@@ -35,7 +34,6 @@ pub(crate) use counters::Counters;
 pub(crate) use credentials::Credentials;
 pub use error::GatewayError;
 pub(crate) use error::refusal;
-pub(crate) use listener::accept;
 use route::Router;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -46,6 +44,7 @@ use warmlog_store::Store;
 pub(crate) use watch::deadline;
 
 use crate::cluster::Cluster;
+use crate::listener::Door;
 use crate::locked;
 use crate::run::Sensitivity;
 
@@ -130,7 +129,7 @@ impl Gateway {
         let router = Arc::new(Router::new(&settings, Credentials::of(store)?, cluster, watch_timeout)?);
         let (mut tasks, routing) = (JoinSet::new(), router.clone());
         let answer = move |request, connection| routing.clone().answer(request, connection);
-        tasks.spawn(listener::accept(listener, router.credentials.tls.clone(), answer));
+        tasks.spawn(door(listener, &router.credentials).accept(answer));
         Ok(Self { settings, router, namespace: cluster.config().default_namespace.clone(), tasks })
     }
 
@@ -171,4 +170,9 @@ async fn warn_if_unused(counters: Arc<Counters>, settings: Settings) {
             settings.kubeconfig_mode
         );
     }
+}
+
+pub(crate) fn door(socket: TcpListener, credentials: &Credentials) -> Door {
+    // A client on HTTP/1.1 has a connection for each watch.
+    Door { name: "the gateway", socket, tls: Some(credentials.tls.clone()), max_connections: 4096 }
 }

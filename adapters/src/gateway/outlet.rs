@@ -15,7 +15,7 @@ use tracing::{error, warn};
 use warmlog_engine::cache::DecodeError;
 
 use super::Counters;
-use super::listener::Connection;
+use crate::listener::Connection;
 
 const CHUNK_BYTES: usize = 64 << 10;
 

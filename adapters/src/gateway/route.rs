@@ -13,13 +13,13 @@ use warmlog_engine::text::printable;
 use super::error::refusal;
 use super::feeds::Feeds;
 use super::forward::forward;
-use super::listener::Connection;
 use super::outlet::Client;
 use super::read::Read;
 use super::writes::Writes;
 use super::{Counters, Credentials, GatewayError, Settings, local};
 use crate::admin::bears;
 use crate::cluster::{Cluster, Relay};
+use crate::listener::Connection;
 
 pub(super) struct Router {
     pub(super) credentials: Credentials,

@@ -101,7 +101,28 @@ impl Builder {
         self
     }
 
-    /// A second address, for `/livez` and `/readyz` alone.
+    /// Makes the admin endpoint speak TLS. The PEM files are read again when they change.
+    #[cfg(feature = "admin")]
+    pub fn admin_tls(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.plan.admin.tls = Some(crate::run::TlsFiles { certificate: certificate.into(), key: key.into() });
+        self
+    }
+
+    /// A file of admin tokens, one on each line, besides the store's own. It is read again when it changes.
+    #[cfg(feature = "admin")]
+    pub fn admin_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.admin.token_file = Some(path.into());
+        self
+    }
+
+    /// The same for tokens that may ask, and not act.
+    #[cfg(feature = "admin")]
+    pub fn admin_read_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.admin.read_token_file = Some(path.into());
+        self
+    }
+
+    /// A second address, for `/livez`, `/readyz` and `/metrics` alone.
     #[cfg(feature = "admin")]
     pub fn probes(mut self, address: SocketAddr) -> Self {
         self.plan.admin.probes = Some(address);

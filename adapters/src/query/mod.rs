@@ -1,9 +1,12 @@
 //! Asking a store for objects, as `kubectl get` asks a server. `warmlog get` is built on this.
 
+mod archive;
 mod error;
 mod manifests;
 mod process;
 mod reader;
+#[cfg(feature = "admin")]
+mod records;
 mod visit;
 
 use std::fmt;
@@ -17,6 +20,8 @@ pub use manifests::decode_text;
 pub use reader::Reader;
 pub use visit::{Found, WatchEvent};
 use warmlog_engine::history::When;
+#[cfg(feature = "admin")]
+pub(crate) use {reader::WATCH_ROUTE, records::RECORDS_ROUTE};
 
 type IsIgnored = dyn Fn(&QueryError) -> bool + Send + Sync;
 type OnNotice = dyn Fn(&str) + Send + Sync;

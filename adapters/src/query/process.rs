@@ -14,9 +14,13 @@ use http::request::Builder;
 use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -36,7 +40,7 @@ const MAX_ANSWER_BYTES: usize = 1 << 30;
 pub(super) struct Process(Arc<Endpoint>);
 
 struct Endpoint {
-    client: Client<HttpConnector, Full<Bytes>>,
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     url: String,
     authorization: HeaderValue,
     was_found_in_store: bool,
@@ -56,29 +60,30 @@ impl Process {
         let found = found.map_err(|error| {
             Self::out_of_reach(format_args!("cannot read its admin files in {}: {error}", store.display()))
         })?;
-        found.map(|(address, token)| Self::new(&format!("http://{address}"), &token, true)).transpose()
+        found.map(|(address, token)| Self::new(&format!("http://{address}"), &token, None, true)).transpose()
     }
 
-    pub(super) fn at(url: &str, token: &str) -> Result<Self, QueryError> {
+    pub(super) fn at(url: &str, token: &str, authorities: Option<&[u8]>) -> Result<Self, QueryError> {
         let is_plain = |url: Uri| {
-            url.scheme_str() == Some("http")
+            matches!(url.scheme_str(), Some("http" | "https"))
                 && url.query().is_none()
                 && url.authority().is_some_and(|host| !host.as_str().contains('@'))
         };
         if !url.parse().is_ok_and(is_plain) {
             return Err(QueryError::Invalid("an admin URL has a form such as http://127.0.0.1:8081".into()));
         }
-        Self::new(url, token, false)
+        Self::new(url, token, authorities, false)
     }
 
-    fn new(url: &str, token: &str, was_found_in_store: bool) -> Result<Self, QueryError> {
+    fn new(url: &str, token: &str, authorities: Option<&[u8]>, was_found_in_store: bool) -> Result<Self, QueryError> {
         let authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()));
         let mut authorization =
             authorization.map_err(|_| QueryError::Invalid("the admin token is not one line of text".into()))?;
         authorization.set_sensitive(true);
         let mut tcp = HttpConnector::new();
         tcp.set_connect_timeout(Some(PATIENCE));
-        let client = Client::builder(TokioExecutor::new()).build(tcp);
+        tcp.enforce_http(false);
+        let client = Client::builder(TokioExecutor::new()).build((tcp, tls(url, authorities)?).into());
         Ok(Self(Arc::new(Endpoint {
             client,
             url: url.trim_end_matches('/').into(),
@@ -156,6 +161,24 @@ impl Process {
             QueryError::Unavailable(format!("cannot ask {why}"))
         }
     }
+}
+
+fn tls(url: &str, authorities: Option<&[u8]>) -> Result<ClientConfig, QueryError> {
+    let config = ClientConfig::builder_with_provider(Arc::new(crate::tls_provider()));
+    let (config, mut roots) =
+        (config.with_safe_default_protocol_versions().map_err(QueryError::unavailable)?, RootCertStore::empty());
+    let is_secure = url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
+    match authorities {
+        Some(_) if !is_secure => return Err(QueryError::Invalid("a certificate authority needs an https URL".into())),
+        Some(pem) if roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()).0 == 0 => {
+            return Err(QueryError::Invalid("the certificate authority's file holds no PEM certificate".into()));
+        }
+        None if is_secure => {
+            return Ok(config.with_native_roots().map_err(QueryError::unavailable)?.with_no_client_auth());
+        }
+        _ => {}
+    }
+    Ok(config.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn broke_off() -> QueryError {

@@ -1,13 +1,12 @@
 //! A store that can be asked, wherever it is: stopped, archived, held by another process, or held by this one.
 
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 use warmlog_engine::driver::Handle;
@@ -18,8 +17,10 @@ use warmlog_engine::{Intervention, Receipt};
 use warmlog_store::{History, Store};
 
 use super::QueryError;
+use super::archive::save;
 use super::process::{PATIENCE, Process};
 
+pub(crate) const WATCH_ROUTE: &str = "/v1/watch";
 /// How long a live process keeps a past state after its last use.
 const KEEP_PAST_STATE: Duration = Duration::from_secs(30);
 
@@ -70,7 +71,12 @@ impl Reader {
 
     /// Asks the admin endpoint at `url`, such as `http://127.0.0.1:8081`, with the token of its store's `admin.token`.
     pub fn connect(url: &str, token: &str) -> Result<Self, QueryError> {
-        Ok(Self(Source::Process(Process::at(url, token)?)))
+        Ok(Self(Source::Process(Process::at(url, token, None)?)))
+    }
+
+    /// The same for an `https` URL whose certificate comes from an authority in `pem`, and not from one of the system's.
+    pub fn connect_trusting(url: &str, token: &str, pem: &[u8]) -> Result<Self, QueryError> {
+        Ok(Self(Source::Process(Process::at(url, token, Some(pem))?)))
     }
 
     pub(crate) fn of(handle: Handle) -> Self {
@@ -89,7 +95,7 @@ impl Reader {
             _ if query.at.is_some() => {
                 return Err(QueryError::Invalid("a moment in the past has no changes to follow".into()));
             }
-            Source::Process(process) => return process.lines(&url("/v1/watch", &query)).await,
+            Source::Process(process) => return process.lines(&url(WATCH_ROUTE, &query)).await,
             Source::Recorded(_) => {
                 self.work(move |recording| Follower::new(&*recording.overview(None)?, &query, None)).await?
             }
@@ -101,20 +107,28 @@ impl Reader {
     /// Not for users of the library, which does not export the reports.
     #[doc(hidden)]
     pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, QueryError> {
+        self.ask_holding(question, ()).await
+    }
+
+    /// `turn` ends with the work, and not with a caller that has gone.
+    pub(crate) async fn ask_holding<Q: Question>(
+        &self,
+        question: Q,
+        turn: impl Send + 'static,
+    ) -> Result<Q::Answer, QueryError> {
         match &self.0 {
             Source::Process(process) => process.get(&url(Q::ROUTE, &question)).await,
-            _ => self.work(move |recording| question.answer(recording)).await,
+            _ => self.work(move |recording| (question.answer(recording), turn).0).await,
         }
     }
 
-    /// Not for users of the library either.
-    #[doc(hidden)]
-    pub async fn export(&self, query: ExportQuery, mut out: impl Write + Send + 'static) -> Result<(), QueryError> {
-        if let Source::Process(process) = &self.0 {
-            return download(process, &query, &mut out).await;
-        }
-        let export = self.work(move |recording| query.prepare(recording)).await?;
-        blocking(move || export.write_to(BufWriter::new(out))).await?.map_err(export_failed)
+    pub(super) fn process(&self) -> Option<&Process> {
+        if let Source::Process(process) = &self.0 { Some(process) } else { None }
+    }
+
+    #[cfg(feature = "admin")]
+    pub(super) fn engine(&self) -> Option<&Handle> {
+        if let Source::Engine(live) = &self.0 { Some(&live.handle) } else { None }
     }
 
     /// Nor is this, the one call that changes a store.
@@ -140,9 +154,9 @@ impl Reader {
                 Ok(Arc::new(live.handle.recording(live.memo.clone()).await.map_err(QueryError::unavailable)?))
             }
             Source::Process(process) => {
-                let (mut file, path) = tempfile::NamedTempFile::new().map_err(QueryError::unavailable)?.into_parts();
-                download(process, &ExportQuery { since, from_snapshot: true, ..ExportQuery::default() }, &mut file)
-                    .await?;
+                let (file, path) = tempfile::NamedTempFile::new().map_err(QueryError::unavailable)?.into_parts();
+                let query = ExportQuery { since, from_snapshot: true, ..ExportQuery::default() };
+                save(process.bytes(&url(ExportQuery::ROUTE, &query)).await?, file).await?;
                 // It stays open, and so outlives its name.
                 let history = blocking(move || History::of_archive(&path)).await?.map_err(QueryError::unavailable)?;
                 Ok(Arc::new(Recording::of(history)))
@@ -179,22 +193,10 @@ impl Live {
     }
 }
 
-async fn download(process: &Process, query: &ExportQuery, out: &mut impl Write) -> Result<(), QueryError> {
-    let mut chunks = process.bytes(&url(ExportQuery::ROUTE, query)).await?;
-    while let Some(chunk) = chunks.try_next().await? {
-        out.write_all(&chunk).map_err(export_failed)?;
-    }
-    out.flush().map_err(export_failed)
-}
-
-fn export_failed(error: io::Error) -> QueryError {
-    QueryError::Unavailable(format!("the export failed: {error}"))
-}
-
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, QueryError> {
     spawn_blocking(work).await.map_err(QueryError::unavailable)
 }
 
-fn url(route: &str, query: &impl Serialize) -> String {
+pub(super) fn url(route: &str, query: &impl Serialize) -> String {
     format!("{route}?{}", serde_urlencoded::to_string(query).expect("a query is flat"))
 }

@@ -25,7 +25,7 @@ use warmlog_store::{Log, Opened, Store, Time};
 use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
 use endpoints::Endpoints;
 pub use error::StartError;
-pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source};
+pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source, TlsFiles};
 pub use process::{signalled, until_signal};
 use resolve::Resolver;
 pub(crate) use sensitivity::Sensitivity;
@@ -141,6 +141,7 @@ fn announce(cause: &EpochCause, store: &Store) {
         EpochCause::NewerFormat => {
             warn!("{store} holds the log of a newer warmlog; leaving it, and starting one beside it")
         }
+        EpochCause::Outage => warn!("the last process could not write {store}, so this one goes on from before that"),
         EpochCause::OtherCluster => {}
     }
 }

@@ -75,7 +75,7 @@ pub async fn serve(
         ),
         None => None,
     }
-    .inspect(|server| server.answer_for(local, credentials.token.clone(), None));
+    .inspect(|server| server.show(local, &credentials.token));
     settings.endpoint.publish(&credentials, &settings.namespace)?;
     info!(
         "serving the cluster as of {}; set KUBECONFIG={}",
@@ -83,8 +83,9 @@ pub async fn serve(
         settings.endpoint.kubeconfig.display()
     );
 
+    let door = gateway::door(listener, &credentials);
     let api = Arc::new(Api { frozen, token: credentials.token, on_write: Box::new(on_write) });
-    gateway::accept(listener, credentials.tls, move |request, _| api.clone().answer(request)).await;
+    door.accept(move |request, _| api.clone().answer(request)).await;
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use warmlog_store::record::FeedId;
 use warmlog_store::{IndexId, IndexValues, Record, Text};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Cached, DecodeError};
+use super::{Cached, DecodeError, Table};
 use crate::guard::guarded;
 use crate::journal::Journal;
 
@@ -27,11 +27,7 @@ impl Indexer {
         version: u32,
         values: impl Fn(&Cached) -> Result<Vec<String>, DecodeError> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name: name.into(),
-            id: IndexId(xxh3_64(format!("{version}/{name}").as_bytes())),
-            values: Arc::new(values),
-        }
+        Self { name: name.into(), id: IndexId(name_bits(name) | u64::from(version)), values: Arc::new(values) }
     }
 
     /// What its values are stored under.
@@ -48,6 +44,17 @@ impl Indexer {
     fn of(&self, object: &Cached) -> impl Iterator<Item = (IndexId, Text)> {
         let values = guarded(&format!("the index {}", self.name), object, || (self.values)(object));
         values.into_iter().flatten().map(|value| (self.id, value.into()))
+    }
+}
+
+/// The version has the low half to itself, so that a reader of the store can find an index by its name alone.
+fn name_bits(name: &str) -> u64 {
+    xxh3_64(name.as_bytes()) << 32
+}
+
+impl Table {
+    pub(crate) fn index_named(&self, name: &str) -> Option<IndexId> {
+        self.progress.indexes.iter().copied().find(|index| index.0 >> 32 << 32 == name_bits(name))
     }
 }
 

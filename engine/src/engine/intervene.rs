@@ -1,6 +1,7 @@
 //! What an operator can make a running engine do.
 #![allow(missing_docs, reason = "docs/actions.md describes each field")]
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 use warmlog_store::record::{Cause, ControllerId, SweepReason};
@@ -13,7 +14,7 @@ use crate::query::NoAnswer;
 use crate::text::printable;
 
 /// A key is `namespace/name`, or the name of a cluster-scoped object.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Intervention {
     Retry { controller: String, key: String },
@@ -27,7 +28,7 @@ impl Intervention {
     pub const ROUTE: &str = "/v1/actions";
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     /// Of its last record.
     pub position: Position,

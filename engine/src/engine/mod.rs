@@ -224,9 +224,8 @@ impl Engine {
     }
 
     /// Lets `begin` start an epoch from the state, and goes on at the position that it returns.
-    pub fn begin_epoch<E>(&mut self, begin: impl FnOnce(&mut State) -> Result<Position, E>) -> Result<(), E> {
-        self.journal.next = begin(&mut self.journal.state)?;
-        Ok(())
+    pub fn begin_epoch(&mut self, begin: impl FnOnce(&mut State) -> Position) {
+        self.journal.next = begin(&mut self.journal.state);
     }
 
     /// Whether every declared feed has caught up once. Later trouble upstream does not take it back.

@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "docs/history.md describes each field")]
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warmlog_store::{Position, Stamp};
@@ -11,7 +12,7 @@ use super::managers;
 use super::walk::{Changed, Source};
 use crate::cache::Cached;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub position: Position,
@@ -30,7 +31,7 @@ pub struct Change {
     pub fields: Vec<FieldChange>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Event {
     /// It was there when the period or the recording began.

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::Resource;
 use warmlog_store::{Key, Moment, Stamp};
@@ -19,7 +20,7 @@ use crate::{Selector, State};
 
 const DEFAULT_LIMIT: usize = 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct DiffQuery {
     pub resource: Option<String>,
@@ -32,7 +33,7 @@ pub struct DiffQuery {
     pub managed_fields: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DiffReport {
     pub since: Point,
     pub until: Point,
@@ -43,7 +44,7 @@ pub struct DiffReport {
 }
 
 /// The last record of a state.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
     pub position: warmlog_store::Position,
     pub time: jiff::Timestamp,

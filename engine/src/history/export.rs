@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::{About, Entry, Epoch, Fold, History, Moment, PackWriter, Stamp};
 
@@ -22,7 +23,7 @@ const RECORDS_PER_SNAPSHOT: u64 = 3;
 const MIN_SECTION_BYTES: u64 = 4 << 20;
 
 /// Each list is separated by commas.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExportQuery {
     pub since: Option<When>,

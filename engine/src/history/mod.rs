@@ -2,6 +2,7 @@
 //!
 //! A live store, a stopped one and an archive are each a [`Recording`], and answer alike.
 
+mod activity;
 mod attempts;
 mod causes;
 mod changes;
@@ -10,6 +11,7 @@ mod export;
 mod fields;
 mod loops;
 mod managers;
+mod memo;
 mod past;
 mod recording;
 mod redact;
@@ -23,14 +25,16 @@ mod when;
 mod why;
 mod writes;
 
+pub use activity::Slice;
 pub use attempts::{Attempts, RecordedAttempt, Rerun};
 pub use changes::Change;
 pub use diff::*;
 pub use export::{Export, ExportQuery};
 pub use fields::{FieldChange, FieldPath, Pattern, compare};
+pub use memo::Memo;
 pub(crate) use past::{Past, notices_of};
 pub(crate) use recording::resolve;
-pub use recording::{Memo, Question, Recording};
+pub use recording::{Question, Recording};
 pub use top::*;
 pub use tree::*;
 pub use verify::*;

@@ -1,27 +1,32 @@
 //! What questions are asked of.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warmlog_store::record::Resource;
-use warmlog_store::{History, Key, Moment, OpenTails, Stamp, Store, Time, Topics};
+use warmlog_store::{History, Key, Moment, OpenTails, Position, Stamp, Store, Time, Topics};
 
 use super::past::Place;
 use super::walk::{Range, Step, walk};
-use super::{When, past};
+use super::{Memo, When, past};
 use crate::ResourceName;
 use crate::query::NoAnswer;
 use crate::report::Overview;
 
 /// Something to ask. It is the same value in a flag, in a URL and in the engine.
-pub trait Question: Serialize + DeserializeOwned + Send + 'static {
+pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Its route on the admin endpoint.
     const ROUTE: &str;
     /// What comes back.
-    type Answer: Serialize + DeserializeOwned + Send + 'static;
+    type Answer: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+
+    /// Whether it reads the log, or the body of every object.
+    fn is_heavy(&self) -> bool {
+        true
+    }
 
     /// It reads the disk, and so blocks.
     fn answer(&self, recording: &Recording) -> Result<Self::Answer, NoAnswer>;
@@ -36,19 +41,6 @@ pub struct Recording {
     memo: Arc<Memo>,
 }
 
-/// The past state that was last asked for, so that each page of it does not fold it again.
-#[derive(Default)]
-pub struct Memo(Mutex<Option<(When, Arc<Overview>, Instant)>>);
-
-impl Memo {
-    /// Lets go of it, unless it was used within `idle`. Says whether it holds nothing now.
-    pub fn forget(&self, idle: Duration) -> bool {
-        let Ok(mut memo) = self.0.try_lock() else { return false };
-        memo.take_if(|(.., used)| used.elapsed() >= idle);
-        memo.is_none()
-    }
-}
-
 impl Recording {
     /// A stopped store or an archive.
     pub fn of(history: History) -> Self {
@@ -61,14 +53,22 @@ impl Recording {
 
     /// The state at a moment, or the newest.
     pub fn overview(&self, at: Option<When>) -> Result<Arc<Overview>, NoAnswer> {
-        let Some(at) = at else { return self.newest() };
-        let mut memo = self.memo.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let overview = match memo.take().filter(|(when, ..)| *when == at) {
-            Some((_, overview, _)) => overview,
-            None => Arc::new(self.past(at)?),
-        };
-        *memo = Some((at, overview.clone(), Instant::now()));
-        Ok(overview)
+        at.map_or_else(|| self.newest(), |at| self.memo.past(at, || self.past(at)))
+    }
+
+    /// Keeps a state at hand for the pages that follow.
+    pub(crate) fn keep(&self, overview: &Arc<Overview>) {
+        self.memo.keep(overview);
+    }
+
+    /// The state that an earlier page was of.
+    pub(crate) fn revisit(&self, position: Position) -> Result<Arc<Overview>, NoAnswer> {
+        let newest = self.newest.get().filter(|newest| newest.state.last.position == position).cloned();
+        self.memo.at(position).or(newest).map_or_else(|| self.overview(Some(When(Moment::Position(position)))), Ok)
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.live.is_some()
     }
 
     pub(super) fn past(&self, at: When) -> Result<Overview, NoAnswer> {
@@ -88,7 +88,7 @@ impl Recording {
         Ok(self.newest.get_or_init(|| Arc::new(Overview::recorded(history.clone(), epoch, state, None))).clone())
     }
 
-    pub(super) fn history(&self) -> Result<&Arc<History>, NoAnswer> {
+    pub(crate) fn history(&self) -> Result<&Arc<History>, NoAnswer> {
         if let (None, Some((store, tails)), Some(newest)) = (self.history.get(), &self.live, self.newest.get()) {
             let end = Stamp { time: Time::now().max(newest.state.last.time), position: newest.state.last.position };
             let _ = self.history.set(Arc::new(History::of_live(store, tails, end)?));
@@ -163,7 +163,7 @@ impl Recording {
         })
     }
 
-    fn outside(&self, when: When) -> Result<NoAnswer, NoAnswer> {
+    pub(crate) fn outside(&self, when: When) -> Result<NoAnswer, NoAnswer> {
         let history = self.history()?;
         let (start, end) = (stamped(history.start()), stamped(history.end));
         Ok(NoAnswer::Invalid(format!("{when} is outside the retained history, which runs from {start} to {end}")))

@@ -4,10 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{Cause, ControllerId, Outcome};
 use warmlog_store::{Key, Moment, Position, Record, ResourceVersion, Text, Time, Topics};
 
+use super::activity::{Activity, MAX_SLICES, Slice};
 use super::loops::{Echo, Fights, Rewrites};
 use super::recording::resolve;
 use super::versions::MAX_LIMIT;
@@ -23,7 +25,7 @@ const MAX_KEYS: usize = 200_000;
 const FIGHT_SUSPECTS: usize = 100;
 const IDLE_WRITES_WORTH_TELLING: u64 = 5;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TopQuery {
     pub resource: Option<String>,
@@ -31,18 +33,23 @@ pub struct TopQuery {
     pub since: Option<When>,
     pub until: Option<When>,
     pub limit: Option<usize>,
+    /// How many equal slices `activity` is to have.
+    pub buckets: u32,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TopReport {
     pub since: Point,
     pub until: Point,
     pub items: Vec<BusyKey>,
     pub omitted: usize,
+    /// Of all resources and namespaces.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub activity: Vec<Slice>,
     pub notices: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BusyKey {
     pub resource: String,
@@ -56,13 +63,13 @@ pub struct BusyKey {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum FindingKind {
     TriggersItself,
@@ -117,8 +124,16 @@ impl Question for TopQuery {
             Some(name) => Some(resolve(name, recording.resources(range)?.iter())?.to_string()),
             None => None,
         };
-        let mut count = Count::default();
-        let end = walk(recording.history()?, range, None, |at, step| count.take(at, step))?.last;
+        let (mut count, mut activity, complete_until) = (Count::default(), None, recording.history()?.end.time);
+        let sliced_until = self.sliced_until(complete_until)?;
+        let end = walk(recording.history()?, range, None, |at, step| {
+            if let Some(until) = sliced_until.filter(|_| at.is_in_range) {
+                let since = bound(at.stamp.into(), range.since, complete_until).time.into();
+                activity.get_or_insert_with(|| Activity::new(since, until, self.buckets)).take(at, &step);
+            }
+            count.take(at, step);
+        })?
+        .last;
         count.tallies.retain(|(resource, key), tally| {
             tally.total() > 0
                 && named.as_ref().is_none_or(|named| named == resource)
@@ -140,15 +155,32 @@ impl Question for TopQuery {
         let shown =
             items.into_iter().enumerate().filter(|(rank, (_, item))| *rank < limit || !item.findings.is_empty());
         let items = Vec::from_iter(shown.take(MAX_LIMIT).map(|(_, (_, item))| item));
-        // A quiet period begins and ends long after the records that stand at its bounds.
-        let complete_until = recording.history()?.end.time;
-        let bound = |last: Point, asked| match asked {
-            Some(Moment::Time(time)) => Point { time: last.time.max(time.min(complete_until).into()), ..last },
-            _ => last,
-        };
-        let since = bound(count.since.unwrap_or(end.into()), range.since);
-        let until = bound(Point { time: since.time.max(end.time.into()), ..end.into() }, range.until);
-        Ok(TopReport { since, until, omitted: all - items.len(), items, notices })
+        let since = bound(count.since.unwrap_or(end.into()), range.since, complete_until);
+        let until = Point { time: since.time.max(end.time.into()), ..end.into() };
+        let until = bound(until, sliced_until.map(Moment::Time).or(range.until), complete_until);
+        let activity = activity.map(|activity| activity.slices).unwrap_or_default();
+        Ok(TopReport { since, until, omitted: all - items.len(), items, activity, notices })
+    }
+}
+
+impl TopQuery {
+    /// Where its slices end, if it asks for any.
+    fn sliced_until(&self, complete_until: Time) -> Result<Option<Time>, NoAnswer> {
+        match self.until.map(|until| until.0) {
+            _ if self.buckets == 0 => Ok(None),
+            _ if self.buckets > MAX_SLICES => Err(NoAnswer::Invalid(format!("`buckets` goes up to {MAX_SLICES}"))),
+            Some(Moment::Position(_)) => Err(NoAnswer::Invalid("`buckets` needs `until` to be a time".into())),
+            Some(Moment::Time(until)) => Ok(Some(until.min(complete_until))),
+            None => Ok(Some(complete_until)),
+        }
+    }
+}
+
+/// A quiet period begins and ends long after the records that stand at its bounds.
+fn bound(last: Point, asked: Option<Moment>, complete_until: Time) -> Point {
+    match asked {
+        Some(Moment::Time(time)) => Point { time: last.time.max(time.min(complete_until).into()), ..last },
+        _ => last,
     }
 }
 

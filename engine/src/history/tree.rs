@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warmlog_store::{Key, Owner, Uid};
@@ -20,7 +21,7 @@ const MAX_DEPTH: usize = 24;
 const MAX_NODES: usize = 10_000;
 const MAX_HELD_SHOWN: usize = 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TreeQuery {
     pub resource: String,
@@ -29,7 +30,7 @@ pub struct TreeQuery {
     pub at: Option<When>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TreeReport {
     pub at: Point,
     pub object: Node,
@@ -38,9 +39,11 @@ pub struct TreeReport {
     pub notices: Vec<String>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
+    /// Unless it is not recorded.
+    pub resource: Option<String>,
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
@@ -55,7 +58,7 @@ pub struct Node {
     pub dependents: Vec<Node>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum NodeState {
     #[default]
@@ -68,7 +71,7 @@ pub enum NodeState {
     NotFollowed,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Termination {
     pub remaining: Vec<Remaining>,
@@ -78,7 +81,7 @@ pub struct Termination {
     pub conditions: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Remaining {
     pub resource: String,
     pub count: usize,
@@ -94,6 +97,10 @@ struct Family<'a> {
 impl Question for TreeQuery {
     const ROUTE: &str = "/v1/tree";
     type Answer = TreeReport;
+
+    fn is_heavy(&self) -> bool {
+        self.at.is_some()
+    }
 
     fn answer(&self, recording: &Recording) -> Result<TreeReport, NoAnswer> {
         let overview = recording.overview(self.at)?;
@@ -128,6 +135,7 @@ fn node(object: &Cached) -> Node {
         finalizers.extend(elements(&object.shown()["spec"]["finalizers"]).filter_map(Value::as_str).map(String::from));
     }
     Node {
+        resource: Some(object.feed.resource.to_string()),
         kind: object.feed.resource.kind.to_string(),
         namespace: envelope.key.namespace().map(Into::into),
         name: envelope.key.name().into(),
@@ -175,6 +183,7 @@ impl Family<'_> {
             None => NodeState::NotRecorded,
         };
         Node {
+            resource: tables.first().map(|table| table.spec.resource.to_string()),
             kind: owner.kind.to_string(),
             namespace: namespace.map(Into::into),
             name: owner.name.to_string(),

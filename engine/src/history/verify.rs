@@ -1,16 +1,17 @@
 //! `verify`: whether all of a store or an archive can be read.
 #![allow(missing_docs, reason = "docs/history.md describes each field")]
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Point, Question, Recording};
 use crate::query::NoAnswer;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VerifyQuery {}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VerifyReport {
     pub since: Point,
     pub until: Point,

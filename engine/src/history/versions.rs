@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{EpochCause, ListReason, Resource};
 use warmlog_store::{Key, Position, Record, ResourceVersion, Stamp, Time, Topics};
@@ -19,7 +20,7 @@ use crate::query::NoAnswer;
 const DEFAULT_LIMIT: usize = 100;
 pub(super) const MAX_LIMIT: usize = 10_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct HistoryQuery {
     pub resource: String,
@@ -32,7 +33,7 @@ pub struct HistoryQuery {
     pub managed_fields: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryReport {
     pub items: Vec<Change>,
@@ -42,7 +43,7 @@ pub struct HistoryReport {
 }
 
 /// A place where changes may have been missed, or seen late.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Mark {
     pub position: Position,
     pub time: Timestamp,
@@ -50,7 +51,7 @@ pub struct Mark {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum MarkKind {
     Restart,
@@ -185,6 +186,7 @@ impl Versions<'_> {
                     EpochCause::Damage(what) => format!("records may have been lost to damage: {what}"),
                     EpochCause::PowerLoss => "the machine stopped, and the last second may have been lost".into(),
                     EpochCause::NewerFormat => "the log began anew beside that of a newer release".into(),
+                    EpochCause::Outage => "the store could not be written for a while before this".into(),
                     EpochCause::OtherCluster => "the store was pointed at another cluster".into(),
                 },
             )),

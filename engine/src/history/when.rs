@@ -4,12 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::{Moment, Position, Time};
 
 /// A time or a position. An age becomes a time as it is parsed, so that it means one moment from then on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(inline, description = "An RFC 3339 time, an age such as `15m`, or a position such as `@1042`.")]
 pub struct When(pub Moment);
 
 impl FromStr for When {

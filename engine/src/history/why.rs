@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warmlog_store::record::{Cause, ControllerId, Exchange, Lane, Outcome, Resource, Subject};
@@ -28,7 +29,7 @@ pub(super) const MAX_CAUSES: usize = 10;
 const MAX_REQUESTS: usize = 200;
 const MAX_DEPENDENTS: usize = 1000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct WhyQuery {
     pub resource: String,
@@ -40,7 +41,7 @@ pub struct WhyQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WhyReport {
     pub attempts: Vec<AttemptReport>,
@@ -51,7 +52,7 @@ pub struct WhyReport {
     pub notices: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AttemptReport {
     pub controller: String,
@@ -71,7 +72,7 @@ pub struct AttemptReport {
     pub next_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Trigger {
     pub way: Way,
     /// That of the change.
@@ -81,7 +82,7 @@ pub struct Trigger {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Way {
     Itself,
@@ -97,7 +98,7 @@ pub enum Way {
     Earlier,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AttemptResult {
     Succeeded,
@@ -107,7 +108,7 @@ pub enum AttemptResult {
     Unfinished,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestReport {
     pub method: String,
@@ -117,7 +118,7 @@ pub struct RequestReport {
     pub body: Option<Value>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClientWriteReport {
     pub position: Position,

@@ -1,8 +1,8 @@
 //! A query, as the feeds that answer it and the test for each object.
 
 use serde_json::value::{RawValue, to_raw_value};
-use warmlog_store::Key;
 use warmlog_store::record::{FeedId, Resource};
+use warmlog_store::{Key, Uid};
 
 use super::{NoAnswer, ObjectPage, PageQuery};
 use crate::cache::{Cache, Cached, Table};
@@ -16,6 +16,11 @@ pub(super) struct Selection {
     name: Option<String>,
     labels: Selector,
     fields: FieldSelector,
+    /// In lowercase.
+    search: String,
+    owner: Option<Uid>,
+    /// An index's name, and a value.
+    index: Option<(String, String)>,
     envelopes: bool,
 }
 
@@ -38,6 +43,9 @@ impl Selection {
             name: query.name.clone(),
             labels: query.label_selector.parse().map_err(invalid)?,
             fields: query.field_selector.parse().map_err(invalid)?,
+            search: query.search.to_lowercase(),
+            owner: query.owner.as_deref().map(Into::into),
+            index: query.index.as_deref().map(|term| index_term(term, resource, &tables)).transpose()?,
             envelopes: query.envelopes,
         };
         let mut notices = overview.notices(&name, resource, &tables, query);
@@ -52,6 +60,7 @@ impl Selection {
             namespaced: resource.namespaced,
             notices,
             time: overview.time(),
+            position: overview.state.last.position,
             items: Vec::new(),
             token: None,
         };
@@ -66,12 +75,14 @@ impl Selection {
             match &self.name {
                 Some(name) if namespace.is_some() || !table.spec.resource.namespaced => {
                     found.extend(
-                        table.get(&Key::new(namespace, name)).filter(|cached| after.is_none() && self.matches(cached)),
+                        table
+                            .get(&Key::new(namespace, name))
+                            .filter(|cached| after.is_none() && self.matches(table, cached)),
                     );
                 }
-                _ => found.extend(
-                    table.select(namespace, &self.labels, after).filter(|cached| self.matches(cached)).take(limit),
-                ),
+                _ => {
+                    found.extend(self.candidates(table, after).filter(|cached| self.matches(table, cached)).take(limit))
+                }
             }
         }
         found.sort_by_key(|cached| (cached.envelope().key.clone(), cached.preference()));
@@ -84,9 +95,9 @@ impl Selection {
     pub(super) fn object(&self, cache: &Cache, key: &Key) -> Option<Cached> {
         cache
             .tables_of(&self.feeds)
-            .filter_map(|table| table.get(key))
-            .min_by_key(Cached::preference)
-            .filter(|cached| self.matches(cached))
+            .filter_map(|table| Some((table, table.get(key)?)))
+            .min_by_key(|(_, cached)| cached.preference())
+            .and_then(|(table, cached)| self.matches(table, &cached).then_some(cached))
     }
 
     pub(super) fn json(&self, cached: &Cached) -> Result<Box<RawValue>, NoAnswer> {
@@ -98,10 +109,30 @@ impl Selection {
         json.map_err(NoAnswer::Unavailable)
     }
 
-    fn matches(&self, cached: &Cached) -> bool {
+    /// By the narrowest index that the query has.
+    fn candidates<'a>(&'a self, table: &'a Table, after: Option<&'a Key>) -> Box<dyn Iterator<Item = Cached> + 'a> {
+        let (namespace, is_later) =
+            (self.namespace.as_deref(), move |cached: &Cached| Some(&cached.envelope().key) > after);
+        match (&self.owner, &self.index) {
+            (Some(owner), _) => Box::new(table.owned_by(namespace, owner).filter(is_later)),
+            (None, Some((name, value))) => Box::new(
+                table.index_named(name).into_iter().flat_map(|index| table.indexed(index, value)).filter(is_later),
+            ),
+            (None, None) => Box::new(table.select(namespace, &self.labels, after)),
+        }
+    }
+
+    fn matches(&self, table: &Table, cached: &Cached) -> bool {
         let key = &cached.envelope().key;
+        let is_indexed = |(name, value): &(String, String)| {
+            let index = table.index_named(name);
+            cached.object.indexed.as_slice().iter().any(|found| Some(found.0) == index && found.1 == value)
+        };
         self.namespace.as_deref().is_none_or(|namespace| key.namespace() == Some(namespace))
             && self.name.as_deref().is_none_or(|name| key.name() == name)
+            && (self.search.is_empty() || key.to_string().to_lowercase().contains(&self.search))
+            && self.owner.as_ref().is_none_or(|uid| cached.envelope().owners.iter().any(|owner| owner.uid == *uid))
+            && self.index.as_ref().is_none_or(is_indexed)
             && self.labels.matches(cached.envelope())
             && (self.fields.paths().next().is_none() || self.fields.matches(&cached.shown()))
     }
@@ -176,6 +207,20 @@ impl Overview {
             notices.push(format!("{resource} is sensitive, so only metadata is shown"));
         }
         notices
+    }
+}
+
+fn index_term(term: &str, resource: &Resource, tables: &Tables<'_>) -> Result<(String, String), NoAnswer> {
+    match term.split_once('=') {
+        None => Err(NoAnswer::Invalid(format!("an index is asked as name=value, not {term:?}"))),
+        // An answer would confirm a guess at the value.
+        Some(_) if tables.iter().any(|(_, table)| table.spec.sensitive) => {
+            Err(NoAnswer::Invalid(format!("{resource} is sensitive, so its indexes cannot be asked")))
+        }
+        Some((name, _)) if tables.iter().all(|(_, table)| table.index_named(name).is_none()) => {
+            Err(NoAnswer::NotRecorded(format!("{resource} has no index {name:?}")))
+        }
+        Some((name, value)) => Ok((name.into(), value.into())),
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{Awaited, State};
 /// A store or an archive at one position.
 pub struct Overview {
     origin: Origin,
-    epoch: Epoch,
+    pub(crate) epoch: Epoch,
     pub(crate) state: State,
     /// Set for the present of a live store.
     pub(crate) health: Option<Health>,
@@ -30,7 +30,7 @@ pub struct Overview {
 }
 
 enum Origin {
-    Live(Store),
+    Live { store: Store, durable: bool },
     Recorded(Arc<History>),
 }
 
@@ -49,8 +49,8 @@ pub(crate) struct FeedHealth {
 }
 
 impl Overview {
-    pub(crate) fn live(store: Store, epoch: Epoch, state: State, health: Health) -> Self {
-        Self { origin: Origin::Live(store), epoch, state, health: Some(health), past: None }
+    pub(crate) fn live(store: Store, epoch: Epoch, durable: bool, state: State, health: Health) -> Self {
+        Self { origin: Origin::Live { store, durable }, epoch, state, health: Some(health), past: None }
     }
 
     pub(crate) fn recorded(history: Arc<History>, epoch: Epoch, state: State, past: Option<Past>) -> Self {
@@ -67,7 +67,7 @@ impl Overview {
         match (&self.origin, &self.past) {
             (_, Some(past)) => past.time,
             (Origin::Recorded(history), None) => history.end.time.into(),
-            (Origin::Live(_), None) => Timestamp::now(),
+            (Origin::Live { .. }, None) => Timestamp::now(),
         }
     }
 
@@ -88,7 +88,7 @@ impl Overview {
     pub fn omissions(&self) -> Vec<String> {
         match &self.origin {
             Origin::Recorded(history) => notices_of(history),
-            Origin::Live(_) => Vec::new(),
+            Origin::Live { .. } => Vec::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 #![allow(missing_docs)]
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::Stamp;
 use warmlog_store::record::Lane;
@@ -12,12 +13,13 @@ use crate::history::{Question, Recording, When};
 use crate::query::NoAnswer;
 use crate::state::ControllerState;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct QueueReport {
     pub items: Vec<QueuedKey>,
+    pub omitted: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QueuedKey {
     pub controller: String,
@@ -31,7 +33,7 @@ pub struct QueuedKey {
     pub last_error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum KeyState {
     Running,
@@ -42,23 +44,37 @@ pub enum KeyState {
     Scheduled,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueQuery {
     pub at: Option<When>,
+    pub controller: Option<String>,
+    /// Only the keys whose last attempt failed.
+    pub failing: bool,
+    pub limit: Option<usize>,
 }
 
 impl Question for QueueQuery {
     const ROUTE: &str = "/v1/queue";
     type Answer = QueueReport;
 
+    fn is_heavy(&self) -> bool {
+        self.at.is_some()
+    }
+
     /// Running and failing keys come first.
     fn answer(&self, recording: &Recording) -> Result<QueueReport, NoAnswer> {
         let overview = recording.overview(self.at)?;
-        let mut items: Vec<_> =
-            overview.state.controllers.values().flat_map(|stored| overview.keys_of(stored)).collect();
+        let is_asked = |stored: &&ControllerState| self.controller.as_ref().is_none_or(|name| stored.spec.name == name);
+        let asked = Vec::from_iter(overview.state.controllers.values().filter(is_asked));
+        if let (Some(name), []) = (&self.controller, asked.as_slice()) {
+            return Err(NoAnswer::NotRecorded(format!("there is no controller {name:?}")));
+        }
+        let keys = asked.into_iter().flat_map(|stored| overview.keys_of(stored));
+        let mut items = Vec::from_iter(keys.filter(|key| !self.failing || key.failures > 0));
         items.sort_by_key(|item| (item.state, item.reason, item.at));
-        Ok(QueueReport { items })
+        let omitted = items.drain(items.len().min(self.limit.unwrap_or(usize::MAX))..).count();
+        Ok(QueueReport { items, omitted })
     }
 }
 

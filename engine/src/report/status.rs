@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase};
 use warmlog_store::{Error, Position};
@@ -13,7 +14,7 @@ use crate::cache::Table;
 use crate::history::{Question, Recording};
 use crate::query::NoAnswer;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub live: bool,
@@ -25,7 +26,7 @@ pub struct Status {
     pub gateway: Option<GatewayStatus>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ListenerStatus {
     pub name: String,
@@ -33,11 +34,13 @@ pub struct ListenerStatus {
     pub needs_reset: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StoreStatus {
     pub epoch: String,
     pub position: Position,
+    pub durable: bool,
+    pub oldest_position: Option<Position>,
     pub oldest: Option<Timestamp>,
     pub newest: Timestamp,
     pub bytes: u64,
@@ -45,7 +48,7 @@ pub struct StoreStatus {
     pub set_aside: usize,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedStatus {
     pub resource: String,
@@ -65,7 +68,7 @@ pub struct FeedStatus {
     pub last_error: Option<FeedError>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum FeedState {
     Waiting,
@@ -78,16 +81,18 @@ pub enum FeedState {
     Stopped,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FeedError {
     pub time: Timestamp,
     pub message: String,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControllerStatus {
     pub name: String,
+    /// What it is for.
+    pub resource: Option<String>,
     pub revision: Option<String>,
     pub state: ControllerState,
     pub paused: bool,
@@ -98,7 +103,7 @@ pub struct ControllerStatus {
     pub failed: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ControllerState {
     Waiting,
@@ -108,12 +113,17 @@ pub enum ControllerState {
     Stopped,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct StatusQuery {}
 
 impl Question for StatusQuery {
     const ROUTE: &str = "/v1/status";
     type Answer = Status;
+
+    fn is_heavy(&self) -> bool {
+        false
+    }
 
     fn answer(&self, recording: &Recording) -> Result<Status, NoAnswer> {
         Ok(recording.overview(None)?.status()?)
@@ -123,13 +133,15 @@ impl Question for StatusQuery {
 impl Overview {
     fn status(&self) -> Result<Status, Error> {
         let usage = match &self.origin {
-            Origin::Live(store) => store.usage(),
+            Origin::Live { store, .. } => store.usage(),
             Origin::Recorded(history) => history.usage(),
         }?;
         let store = StoreStatus {
             epoch: self.epoch.to_string(),
             position: self.state.last.position,
-            oldest: usage.oldest.map(Timestamp::from),
+            durable: !matches!(self.origin, Origin::Live { durable: false, .. }),
+            oldest_position: usage.oldest.map(|oldest| oldest.position),
+            oldest: usage.oldest.map(|oldest| oldest.time.into()),
             newest: self.state.last.time.into(),
             bytes: usage.bytes,
             generations: usage.generations,
@@ -192,6 +204,12 @@ impl Overview {
             let count = |states: &[KeyState]| keys.iter().filter(|key| states.contains(&key.state)).count();
             ControllerStatus {
                 name: stored.spec.name.to_string(),
+                resource: self
+                    .state
+                    .cache
+                    .tables_of(&stored.spec.primary)
+                    .next()
+                    .map(|it| it.spec.resource.to_string()),
                 revision: stored.spec.revision.as_ref().map(ToString::to_string),
                 state: self.health.as_ref().and_then(|health| health.controllers.get(id).copied()).unwrap_or_default(),
                 paused: stored.paused,

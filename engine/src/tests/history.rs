@@ -53,14 +53,14 @@ fn the_state_at_every_position_is_what_was_live_then() {
             }
             act(&mut world, &mut rng);
             for commit in world.log[live.len()..].chunk_by(|(a, _), (b, _)| a.time == b.time) {
-                log.commit(commit[0].0.time, &Vec::from_iter(commit.iter().map(|(_, record)| record.clone()))).unwrap();
+                log.commit(commit[0].0.time, &Vec::from_iter(commit.iter().map(|(_, record)| record.clone())));
                 for (stamp, record) in commit {
                     fold.apply(*stamp, record.clone());
                     live.insert(stamp.position, contents(&fold));
                 }
             }
             assert!(contents(&fold) == contents(world.engine.state()), "seed {seed}: the engine holds something else");
-            log.maintain(world.now, world.engine.state()).unwrap();
+            log.maintain(world.now, world.engine.state());
         }
         drop(log);
         assert!(store.usage().unwrap().generations >= 3, "seed {seed}");

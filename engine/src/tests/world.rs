@@ -1,7 +1,6 @@
 //! A controller for Sets that owns Pods, with the server, the disk and the clock around it.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -191,9 +190,9 @@ impl World {
             let stamp = self.append(record.clone());
             let begin = |state: &mut State| {
                 state.apply(stamp, record);
-                Ok::<_, Infallible>(stamp.position.next())
+                stamp.position.next()
             };
-            self.engine.begin_epoch(begin).unwrap();
+            self.engine.begin_epoch(begin);
         }
         self.running.extend(effects.launches);
         (self.wake_at, self.stopped) = (effects.wake_at, effects.stopped);

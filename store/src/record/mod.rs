@@ -30,6 +30,8 @@ pub enum EpochCause {
     NewerFormat,
     /// The store was pointed at another cluster.
     OtherCluster,
+    /// The store could not be written for a while, so that stretch is not in it.
+    Outage,
 }
 
 macro_rules! records {
@@ -42,6 +44,13 @@ macro_rules! records {
         }
 
         impl Record {
+            /// The variant's name.
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Self::$name { .. } => stringify!($name),)*
+                }
+            }
+
             /// Appends the fields to `out`, and returns the tag.
             pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u16 {
                 match self {

@@ -39,7 +39,7 @@ fn a_commit_that_a_crash_cut_short_is_dropped_whole() {
 
     // The next commit is shorter, and must not run into what is left of the old one.
     let mut log = rig.resume();
-    log.commit(rig.now, &[Record::Stopped {}]).unwrap();
+    log.commit(rig.now, &[Record::Stopped {}]);
     drop(log);
     rig.resume();
 }
@@ -84,7 +84,7 @@ fn history_past_the_age_limit_goes_and_the_live_state_stays() {
         rig.write(&mut log, 2);
         rig.next_day(&mut log);
     }
-    let age = rig.now.since(rig.store().usage().unwrap().oldest.unwrap());
+    let age = rig.now.since(rig.store().usage().unwrap().oldest.unwrap().time);
     assert_eq!(age.as_secs() / 86_400, 6);
 
     for _ in 0..30 {

@@ -119,7 +119,7 @@ impl Rig {
         for _ in 0..commits {
             let records: Vec<_> = (0..self.rng.usize(1..8)).map(|_| random_record(&mut self.rng)).collect();
             self.now = self.now + Duration::from_millis(10);
-            log.commit(self.now, &records).unwrap();
+            log.commit(self.now, &records);
             records.into_iter().for_each(|record| self.model.apply(Stamp::default(), record));
             self.history.push(self.model.clone());
             self.maintain(log);
@@ -127,7 +127,7 @@ impl Rig {
     }
 
     fn maintain(&self, log: &mut Log) {
-        log.maintain(self.now, &self.model).unwrap();
+        log.maintain(self.now, &self.model);
         log.finish_upkeep();
     }
 

@@ -1,0 +1,105 @@
+//! What each route does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use serde::Serialize;
+use warmlog_engine::driver::Handle;
+use warmlog_engine::history::{ExportQuery, Question};
+use warmlog_engine::query::{PageQuery, RecordEvent, RecordsQuery, WatchEvent};
+use warmlog_engine::report::{Status, StatusQuery};
+use warmlog_engine::{Intervention, Receipt};
+
+use super::Shared;
+use super::problem::Refusal;
+use super::turns::Turn;
+use crate::query::{QueryError, Reader};
+
+pub(super) const LINES: &str = "application/x-ndjson";
+pub(super) const ARCHIVE: &str = "application/octet-stream";
+/// How long an export waits for its reader.
+const EXPORT_PATIENCE: Duration = Duration::from_mins(1);
+
+type Parsed<Q> = Result<Query<Q>, QueryRejection>;
+type Given = State<Arc<Shared>>;
+
+impl Shared {
+    pub(super) fn reader(&self) -> Result<&Reader, QueryError> {
+        Ok(&self.subject.get().ok_or_else(|| QueryError::Unavailable("warmlog is starting".into()))?.reader)
+    }
+
+    async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, Refusal> {
+        let turn = if question.is_heavy() { &self.turns.heavy } else { &self.turns.light }.join().await?;
+        Ok(self.reader()?.ask_holding(question, turn).await?)
+    }
+}
+
+pub(super) async fn readyz(State(shared): Given) -> (StatusCode, &'static str) {
+    if shared.subject.get().is_some_and(|subject| subject.engine.as_ref().is_none_or(Handle::is_ready)) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready; `warmlog status` shows why\n")
+    }
+}
+
+pub(super) async fn metrics(State(shared): Given) -> Result<Response, Refusal> {
+    let text = off_the_runtime(move || (shared.reports.metrics)()).await?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+}
+
+pub(super) async fn status(State(shared): Given, query: Parsed<StatusQuery>) -> Result<Json<Status>, Refusal> {
+    let mut status = shared.ask(query?.0).await?;
+    status.gateway = status.gateway.or_else(&shared.reports.gateway);
+    Ok(Json(status))
+}
+
+pub(super) async fn answer<Q: Question>(State(shared): Given, question: Parsed<Q>) -> Result<Response, Refusal> {
+    let answer = shared.ask(question?.0).await?;
+    off_the_runtime(move || Json(answer).into_response()).await
+}
+
+pub(super) async fn intervene(
+    State(shared): Given,
+    body: Result<Json<Intervention>, JsonRejection>,
+) -> Result<Json<Receipt>, Refusal> {
+    Ok(Json(shared.reader()?.intervene(body?.0).await?))
+}
+
+pub(super) async fn export(State(shared): Given, query: Parsed<ExportQuery>) -> Result<Response, Refusal> {
+    let chunks = shared.reader()?.archive(query?.0, Some(EXPORT_PATIENCE), shared.turns.heavy.join().await?).await?;
+    Ok(([(CONTENT_TYPE, ARCHIVE)], Body::from_stream(chunks)).into_response())
+}
+
+pub(super) async fn watch(State(shared): Given, query: Parsed<PageQuery>) -> Result<Response, Refusal> {
+    let (Query(query), turn) = (query?, shared.turns.streams.join().await?);
+    let events = shared.reader()?.follow(query).await?;
+    Ok(lines(events.map(|event| event.unwrap_or_else(|error| WatchEvent::Error(error.to_string()))), turn))
+}
+
+pub(super) async fn records(State(shared): Given, query: Parsed<RecordsQuery>) -> Result<Response, Refusal> {
+    let (Query(query), turn) = (query?, shared.turns.streams.join().await?);
+    let events = shared.reader()?.clone().records(query, move || shared.turns.heavy.wait()).await?;
+    Ok(lines(events.map(|event| event.unwrap_or_else(|error| RecordEvent::Error(error.to_string()))), turn))
+}
+
+fn lines(events: impl Stream<Item = impl Serialize> + Send + 'static, turn: Turn) -> Response {
+    let lines = events.map(move |event| {
+        let _held = &turn;
+        // JSON escapes the line breaks in its strings, so any others are only spacing.
+        serde_json::to_string(&event).map(|line| line.replace('\n', " ") + "\n")
+    });
+    ([(CONTENT_TYPE, LINES)], Body::from_stream(lines)).into_response()
+}
+
+/// The runtime's threads also carry the feeds.
+async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}

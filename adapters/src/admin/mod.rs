@@ -1,0 +1,178 @@
+//! The admin endpoint: probes and metrics for the cluster, and questions, actions and a web page for people.
+
+mod access;
+mod answers;
+mod certificate;
+mod openapi;
+mod page;
+mod problem;
+mod routes;
+mod turns;
+mod viewer;
+
+use std::fs::File;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub(crate) use access::bears;
+use access::{Right, Tokens};
+use axum::Router;
+use certificate::Certificate;
+use futures::FutureExt;
+use tokio::net::TcpListener;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
+use tracing::{info, warn};
+use turns::Turns;
+pub use viewer::Viewer;
+use warmlog_engine::driver::Handle;
+use warmlog_engine::report::GatewayStatus;
+
+use crate::query::Reader;
+use crate::run::AdminPlan;
+use crate::{address, listener};
+
+const READ_FILES_EVERY: Duration = Duration::from_secs(1);
+const MAX_CONNECTIONS: usize = 512;
+
+/// The admin endpoint. It answers probes from the moment that it is bound, and stops when dropped.
+pub(crate) struct Server {
+    shared: Arc<Shared>,
+    url: String,
+    /// Where a command on this machine asks, with no TLS.
+    plain: SocketAddr,
+    published: Option<File>,
+    tasks: JoinSet<()>,
+}
+
+/// The admin endpoint cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    /// The address is taken, or is not this machine's.
+    #[error("cannot listen on {0}: {1}; choose another address")]
+    Bind(SocketAddr, io::Error),
+    /// The store's folder refuses the token or the address.
+    #[error("cannot write the admin token and address into {0}: {1}")]
+    Publish(PathBuf, io::Error),
+    /// A file of tokens, a certificate or a key cannot be used.
+    #[error("cannot use {0}: {1}")]
+    File(PathBuf, String),
+    /// The system has no randomness to give.
+    #[error("cannot make a token: {0}")]
+    Token(io::Error),
+}
+
+struct Shared {
+    subject: OnceLock<Subject>,
+    tokens: Tokens,
+    turns: Turns,
+    reports: Reports,
+}
+
+/// What it answers for.
+struct Subject {
+    reader: Reader,
+    /// `None` for a recording, which is always ready.
+    engine: Option<Handle>,
+}
+
+/// What the run's gateway has done, if it has one.
+pub(crate) type GatewayReport = Box<dyn Fn() -> Option<GatewayStatus> + Send + Sync>;
+
+/// What the endpoint tells that is not in the log.
+pub(crate) struct Reports {
+    pub(crate) gateway: GatewayReport,
+    /// In Prometheus's text format.
+    pub(crate) metrics: Arc<dyn Fn() -> String + Send + Sync>,
+}
+
+impl Default for Reports {
+    fn default() -> Self {
+        Self { gateway: Box::new(|| None), metrics: Arc::new(String::new) }
+    }
+}
+
+impl Server {
+    pub(crate) async fn bind(plan: &AdminPlan, reports: Reports) -> Result<Self, AdminError> {
+        let tokens = Tokens::default();
+        plan.token_file.iter().try_for_each(|path| tokens.add_file(path, Right::Act))?;
+        plan.read_token_file.iter().try_for_each(|path| tokens.add_file(path, Right::Read))?;
+        let certificate = plan.tls.as_ref().map(Certificate::load).transpose()?;
+        let shared = Arc::new(Shared { subject: OnceLock::new(), tokens, turns: Turns::default(), reports });
+
+        let (mut tasks, all) = (JoinSet::new(), routes::all(&shared));
+        let bound =
+            listen(plan.address, certificate.as_ref().map(Certificate::acceptor), all.clone(), &mut tasks).await?;
+        let (scheme, plain) = match certificate {
+            Some(_) => ("https", listen((Ipv4Addr::LOCALHOST, 0).into(), None, all, &mut tasks).await?),
+            None => ("http", bound),
+        };
+        if !plain.ip().is_loopback() {
+            warn!("the admin endpoint at {plain} has no TLS, so tokens and objects cross the network in the clear");
+        }
+        if let Some(probes) = plan.probes {
+            listen(probes, None, routes::probes(&shared), &mut tasks).await?;
+        }
+        tasks.spawn(follow_files(shared.clone(), certificate));
+        Ok(Self { shared, url: format!("{scheme}://{bound}"), plain, published: None, tasks })
+    }
+
+    /// Starts answering for an engine, and tells readers of its store where to ask.
+    pub(crate) fn attach(&mut self, handle: Handle, store: &Path) -> Result<(), AdminError> {
+        let refused = |cause| AdminError::Publish(store.into(), cause);
+        self.shared.tokens.add_file(&address::ensure_token(store).map_err(refused)?, Right::Act)?;
+        self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
+        self.published = Some(address::publish(store, self.plain).map_err(refused)?);
+        Ok(())
+    }
+
+    /// Starts answering questions for whoever bears `token`.
+    pub(crate) fn show(&self, reader: Reader, token: &str) {
+        self.shared.tokens.add(token, Right::Read);
+        self.answer_for(Subject { reader, engine: None });
+    }
+
+    fn answer_for(&self, subject: Subject) {
+        let _ = self.shared.subject.set(subject);
+        info!("the admin endpoint is at {}", self.url);
+    }
+}
+
+impl Drop for Server {
+    /// The address is withdrawn before its port can become someone else's.
+    fn drop(&mut self) {
+        self.published = None;
+        self.tasks.abort_all();
+    }
+}
+
+async fn listen(
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    tasks: &mut JoinSet<()>,
+) -> Result<SocketAddr, AdminError> {
+    let refused = |cause| AdminError::Bind(address, cause);
+    let socket = TcpListener::bind(address).await.map_err(refused)?;
+    let bound = socket.local_addr().map_err(refused)?;
+    let door = listener::Door { name: "the admin endpoint", socket, tls, max_connections: MAX_CONNECTIONS };
+    tasks.spawn(door.accept(move |request, _| routes.clone().oneshot(request).map(|Ok(response)| response)));
+    Ok(bound)
+}
+
+/// No request waits for a disk to learn whether its token is good.
+async fn follow_files(shared: Arc<Shared>, certificate: Option<Arc<Certificate>>) {
+    loop {
+        tokio::time::sleep(READ_FILES_EVERY).await;
+        let (shared, certificate) = (shared.clone(), certificate.clone());
+        let read = move || {
+            shared.tokens.read_again();
+            certificate.iter().for_each(|certificate| certificate.read_again());
+        };
+        let _ = spawn_blocking(read).await;
+    }
+}
