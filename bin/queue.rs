@@ -18,7 +18,7 @@ pub async fn show(reader: &Reader, QueueArgs { at, format }: QueueArgs) -> Resul
     output::report(&reader.ask(QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
 }
 
-fn print(QueueReport { items }: &QueueReport) -> io::Result<()> {
+fn print(QueueReport { items, .. }: &QueueReport) -> io::Result<()> {
     if items.is_empty() {
         notice("No key is running, failing, due or on a timer.");
         return Ok(());
