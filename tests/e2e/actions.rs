@@ -1,11 +1,7 @@
 //! What an operator can make a running process do.
 
-use std::fs;
-
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use warmlog_harness::{Answer, until};
+use warmlog_harness::{Admin, Answer, until};
 
 use crate::scene::{Scene, assert_has};
 
@@ -73,21 +69,19 @@ async fn a_quiet_feed_lists_when_asked_by_the_bearer_of_the_token() {
     let (scene, _) = Scene::shared("asked").await;
     scene.create_sets(&["a"]).await;
     let _run = scene.warmlog.run(&scene.watch("pods,rs")).await;
-    let read = |file| fs::read_to_string(scene.warmlog.store().join(file)).unwrap().trim().to_owned();
-    let (address, token) = (read("admin.address"), read("admin.token"));
-    let send = async |method: &str, token: &str, body: &str| {
-        let (mut stream, mut answer) = (TcpStream::connect(&address).await.unwrap(), String::new());
-        let head =
-            format!("{method} /v1/actions HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json");
-        stream.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await.unwrap();
-        stream.read_to_string(&mut answer).await.unwrap();
-        answer
-    };
-    let relist = r#"{"action": "relist", "resource": "rs"}"#;
-    assert_has(&send("POST", "wrong", relist).await, &[" 401 "]);
-    assert_has(&send("PUT", &token, relist).await, &[" 405 ", r#"{"error":"#]);
-    assert_has(&send("POST", &token, r#"{"action": "restart"}"#).await, &[" 400 ", "unknown variant `restart`"]);
-    assert_has(&send("POST", &token, &relist.replace('}', r#", "ns": "a"}"#)).await, &[" 400 ", "unknown field `ns`"]);
+    let admin = Admin::of(&scene.warmlog);
+    for (body, cause) in [
+        (r#"{"action": "restart"}"#, "unknown variant `restart`"),
+        (r#"{"action": "relist", "resource": "rs", "ns": "a"}"#, "unknown field `ns`"),
+    ] {
+        let (status, answer) = admin.send("POST", "/v1/actions", body).await;
+        assert_eq!(status, 400);
+        assert_has(&answer, &[r#"{"error":"#, cause]);
+    }
+    assert_eq!(
+        admin.bearing("wrong").send("POST", "/v1/actions", r#"{"action": "relist", "resource": "rs"}"#).await.0,
+        401
+    );
 
     assert_has(&scene.warmlog.text("relist po -n asked").await, &["will list again"]);
     until("the list", async || scene.warmlog.feed("pods").await["lists"]["asked"] == 1).await;

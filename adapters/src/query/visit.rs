@@ -93,7 +93,7 @@ impl fmt::Debug for Found {
 
 impl Reader {
     /// Gives each object to `visitor` until it breaks off, holding only a page of them at a time.
-    /// A live store may change between two pages.
+    /// The objects of one resource are all of one moment.
     pub async fn visit(
         &self,
         query: &Query,

@@ -1,4 +1,4 @@
-//! A disk that stalls on request, which a real one cannot be made to do.
+//! A disk that stalls or is full on request, which a real one cannot be made to do without root.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use crate::{Run, Warmlog};
 pub struct Disk {
     library: PathBuf,
     flag: PathBuf,
+    full: PathBuf,
 }
 
 impl Disk {
@@ -18,18 +19,26 @@ impl Disk {
         assert!(
             Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status().unwrap().success()
         );
-        Self { library, flag: warmlog.path("disk.stalled") }
+        Self { library, flag: warmlog.path("disk.stalled"), full: warmlog.path("disk.full") }
     }
 
     /// Starts `warmlog run` on it.
     pub fn spawn(&self, warmlog: &Warmlog, args: &str) -> Run {
         let mut command = warmlog.command(&format!("run {args}"));
-        command.env("LD_PRELOAD", &self.library).env("STALL_WHILE", &self.flag);
+        command.env("LD_PRELOAD", &self.library).env("STALL_WHILE", &self.flag).env("FULL_WHILE", &self.full);
         Run::spawn(command)
     }
 
     pub fn stall(&self) {
         fs::write(&self.flag, "").unwrap();
+    }
+
+    pub fn fill(&self) {
+        fs::write(&self.full, "").unwrap();
+    }
+
+    pub fn make_room(&self) {
+        fs::remove_file(&self.full).unwrap();
     }
 
     pub fn recover(&self) {

@@ -2,6 +2,7 @@
 //! means to run `warmlog` against it. A failure here panics, with the reason.
 #![allow(missing_docs, clippy::unwrap_used)]
 
+mod admin;
 mod api;
 mod child;
 mod command;
@@ -18,6 +19,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub use admin::{Admin, Lines};
 pub use api::Api;
 pub use child::Tether;
 pub use command::{Run, Warmlog};
