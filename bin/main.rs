@@ -13,30 +13,32 @@ mod queue;
 mod run;
 mod serve;
 mod status;
+mod telemetry;
 mod top;
 mod tree;
 mod ui;
 mod values;
 mod why;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 use warmlog::QueryError;
+use warmlog_adapters::telemetry::Export;
 
 use crate::args::{Args, Command, SourceArgs};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Args { source, log_format: _, command } = Args::parse();
-    // Failures of sled and kube reach the log through warmlog's own messages.
-    let filter = EnvFilter::try_from_env("WARMLOG_LOG").unwrap_or_else(|_| "off,warmlog=info".into());
-    let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    subscriber.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    let Args { source, log_format, command } = Args::parse();
+    telemetry::start_logging(log_format);
+    // A reading command in the same container has the same variables, and nothing to export.
+    let export = if matches!(command, Command::Run(_)) { Export::install() } else { Export::default() };
+    let result = execute(source, command).await;
+    export.finish();
 
-    match execute(source, command).await {
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as with `| head`.
         Err(error)
@@ -49,7 +51,7 @@ async fn main() -> ExitCode {
                 Some(QueryError::Several(errors)) => errors.iter().map(ToString::to_string).collect(),
                 _ => vec![error.to_string()],
             };
-            each.iter().for_each(|error| output::notice(&format!("error: {error}")));
+            each.iter().for_each(|error| telemetry::report_failure(log_format, error));
             ExitCode::FAILURE
         }
     }

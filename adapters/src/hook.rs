@@ -14,6 +14,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use opentelemetry::Context;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -22,6 +23,8 @@ use warmlog_engine::Position;
 use warmlog_engine::cache::Cached;
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler};
 use warmlog_engine::text::with_causes;
+
+use crate::telemetry::pass_on;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// Shorter than any common server's keep-alive, so that a call never races the server's close.
@@ -93,11 +96,12 @@ impl Hook {
     }
 
     async fn call(&self, attempt: Attempt) -> Result<Action, Failure> {
-        let request = Request::post(&self.url)
+        let mut request = Request::post(&self.url)
             .header(CONTENT_TYPE, "application/json")
             .header(USER_AGENT, concat!("warmlog/", env!("CARGO_PKG_VERSION")))
             .body(Full::from(call_body(&attempt)?))
             .expect("the URL and the headers are valid");
+        pass_on(&Context::current(), request.headers_mut());
         // The view would pin old versions of every object for as long as the hook takes.
         let key = attempt.key().clone();
         drop(attempt);

@@ -18,6 +18,7 @@ pub mod replay;
 pub mod run;
 #[cfg(feature = "gateway")]
 pub mod serve;
+pub mod telemetry;
 
 #[allow(deprecated, reason = "kube uses ring, and a second provider would be a second C library")]
 fn tls_provider() -> rustls::crypto::CryptoProvider {

@@ -4,7 +4,7 @@
 //! replies, readiness and attempts. That order is what "logged before seen" rests on.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use tokio::runtime;
@@ -16,6 +16,7 @@ use crate::controller::Launch;
 use crate::history::{Memo, Recording};
 use crate::query::{Follower, NoAnswer, PageQuery};
 use crate::report::Overview;
+use crate::telemetry::{AttemptTrace, Meters, Observer};
 use crate::{Engine, State, View};
 
 /// Also the most calls in one commit. Each feed and each attempt has at most one waiting.
@@ -58,15 +59,19 @@ struct Published {
 
 /// The records of one commit.
 pub struct Commit {
-    time: Time,
+    pub(crate) time: Time,
     first: Position,
-    records: Vec<Record>,
+    pub(crate) records: Vec<Record>,
 }
 
 impl Commit {
     pub(crate) fn records(&self) -> impl Iterator<Item = (Stamp, &Record)> {
         let positions = std::iter::successors(Some(self.first), |position| Some(position.next()));
         positions.map(|position| Stamp { time: self.time, position }).zip(&self.records)
+    }
+
+    pub(crate) fn record(&self, position: Position) -> Option<&Record> {
+        self.records.get(usize::try_from(position.get().checked_sub(self.first.get())?).ok()?)
     }
 }
 
@@ -87,8 +92,7 @@ pub struct Driver {
 }
 
 /// Starts the engine on a restored state. Attempts run on the caller's tokio runtime.
-pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), Error> {
-    let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
+pub fn spawn(store: Store, log: Log, state: State, meters: &Meters) -> Result<(Driver, Handle), Error> {
     let (calls, inbox) = mpsc::channel(WAITING_CALLS);
     let (publisher, published) = watch::channel(Published {
         epoch: log.epoch(),
@@ -101,7 +105,9 @@ pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), E
     let (end, ended) = oneshot::channel();
     let (interrupter, interrupts) = watch::channel(());
     let commits = broadcast::Sender::new(UNREAD_COMMITS);
-    let handle = Handle { calls, published, interrupts, commits: commits.downgrade(), store };
+    let handle = Handle { calls, published, interrupts, commits: commits.downgrade(), store: store.clone() };
+    let observer = Observer::new(meters, &state, handle.clone(), store);
+    let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
 
     let worker = Worker {
         engine,
@@ -111,6 +117,7 @@ pub fn spawn(store: Store, log: Log, state: State) -> Result<(Driver, Handle), E
         publisher,
         interrupter,
         commits,
+        observer,
         handle: handle.clone(),
         attempts: runtime::Handle::current(),
     };
@@ -236,6 +243,7 @@ struct Worker {
     publisher: watch::Sender<Published>,
     interrupter: watch::Sender<()>,
     commits: broadcast::Sender<Arc<Commit>>,
+    observer: Observer,
     handle: Handle,
     attempts: runtime::Handle,
 }
@@ -245,7 +253,9 @@ impl Worker {
         let mut replies: Vec<AfterCommit> = Vec::new();
         loop {
             let (now, first, effects) = (self.engine.now(), self.log.next_position(), self.engine.step());
-            self.log.commit(now, &effects.records);
+            let (commit, began) = (Commit { time: now, first, records: effects.records }, Instant::now());
+            self.log.commit(now, &commit.records);
+            let took = began.elapsed();
             if let Some(cause) = effects.new_epoch.or(self.log.may_recover(now).then_some(EpochCause::Outage)) {
                 self.engine.begin_epoch(|state| {
                     self.log.begin_epoch(now, state, cause);
@@ -253,22 +263,25 @@ impl Worker {
                 });
             }
 
+            let view = self.engine.view();
+            self.observer.committed(&commit, took, &view);
             self.publisher.send_replace(Published {
                 epoch: self.log.epoch(),
                 ready: self.engine.is_ready(),
                 durable: self.log.is_durable(),
-                view: self.engine.view(),
+                view,
                 tails: self.log.open_tails(),
             });
-            if !effects.records.is_empty() {
+            if !commit.records.is_empty() {
                 // It fails when nobody follows.
-                let _ = self.commits.send(Arc::new(Commit { time: now, first, records: effects.records }));
+                let _ = self.commits.send(Arc::new(commit));
             }
             if effects.interrupt {
                 self.interrupter.send_replace(());
             }
             for launch in effects.launches {
-                self.attempts.spawn(run_attempt(launch, self.handle.clone()));
+                let trace = self.observer.launched(&launch.attempt);
+                self.attempts.spawn(run_attempt(launch, trace, self.handle.clone()));
             }
             replies.drain(..).for_each(|reply| reply());
             if effects.stopped {
@@ -297,11 +310,11 @@ impl Worker {
     }
 }
 
-async fn run_attempt(launch: Launch, handle: Handle) {
+async fn run_attempt(launch: Launch, trace: AttemptTrace, handle: Handle) {
     let ticket = launch.attempt.ticket.clone();
     let attempt = async {
-        let result = launch.run().await;
-        handle.call(move |engine| engine.finish(&ticket, result)).await
+        let result = trace.around(launch.run()).await;
+        handle.call(move |engine| trace.during(|| engine.finish(&ticket, result))).await
     };
     handle.while_running(attempt).await;
 }

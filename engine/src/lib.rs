@@ -21,6 +21,7 @@ pub mod query;
 pub mod report;
 mod selector;
 mod state;
+pub mod telemetry;
 pub mod text;
 mod view;
 

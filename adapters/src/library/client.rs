@@ -13,6 +13,7 @@ use warmlog_store::Time;
 
 use super::scope::Link;
 use crate::cluster::Cluster;
+use crate::telemetry::RequestSpan;
 
 pub(super) fn recording_client(cluster: Cluster, link: Link, namespace: String, retries: bool) -> Client {
     let send = move |request| {
@@ -51,7 +52,7 @@ async fn record(
     cluster: &Cluster,
     handle: &Handle,
     ticket: Ticket,
-    request: Request<Body>,
+    mut request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
     let sent = sent(&request).await?;
     if sent.is_write() {
@@ -60,7 +61,11 @@ async fn record(
     }
 
     let (began, is_stream) = (Time::now(), sent.is_stream() || request.headers().contains_key(UPGRADE));
+    let span = RequestSpan::start(&sent, &cluster.config().cluster_url, request.headers_mut());
     let answered = exchange(cluster, request, is_stream).await;
+    if let Some(span) = span {
+        span.end(answered.as_ref().ok().map(|(response, _)| response.status()));
+    }
     let answer =
         answered.as_ref().ok().map(|(response, body)| Answer::new(&sent, response.status().as_u16(), body.clone()));
     let completed = Completed { sent, began, answer };

@@ -12,6 +12,7 @@ use crate::admin;
 use crate::cluster::Cluster;
 #[cfg(feature = "gateway")]
 use crate::gateway::Gateway;
+use crate::telemetry::Metrics;
 
 /// They stop when it is dropped.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl Endpoints {
     }
 
     /// The kubeconfig comes before `/livez`, so that a startup probe can hold the controller back for it.
-    pub(super) async fn publish(&mut self, plan: &Plan) -> Result<(), StartError> {
+    pub(super) async fn publish(&mut self, plan: &Plan, metrics: &Metrics) -> Result<(), StartError> {
         #[cfg(feature = "admin")]
         {
             let report: admin::GatewayReport = Box::new(|| None);
@@ -45,12 +46,14 @@ impl Endpoints {
                 Some(gateway) => {
                     gateway.publish()?;
                     let counters = gateway.counters();
+                    crate::telemetry::count_gateway(&metrics.meters, &counters);
                     Box::new(move || Some(counters.report()))
                 }
                 None => report,
             };
-            self.admin =
-                Some(admin::Server::bind(&plan.admin, admin::Reports { gateway: report, ..Default::default() }).await?);
+            let prometheus = metrics.prometheus.clone();
+            let reports = admin::Reports { gateway: report, metrics: std::sync::Arc::new(move || prometheus.text()) };
+            self.admin = Some(admin::Server::bind(&plan.admin, reports).await?);
         }
         Ok(())
     }

@@ -14,15 +14,19 @@ use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use http::StatusCode;
+use opentelemetry::KeyValue;
+use opentelemetry::trace::SpanKind;
 use tokio::task::spawn_blocking;
 use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
+use warmlog_engine::telemetry::Span;
 use warmlog_engine::text::{printable, span};
 use warmlog_store::record::{EpochCause, FeedSpec};
 use warmlog_store::{Log, Opened, Store, Time};
 
 use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
+use crate::telemetry::Metrics;
 use endpoints::Endpoints;
 pub use error::StartError;
 pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source, TlsFiles};
@@ -40,6 +44,7 @@ pub struct Started {
     pub(crate) handle: Handle,
     pub(crate) grace: Duration,
     endpoints: Endpoints,
+    _metrics: Metrics,
 }
 
 /// Starts a run against the cluster that `connection` leads to.
@@ -59,7 +64,8 @@ pub(crate) async fn start(
     let store = Store::at(&plan.store)?;
     let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
-    endpoints.publish(&plan).await?;
+    let metrics = Metrics::new();
+    endpoints.publish(&plan, &metrics).await?;
 
     let catalog = discover(&cluster, plan.has_gateway()).await?;
     let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &[] };
@@ -67,12 +73,14 @@ pub(crate) async fn start(
     try_join_all(resolver.feeds().iter().map(|spec| check_access(&cluster, spec))).await?;
 
     let (retention, sensitivity) = (plan.retention, resolver.sensitivity());
+    let workers = plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get())).collect();
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
-    let Opened { log, state, new_epoch } = blocking(&store, open).await?;
+    let Opened { log, state, new_epoch } = restore(&store, open).await?;
     new_epoch.inspect(|cause| announce(cause, &store));
 
     let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
-    let (driver, handle) = driver::spawn(store, log, state)?;
+    let (driver, handle) = driver::spawn(store, log, state, &metrics.meters)?;
+    metrics.attach(handle.clone(), workers);
     on_engine(&handle);
     let (grace, path) = (plan.shutdown_grace, plan.store.clone());
     Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
@@ -81,7 +89,23 @@ pub(crate) async fn start(
 
     let ready = handle.clone();
     tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });
-    Ok(Started { driver, handle, grace, endpoints })
+    Ok(Started { driver, handle, grace, endpoints, _metrics: metrics })
+}
+
+async fn restore(
+    store: &Store,
+    open: impl FnOnce(Store) -> Result<Opened<State>, warmlog_store::Error> + Send + 'static,
+) -> Result<Opened<State>, StartError> {
+    let span = Span::start("restore", SpanKind::Internal);
+    let opened = blocking(store, open).await.inspect_err(|error| span.fail(error.to_string()))?;
+    span.describe(|| {
+        let objects: usize = opened.state.cache().tables().map(|(_, table)| table.count()).sum();
+        [
+            KeyValue::new("warmlog.objects", objects as i64),
+            KeyValue::new("warmlog.new_epoch", opened.new_epoch.is_some()),
+        ]
+    });
+    Ok(opened)
 }
 
 async fn blocking<T: Send + 'static>(

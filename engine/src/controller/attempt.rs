@@ -107,6 +107,10 @@ pub struct Failure {
 
 impl Failure {
     const OWN_ERROR: &str = "the reconciler failed";
+    // Metrics tell these apart by their text in the log.
+    pub(crate) const PANICKED: &str = "the reconciler panicked";
+    pub(crate) const TIMED_OUT: &str = "the attempt timed out";
+    pub(crate) const BACKED_OFF: &str = "the reconciler asked to back off";
 
     /// A reconciler's own error, which needs no introduction.
     pub fn from_error(error: impl fmt::Display) -> Self {
@@ -133,7 +137,7 @@ impl Failure {
     /// A success that asks to back off is a failure.
     pub(crate) fn or_next(result: Result<Action, Self>) -> Result<Next, Self> {
         match result? {
-            Action(Next::Backoff) => Err(Self::new("the reconciler asked to back off")),
+            Action(Next::Backoff) => Err(Self::new(Self::BACKED_OFF)),
             Action(next) => Ok(next),
         }
     }

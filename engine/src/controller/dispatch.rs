@@ -13,7 +13,7 @@ use warmlog_store::{Dictionaries, Key, Position, Record, Stamp, Time};
 use super::attempt::Next;
 use super::requests::Requests;
 use super::throttle::{Pick, Throttle};
-use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job};
+use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job, places};
 use crate::cache::Cached;
 use crate::journal::Journal;
 use crate::panic_message;
@@ -50,6 +50,8 @@ pub struct Ticket {
     pub(crate) controller: ControllerId,
     pub(super) key: Key,
     started: Position,
+    /// The lane that the key waited in, and since when.
+    pub(crate) due: (Lane, Stamp),
 }
 
 impl Controller {
@@ -145,7 +147,6 @@ impl Controller {
 
     pub(crate) fn abandon_attempts(&mut self, journal: &mut Journal) {
         for key in std::mem::take(&mut self.in_flight).keys() {
-            warn!("{}: stopping before the attempt has ended; it runs again at the next start", self.label(key));
             self.end(key, Outcome::Abandoned, journal);
         }
     }
@@ -168,12 +169,14 @@ impl Controller {
     }
 
     fn start(&mut self, key: Key, lane: Lane, journal: &mut Journal) -> Option<Launch> {
+        let due = self.state(journal).queue.get(&key).and_then(|work| places(work).find(|(place, _)| *place == lane));
         let position = journal.log(Record::AttemptStarted { controller: self.id, key: key.clone(), lane });
-        let Some(attempt) = journal.state.attempt(self.id, &key, Stamp { time: journal.now, position }) else {
+        let Some(mut attempt) = journal.state.attempt(self.id, &key, Stamp { time: journal.now, position }) else {
             // The queue holds no key without an object. Should it, the key must not block a worker.
             self.end(&key, Outcome::Succeeded { requeue_at: None }, journal);
             return None;
         };
+        attempt.ticket.due = due.unwrap_or(attempt.ticket.due);
         self.in_flight.insert(key, position);
         let Definition { reconciler, tuning, .. } = &self.definition;
         Some(Launch { attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
@@ -205,8 +208,13 @@ impl Controller {
     }
 
     fn label(&self, key: &Key) -> String {
-        format!("controller {}, {}", self.definition.spec.name, printable(&key.to_string()))
+        label(&self.definition.spec.name, key)
     }
+}
+
+/// How a log line names a key.
+pub(crate) fn label(controller: &str, key: &Key) -> String {
+    format!("controller {controller}, {}", printable(&key.to_string()))
 }
 
 impl State {
@@ -223,7 +231,7 @@ impl State {
             None => view.find(&spec.primary, key)?,
         };
         Some(Attempt {
-            ticket: Ticket { controller, key: key.clone(), started: start.position },
+            ticket: Ticket { controller, key: key.clone(), started: start.position, due: (Lane::Change, start) },
             controller: spec.clone(),
             number: job.failures.saturating_add(1),
             position: start.position,
@@ -242,8 +250,8 @@ impl Launch {
         let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
         match tokio::time::timeout(timeout, reconciling).await {
             Ok(Ok(result)) => result,
-            Ok(Err(panic)) => Err(Failure::new("the reconciler panicked").with_detail(panic_message(&*panic))),
-            Err(_) => Err(Failure::new(format!("the attempt timed out after {}", span(timeout)))),
+            Ok(Err(panic)) => Err(Failure::new(Failure::PANICKED).with_detail(panic_message(&*panic))),
+            Err(_) => Err(Failure::new(format!("{} after {}", Failure::TIMED_OUT, span(timeout)))),
         }
     }
 }

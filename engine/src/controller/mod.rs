@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub(crate) use attempt::Next;
 pub use attempt::{Action, Attempt, Departure, Failure, Reconciler};
-pub(crate) use dispatch::{Controller, MAX_ERROR_BYTES};
+pub(crate) use dispatch::{Controller, MAX_ERROR_BYTES, label};
 pub use dispatch::{Launch, Ticket};
 pub(crate) use queue::{Queue, next_job, places};
 pub use request::{Answer, Sent};

@@ -18,6 +18,8 @@ pub(crate) struct Queue {
     work: OrdMap<Key, Work>,
     /// For each [`Lane`], exactly the [`places`] of `work`.
     lanes: [OrdSet<(Stamp, Key)>; 4],
+    /// How often a job has become due. Only its growth means anything, so no snapshot holds it.
+    adds: u64,
 }
 
 impl Queue {
@@ -27,6 +29,10 @@ impl Queue {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Key, &Work)> {
         self.work.iter()
+    }
+
+    pub(crate) fn adds(&self) -> u64 {
+        self.adds
     }
 
     /// The keys in a lane, by when they became due or will.
@@ -68,14 +74,17 @@ impl Queue {
     }
 
     pub(crate) fn start(&mut self, key: &Key, lane: Lane, since: Stamp) {
+        let mut by_timer = false;
         self.update(key, |work| {
             let (job, subject) = match work.removals.first_mut() {
                 Some((_, job)) => (job, Subject::Removal),
                 None => (&mut work.live, Subject::Live),
             };
+            by_timer = job.due.is_none();
             (job.due, job.timer) = (None, None);
             work.running = Some(Running { since, lane, subject });
         });
+        self.adds += u64::from(by_timer);
     }
 
     pub(crate) fn end(&mut self, key: &Key, outcome: Outcome) {
@@ -128,7 +137,9 @@ impl Queue {
         for (lane, stamp) in places(&work) {
             self.lanes[lane as usize].remove(&(stamp, key.clone()));
         }
+        let due_before = due_jobs(&work);
         change(&mut work);
+        self.adds += due_jobs(&work).saturating_sub(due_before);
         for (lane, stamp) in places(&work) {
             self.lanes[lane as usize].insert((stamp, key.clone()));
         }
@@ -158,6 +169,10 @@ pub(crate) fn places(work: &Work) -> impl Iterator<Item = (Lane, Stamp)> + use<>
     });
     let waiting = work.running.is_none();
     due.into_iter().chain(timer).filter(move |_| waiting)
+}
+
+fn due_jobs(work: &Work) -> u64 {
+    work.removals.iter().map(|(_, job)| job).chain([&work.live]).map(|job| u64::from(job.due.is_some())).sum()
 }
 
 fn make_due(job: &mut Job, lane: Lane, stamp: Stamp) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
 use axum::{Json, Router};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -32,6 +32,8 @@ struct Shared {
     /// Each has the time that it came as `received`.
     calls: watch::Sender<Vec<Value>>,
     answers: watch::Sender<HashMap<String, Answer>>,
+    /// By the position of the call.
+    traceparents: watch::Sender<HashMap<Value, String>>,
 }
 
 impl Hook {
@@ -61,6 +63,11 @@ impl Hook {
             .collect()
     }
 
+    /// The `traceparent` header that a call came with.
+    pub fn traceparent(&self, call: &Value) -> Option<String> {
+        self.shared.traceparents.borrow().get(&call["position"]).cloned()
+    }
+
     /// Waits for a call about `name`, and takes it.
     pub async fn next(&self, name: &str) -> Value {
         eventually(&format!("a call for {name}"), async || {
@@ -73,9 +80,16 @@ impl Hook {
     }
 }
 
-async fn receive(State(shared): State<Arc<Shared>>, Json(mut call): Json<Value>) -> (StatusCode, String) {
+async fn receive(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    Json(mut call): Json<Value>,
+) -> (StatusCode, String) {
     let name = call["key"]["name"].as_str().unwrap().to_owned();
     call["received"] = Timestamp::now().to_string().into();
+    if let Some(header) = headers.get("traceparent").and_then(|header| header.to_str().ok()) {
+        shared.traceparents.send_modify(|all| drop(all.insert(call["position"].clone(), header.into())));
+    }
     // Read before the call shows, so that an answer set in reaction is for the next call.
     let mut answers = shared.answers.subscribe();
     let mut answer = answers.borrow().get(&name).cloned();

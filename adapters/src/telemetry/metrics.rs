@@ -1,0 +1,59 @@
+//! The meters of one run, and the gauges that it has before its engine starts.
+
+use std::sync::{Arc, OnceLock};
+
+use opentelemetry::KeyValue;
+use warmlog_engine::driver::Handle;
+use warmlog_engine::telemetry::Meters;
+
+#[cfg(feature = "admin")]
+use super::prometheus::Prometheus;
+
+/// Its gauges end when it is dropped.
+pub(crate) struct Metrics {
+    pub(crate) meters: Meters,
+    #[cfg(feature = "admin")]
+    pub(crate) prometheus: Prometheus,
+    run: Arc<OnceLock<Run>>,
+}
+
+struct Run {
+    handle: Handle,
+    /// By the controller's name.
+    workers: Vec<(String, usize)>,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        #[cfg(feature = "admin")]
+        let prometheus = Prometheus::new();
+        #[cfg(feature = "admin")]
+        let meters = Meters::new(Some(prometheus.provider()));
+        #[cfg(not(feature = "admin"))]
+        let meters = Meters::new(None);
+
+        let run = Arc::new(OnceLock::<Run>::new());
+        meters.gauge("warmlog_build_info", "Always 1. The label has the release.", &run, |_, observe| {
+            observe(1.0, &[KeyValue::new("version", env!("CARGO_PKG_VERSION"))]);
+        });
+        meters.gauge("warmlog_ready", "Whether every configured feed has caught up.", &run, |run, observe| {
+            observe(run.get().is_some_and(|run| run.handle.is_ready()).into(), &[]);
+        });
+        let help = "The most attempts that may run at once.";
+        meters.gauge("controller_runtime_max_concurrent_reconciles", help, &run, |run, observe| {
+            for (name, workers) in run.get().iter().flat_map(|run| &run.workers) {
+                observe(*workers as f64, &[KeyValue::new("controller", name.clone())]);
+            }
+        });
+        Self {
+            meters,
+            #[cfg(feature = "admin")]
+            prometheus,
+            run,
+        }
+    }
+
+    pub(crate) fn attach(&self, handle: Handle, workers: Vec<(String, usize)>) {
+        let _ = self.run.set(Run { handle, workers });
+    }
+}

@@ -1,0 +1,179 @@
+//! Following one controller's records: a span for each attempt, and the counts of its queue.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::global::BoxedTracer;
+use opentelemetry::trace::{FutureExt, SpanBuilder, TraceContextExt};
+use opentelemetry::{Context, KeyValue};
+use tracing::{Instrument, error_span, warn};
+use warmlog_store::record::{ControllerId, Outcome};
+use warmlog_store::{Key, Record, Time};
+
+use super::hot::HotKeys;
+use super::queues::{QueueMetrics, Series, result_of};
+use super::spans::{naming, number, system_time};
+use super::triggers::{Pending, Trigger, Triggers};
+use super::{Span, word};
+use crate::cache::Cache;
+use crate::controller::{Attempt, label};
+use crate::driver::Commit;
+use crate::history::Way;
+use crate::state::ControllerState;
+
+pub(super) struct Attempts {
+    pub(super) series: Series,
+    pub(super) hot: HotKeys,
+    running: HashMap<Key, Running>,
+    pending: Pending,
+    /// Whether the last span had a provider. Without one, triggers are not worth keeping.
+    traced: bool,
+    /// The queue's count of adds after the last commit.
+    adds: u64,
+}
+
+struct Running {
+    since: Time,
+    trace: AttemptTrace,
+}
+
+/// Makes an attempt's span the current one, for child spans and for log lines.
+#[derive(Clone)]
+pub(crate) struct AttemptTrace {
+    context: Context,
+    /// Gives the trace id to the lines of any subscriber.
+    for_logs: tracing::Span,
+}
+
+impl Attempts {
+    /// For a restored controller, whose adds so far were an earlier run's.
+    pub(super) fn new(stored: &ControllerState, metrics: &Arc<QueueMetrics>) -> Self {
+        Self { adds: stored.queue.adds(), ..Self::of_new(stored, metrics) }
+    }
+
+    pub(super) fn of_new(stored: &ControllerState, metrics: &Arc<QueueMetrics>) -> Self {
+        Self {
+            series: Series::new(&stored.spec.name, metrics),
+            hot: HotKeys::default(),
+            running: HashMap::new(),
+            pending: Pending::default(),
+            traced: true,
+            adds: 0,
+        }
+    }
+
+    /// How long each running attempt has taken so far.
+    pub(super) fn ages(&self, now: Time) -> impl Iterator<Item = Duration> {
+        self.running.values().map(move |running| now.since(running.since))
+    }
+
+    pub(super) fn committed(&mut self, id: ControllerId, commit: &Commit, stored: &ControllerState, cache: &Cache) {
+        let ControllerState { spec, queue, .. } = stored;
+        let mut may_be_void = false;
+        for (stamp, record) in commit.records() {
+            match record {
+                Record::Triggered { controller, key, cause } if *controller == id && self.traced => {
+                    self.pending.add(key, || Trigger::of(stamp, *cause, commit, cache));
+                }
+                Record::RetryAsked { controller, key } if *controller == id && self.traced => {
+                    self.pending.add(key, || Trigger::plain(stamp, Way::AdminRetry));
+                }
+                Record::Removed { feed, object } if spec.primary.contains(feed) => {
+                    self.pending.take(&object.envelope.key);
+                }
+                Record::Requested { controller, exchange, .. } if *controller == id => self.series.requested(exchange),
+                Record::AttemptEnded { controller, key, outcome } if *controller == id => {
+                    self.ended(&spec.name, key, outcome, stamp.time);
+                }
+                Record::ControllerAttached { controller, .. } if *controller == id => {
+                    self.series.start_at_zero();
+                    self.pending.keep_queued(queue);
+                }
+                Record::ClusterSeen { .. } => may_be_void = true,
+                _ => {}
+            }
+        }
+        // Another cluster voids the queue, and no record ends the attempts that ran.
+        if may_be_void {
+            self.pending.keep_queued(queue);
+            self.running.retain(|key, _| queue.get(key).is_some_and(|work| work.running.is_some()));
+        }
+        let added = queue.adds().saturating_sub(std::mem::replace(&mut self.adds, queue.adds()));
+        if added > 0 {
+            self.series.added(added);
+        }
+    }
+
+    pub(super) fn launched(&mut self, attempt: &Attempt, tracer: &BoxedTracer) -> AttemptTrace {
+        let (key, since, name) = (attempt.key(), Time::from(attempt.time), &attempt.controller.name);
+        let (lane, due) = attempt.ticket.due;
+        let (waited, is_removal) = (since.since(due.time), attempt.departure.is_some());
+        self.series.waited(waited);
+        self.hot.count(key, since);
+
+        let span = SpanBuilder::from_name(format!("attempt {name}")).with_start_time(system_time(since));
+        let span = Span::under(&Context::new(), span, tracer);
+        span.describe(|| {
+            naming(key).chain([
+                KeyValue::new("warmlog.controller", name.to_string()),
+                KeyValue::new("warmlog.resource", attempt.object.feed().resource.to_string()),
+                KeyValue::new("warmlog.removal", is_removal),
+                KeyValue::new("warmlog.queue.lane", word(lane)),
+                KeyValue::new("warmlog.queue.wait_seconds", waited.as_secs_f64()),
+                number("warmlog.attempt", attempt.number),
+                number("warmlog.position", attempt.position.get()),
+            ])
+        });
+        // The triggers that wait behind a removal are its successor's.
+        let triggers = if is_removal { Triggers::default() } else { self.pending.take(key) };
+        triggers.show_on(&span, lane, due, is_removal);
+
+        let trace = AttemptTrace::of(span);
+        self.traced = trace.context.span().span_context().is_valid();
+        self.running.insert(key.clone(), Running { since, trace: trace.clone() });
+        trace
+    }
+
+    fn ended(&mut self, controller: &str, key: &Key, outcome: &Outcome, now: Time) {
+        let running = self.running.remove(key);
+        self.series.ended(outcome, running.as_ref().map(|running| now.since(running.since)));
+        let Some(Running { trace, .. }) = running else { return };
+        if *outcome == Outcome::Abandoned {
+            let label = label(controller, key);
+            trace.during(|| warn!("{label}: stopping before the attempt has ended; it runs again at the next start"));
+        }
+        let (span, result) = (Span(trace.context), result_of(outcome).unwrap_or("abandoned"));
+        span.describe(|| [KeyValue::new("warmlog.result", result)]);
+        if let (Outcome::Failed { error, .. }, "error") = (outcome, result) {
+            span.fail(error.clone());
+        }
+        span.end(now);
+    }
+}
+
+impl AttemptTrace {
+    fn of(Span(context): Span) -> Self {
+        let ids = context.span().span_context().clone();
+        if !ids.is_valid() {
+            return Self::default();
+        }
+        // At the highest level, so that no filter keeps a line and drops its trace id.
+        Self { for_logs: error_span!(parent: None, "attempt", trace_id = %ids.trace_id()), context }
+    }
+
+    pub(crate) fn around<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        work.with_context(self.context.clone()).instrument(self.for_logs.clone())
+    }
+
+    pub(crate) fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _current = self.context.clone().attach();
+        self.for_logs.in_scope(work)
+    }
+}
+
+impl Default for AttemptTrace {
+    fn default() -> Self {
+        Self { context: Context::new(), for_logs: tracing::Span::none() }
+    }
+}

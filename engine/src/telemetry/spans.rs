@@ -1,0 +1,73 @@
+//! What all spans share.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use opentelemetry::global::{self, BoxedTracer};
+use opentelemetry::trace::{SpanBuilder, SpanKind, Status, TraceContextExt};
+use opentelemetry::{Context, InstrumentationScope, KeyValue};
+use warmlog_store::{Key, Time};
+
+/// A span that ends when it is dropped, at the latest. Without a provider it does nothing.
+pub struct Span(pub(super) Context);
+
+impl Span {
+    /// Starts a child of the current span, or a trace if there is none.
+    pub fn start(name: impl Into<Cow<'static, str>>, kind: SpanKind) -> Self {
+        Self::under(&Context::current(), SpanBuilder::from_name(name).with_kind(kind), &tracer())
+    }
+
+    pub(super) fn under(parent: &Context, span: SpanBuilder, tracer: &BoxedTracer) -> Self {
+        Self(parent.with_span(span.start_with_context(tracer, parent)))
+    }
+
+    /// Adds attributes, which are not worked out for a span that nobody records.
+    pub fn describe<I: IntoIterator<Item = KeyValue>>(&self, attributes: impl FnOnce() -> I) {
+        if self.0.span().is_recording() {
+            self.0.span().set_attributes(attributes());
+        }
+    }
+
+    /// Marks it as failed. `why` must quote no sensitive object.
+    pub fn fail(&self, why: impl Into<Cow<'static, str>>) {
+        self.0.span().set_status(Status::error(why));
+    }
+
+    /// The context in which it is the current span.
+    pub fn context(&self) -> &Context {
+        &self.0
+    }
+
+    pub(super) fn end(self, time: Time) {
+        self.0.span().end_with_timestamp(system_time(time));
+    }
+}
+
+/// The W3C `traceparent` header for the span of `context`, if it has one.
+pub fn traceparent(context: &Context) -> Option<String> {
+    let span = context.span();
+    let ids = span.span_context();
+    ids.is_valid().then(|| format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled())))
+}
+
+pub(super) fn scope() -> InstrumentationScope {
+    InstrumentationScope::builder("warmlog").with_version(env!("CARGO_PKG_VERSION")).build()
+}
+
+pub(super) fn tracer() -> BoxedTracer {
+    global::tracer_with_scope(scope())
+}
+
+pub(super) fn system_time(time: Time) -> SystemTime {
+    Timestamp::from(time).into()
+}
+
+pub(super) fn number(name: &'static str, value: impl TryInto<i64>) -> KeyValue {
+    KeyValue::new(name, value.try_into().unwrap_or(i64::MAX))
+}
+
+pub(super) fn naming(key: &Key) -> impl Iterator<Item = KeyValue> {
+    let namespace = key.namespace().map(|namespace| KeyValue::new("warmlog.namespace", namespace.to_owned()));
+    namespace.into_iter().chain([KeyValue::new("warmlog.name", key.name().to_owned())])
+}
