@@ -171,3 +171,22 @@ async fn a_secret_that_a_hook_quotes_reaches_no_span_and_no_log() {
     let shown = collector.everything() + &log;
     assert!(shown.contains("login") && SECRET.iter().all(|secret| !shown.contains(secret)));
 }
+
+#[tokio::test]
+async fn an_attempt_that_a_stop_cuts_off_is_still_exported() {
+    let ((scene, _), collector) = (Scene::shared("traced-stop").await, Collector::start("http/protobuf").await);
+    scene.create_sets(&["a"]).await;
+    scene.hook.answer("a", Answer::Later);
+    let mut run = scene.run_with(&scene.controller("--name web"), &[(ENDPOINT, &collector.url)]).await;
+    scene.hook.next("a").await;
+    run.send_sigterm().await;
+    run.wait_for("stopping; running attempts").await;
+    run.send_sigterm().await;
+    let line = run.wait_for("stopping before the attempt has ended").await;
+    assert!(run.exit().await.success());
+
+    let spans = collector.spans();
+    let attempt = named(&spans, "attempt web");
+    assert_eq!((pick(attempt, "result"), error(attempt)), (json!(["abandoned"]), None));
+    assert_has(&line, &[&hex(&attempt.trace_id)]);
+}
