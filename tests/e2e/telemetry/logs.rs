@@ -7,7 +7,7 @@ use crate::scene::{Scene, assert_has, time};
 
 #[tokio::test]
 async fn a_failure_is_logged_with_the_trace_id_that_the_hook_got() {
-    let (scene, _) = Scene::shared("logged").await;
+    let (scene, _) = Scene::shared("trace-ids").await;
     scene.create_sets(&["a"]).await;
     scene.hook.answer("a", Answer::With(500, "a \"quote\"\nand a line".into()));
     let flags = scene.controller("--backoff 1h..1h");
