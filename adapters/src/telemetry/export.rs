@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use warmlog_engine::text::with_causes;
 
 use super::collector::Collector;
+use super::ids::IdsOnly;
 use super::settings::{Signal, variable};
 
 /// How long a collector can delay the exit.
@@ -33,27 +34,31 @@ impl Export {
         if variable("OTEL_SDK_DISABLED").is_some_and(|disabled| disabled.eq_ignore_ascii_case("true")) {
             return Self::default();
         }
-        let spans = exporter(Signal::Traces, SpanExporter::builder().with_http(), |builder| builder.build());
-        // With no exporter, attempts still have ids, which tie their log lines to those of a hook.
-        let traces = spans.into_iter().fold(SdkTracerProvider::builder(), |all, spans| all.with_batch_exporter(spans));
-        let traces = traces.with_resource(resource()).build();
-        global::set_tracer_provider(traces.clone());
+        let traces = exporter(Signal::Traces, SpanExporter::builder().with_http(), |builder| builder.build())
+            .map(|spans| SdkTracerProvider::builder().with_batch_exporter(spans).with_resource(resource()).build());
+        match &traces {
+            Some(traces) => global::set_tracer_provider(traces.clone()),
+            None => global::set_tracer_provider(IdsOnly),
+        }
 
         let metrics = exporter(Signal::Metrics, MetricExporter::builder().with_http(), |builder| builder.build())
             .map(|metrics| {
                 SdkMeterProvider::builder().with_periodic_exporter(metrics).with_resource(resource()).build()
             })
             .inspect(|metrics| global::set_meter_provider(metrics.clone()));
-        Self { traces: Some(traces), metrics }
+        Self { traces, metrics }
     }
 
     /// Sends what is left, and blocks for a short time at most.
     pub fn finish(self) {
-        let Self { traces: Some(traces), metrics } = self else { return };
+        let Self { traces, metrics } = self;
+        if traces.is_none() && metrics.is_none() {
+            return;
+        }
         let ((done, all_done), deadline) = (mpsc::sync_channel(2), Instant::now() + LAST_EXPORT);
         // On threads, because a meter provider heeds no timeout. A failed export has been told of already.
         let also_done = done.clone();
-        let _ = thread::Builder::new().spawn(move || done.send(Some(traces.shutdown())));
+        let _ = thread::Builder::new().spawn(move || done.send(traces.map(|traces| traces.shutdown())));
         let _ = thread::Builder::new().spawn(move || also_done.send(metrics.map(|metrics| metrics.shutdown())));
         while all_done.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok() {}
     }

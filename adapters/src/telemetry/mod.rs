@@ -6,6 +6,8 @@ mod collector;
 mod export;
 #[cfg(feature = "gateway")]
 mod gateway;
+#[cfg(feature = "otlp")]
+mod ids;
 mod metrics;
 #[cfg(feature = "admin")]
 mod prometheus;

@@ -27,7 +27,7 @@ pub(super) struct Attempts {
     pub(super) hot: HotKeys,
     running: HashMap<Key, Running>,
     pending: Pending,
-    /// Whether the last span had a provider. Without one, triggers are not worth keeping.
+    /// Whether the last span had a recorder. Without one, triggers are not worth keeping.
     traced: bool,
     /// The queue's count of adds after the last commit.
     adds: u64,
@@ -129,8 +129,8 @@ impl Attempts {
         let triggers = if is_removal { Triggers::default() } else { self.pending.take(key) };
         triggers.show_on(&span, lane, due, is_removal);
 
+        self.traced = span.has_recorder();
         let trace = AttemptTrace::of(span);
-        self.traced = trace.context.span().span_context().is_valid();
         self.running.insert(key.clone(), Running { since, trace: trace.clone() });
         trace
     }

@@ -39,6 +39,12 @@ impl Span {
         &self.0
     }
 
+    /// Whether it is recorded, or was passed over by a sampler that may take the next.
+    pub(super) fn has_recorder(&self) -> bool {
+        let span = self.0.span();
+        span.is_recording() || (span.span_context().is_valid() && !span.span_context().is_sampled())
+    }
+
     pub(super) fn end(self, time: Time) {
         self.0.span().end_with_timestamp(system_time(time));
     }

@@ -13,6 +13,7 @@ async fn a_failure_is_logged_with_the_trace_id_that_the_hook_got() {
     let flags = scene.controller("--backoff 1h..1h");
     let ids = async || {
         let header = scene.hook.traceparent(&scene.hook.next("a").await).unwrap();
+        assert!(header.ends_with("-01"), "a hook would drop its own spans under {header}");
         Vec::from_iter(header.split('-').skip(1).take(2).map(String::from))
     };
 
