@@ -20,4 +20,6 @@ pub use export::Export;
 #[cfg(feature = "gateway")]
 pub(crate) use gateway::count_gateway;
 pub(crate) use metrics::Metrics;
-pub(crate) use requests::{RequestSpan, pass_on};
+pub(crate) use requests::RequestSpan;
+#[cfg(feature = "hook")]
+pub(crate) use requests::pass_on;
