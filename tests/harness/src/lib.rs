@@ -4,6 +4,7 @@
 
 mod admin;
 mod api;
+mod browser;
 mod child;
 mod command;
 mod disk;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use admin::{Admin, Lines};
 pub use api::Api;
+pub use browser::Browser;
 pub use child::Tether;
 pub use command::{Run, Warmlog};
 pub use disk::Disk;

@@ -1,0 +1,51 @@
+// The first thing that the overview says: whether anything needs a person.
+
+import { h } from "./dom.js";
+import { dateAndClock, when } from "./time.js";
+import { bytes, counted, number, sentence, sum, word } from "./words.js";
+
+export const failingKeys = (status) => sum(status.controllers, ({ retrying, failed }) => retrying + failed);
+
+// `[tone, text]`, the worst first.
+function troubles(status) {
+  const { live, ready, store, feeds, controllers, gateway } = status;
+  const failing = failingKeys(status);
+  const unwell = live ? feeds.filter(({ state }) => state !== "watching" && state !== "stopped") : [];
+  const ofFeeds = ([state, { length, 0: first }]) => [
+    state === "retrying" ? "bad" : "warn",
+    `${length === 1 ? `the feed of ${first.resource} is` : `${length} feeds are`} ${word(state)}`,
+  ];
+  const found = [
+    failing > 0 && ["bad", `${counted(failing, "key")} ${live ? (failing === 1 ? "is failing" : "are failing") : "had failed"}`],
+    live && store.durable === false && ["bad", "the log is not reaching the disk"],
+    ...[...Map.groupBy(unwell, ({ state }) => state)].map(ofFeeds),
+    live && !ready && ["warn", "the process is not ready"],
+    ...controllers.filter(({ paused }) => paused).map(({ name }) => ["warn", `controller ${name} is paused`]),
+    store.setAside > 0 && ["warn", `${counted(store.setAside, "damaged generation")} set aside`],
+    gateway && !gateway.lastRequest && ["warn", "no client has used the gateway"],
+  ];
+  return found.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));
+}
+
+// `circling` is the number of keys that `top` has a finding for.
+export function health(status, circling) {
+  const { live, store, feeds, controllers, lease } = status;
+  const found = troubles(status);
+  if (circling > 0) found.push(["warn", `${counted(circling, "key")} went round in circles`]);
+  const [tone, headline] = found[0] ?? (live ? ["good", "Healthy"] : [null, "No key had failed"]);
+  const rest = found.slice(1).map(([, text]) => `${sentence(text)}.`);
+  if (!live) rest.push(`This is a stopped store or an archive, as of ${dateAndClock(store.newest)} UTC.`);
+  else if (!found.length) rest.push("No feed is behind, and no key is failing.");
+
+  const fact = (name, value) => h("div", { key: name }, h("dt", null, name), h("dd", null, value));
+  const facts = [
+    fact("Objects", number(sum(feeds, ({ objects }) => objects))),
+    controllers.length > 0 && fact("Keys due", number(sum(controllers, ({ due }) => due))),
+    fact("On disk", bytes(store.bytes)),
+    store.oldest && fact("History from", when(store.oldest, status)),
+    live && fact("Last record", when(store.newest, status)),
+    lease && fact(`Lease ${lease.name}`, lease.leading ? "leading" : lease.holder ? `held by ${lease.holder}` : "not held"),
+  ];
+  const verdict = h("div.verdict", { role: "status" }, h("h1", null, sentence(headline)), h("p", null, rest.join(" ")));
+  return h("section.health", { id: "health", class: tone }, verdict, h("dl.facts", null, facts));
+}

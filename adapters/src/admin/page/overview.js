@@ -1,0 +1,75 @@
+// The overview: is it healthy, what is stuck, and what is busy?
+
+import { activityChart } from "./activity.js";
+import { h } from "./dom.js";
+import { failingKeys, health } from "./health.js";
+import { answered, count, empty, objectLink, panel, table } from "./parts.js";
+import { keysTable } from "./queue.js";
+import { href, hrefWith } from "./route.js";
+import { controllersPanel, feedsPanel, gatewayPanel, listenersPanel } from "./sources.js";
+import { iso, present } from "./time.js";
+import { counted, keyOf, sentence } from "./words.js";
+
+const PERIOD_MINUTES = new Map([["5m", 5], ["15m", 15], ["1h", 60], ["6h", 360], ["24h", 1440], ["all", Infinity]]);
+const FAILING_SHOWN = 8;
+const BUSIEST_SHOWN = 10;
+const BUCKETS = 90;
+
+const periodOf = ({ period }) => (PERIOD_MINUTES.has(period) ? period : "15m");
+
+function bounds(period, status) {
+  const start = present(status) - PERIOD_MINUTES.get(period) * 60_000;
+  const isRetained = start > Date.parse(status.store.oldest);
+  // Ages keep a live query the same from one refresh to the next.
+  return status.live ? { since: isRetained ? period : null, until: "0s" } : { since: isRetained ? iso(start) : null };
+}
+
+function failingPanel(status, answer) {
+  const all = h("a", { href: href("queue", { failing: true }) }, `All ${counted(failingKeys(status), "failing key")}`);
+  const keys = answered(answer, ({ items }) => keysTable(items, status, "Next retry"));
+  return failingKeys(status) > 0 && panel("failing", "Failing keys", answer.data?.omitted > 0 && all, keys);
+}
+
+function busiest({ items }) {
+  const key = (item) => [
+    objectLink(item),
+    h("span.remark", null, ` ${item.resource}`),
+    item.findings.map(({ message }) => h("div.remark.warn", null, sentence(message))),
+  ];
+  const columns = [
+    ["Key", key],
+    ["Changes", ({ changes }) => count(changes), "number"],
+    ["Writes", ({ writes }) => count(writes), "number minor"],
+    ["Attempts", ({ attempts }) => count(attempts), "number"],
+    ["Failures", ({ failures }) => count(failures, "bad"), "number"],
+  ];
+  if (!items.length) return empty("Nothing changed or ran in this period.");
+  return table(columns, items, (item) => `${item.resource} ${keyOf(item)}`);
+}
+
+export const overview = {
+  title: () => "Overview",
+
+  queries: ({ parameters, status }) => ({
+    failing: { path: "queue", parameters: { failing: true, limit: FAILING_SHOWN } },
+    top: { path: "top", parameters: { ...bounds(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS } },
+  }),
+
+  draw({ parameters, status, answers }) {
+    const top = answers.get("top");
+    const option = (period) => h("a", { href: hrefWith({ period }), "aria-current": period === periodOf(parameters) && "true" }, period);
+    const periods = h("nav.segments", { "aria-label": "Period" }, [...PERIOD_MINUTES.keys()].map(option));
+    const quieter = top.data?.omitted > 0 && `without ${counted(top.data.omitted, "quieter key")}`;
+    return [
+      health(status, top.data?.items.filter(({ findings }) => findings.length).length),
+      failingPanel(status, answers.get("failing")),
+      panel("activity", "Activity", periods, answered(top, activityChart)),
+      h(
+        "div.columns",
+        null,
+        h("div.stack", null, controllersPanel(status), feedsPanel(status), listenersPanel(status), gatewayPanel(status)),
+        panel("busiest", "Busiest keys", quieter, answered(top, busiest)),
+      ),
+    ];
+  },
+};

@@ -1,0 +1,70 @@
+// The tables that come from /v1/status: controllers, feeds, listeners and the gateway.
+
+import { h } from "./dom.js";
+import { badge, count, empty, panel, table, toneOf } from "./parts.js";
+import { href } from "./route.js";
+import { when } from "./time.js";
+import { counted, number, tally } from "./words.js";
+
+export function controllersPanel({ controllers }) {
+  const name = ({ name, resource, revision }) => [
+    h("a.name", { href: href("queue", { controller: name }), "data-stop": true }, name),
+    h("div.remark", null, [resource, revision && `revision ${revision}`].filter(Boolean).join(", ")),
+  ];
+  const columns = [
+    ["Controller", name],
+    ["State", ({ state, paused }) => [badge(state), paused && badge("paused")]],
+    ["Running", ({ running }) => count(running), "number"],
+    ["Due", ({ due }) => count(due), "number"],
+    ["Retrying", ({ retrying }) => count(retrying, "bad"), "number"],
+    ["Failed", ({ failed }) => count(failed, "bad"), "number"],
+    ["Scheduled", ({ scheduled }) => count(scheduled), "number"],
+  ];
+  return controllers.length > 0 && panel("controllers", "Controllers", null, table(columns, controllers, ({ name }) => name));
+}
+
+function scopeOf(feed) {
+  const forms = [feed.metadataOnly && "metadata", feed.protobuf && "protobuf", feed.sensitive && "sensitive"];
+  return [feed.namespace ?? "all namespaces", feed.selector, feed.fieldSelector, ...forms].filter(Boolean).join(", ");
+}
+
+export function feedsPanel(status) {
+  const name = (feed) => [
+    h("a.name", { href: href("objects", { resource: feed.resource, namespace: feed.namespace }), "data-stop": true }, feed.resource),
+    h("div.remark", null, scopeOf(feed)),
+    feed.lastError &&
+      h("div.remark", { class: toneOf(feed.state) !== "good" && "bad" }, when(feed.lastError.time, status), `: ${feed.lastError.message}`),
+  ];
+  const columns = [
+    ["Feed", name],
+    ["State", ({ state }) => badge(state)],
+    ["Objects", ({ objects }) => count(objects), "number"],
+    ["Cursor", ({ cursor }) => cursor, "number soft minor"],
+    ["Resumes", ({ resumes }) => count(resumes), "number minor"],
+    ["Lists", ({ lists }) => tally(lists), "soft minor"],
+  ];
+  const feeds = table(columns, status.feeds, (feed) => `${feed.resource} ${scopeOf(feed)}`);
+  return panel("feeds", "Feeds", null, status.feeds.length ? feeds : empty("Nothing is recorded yet."));
+}
+
+export function listenersPanel({ listeners }) {
+  const columns = [
+    ["Listener", ({ name }) => name],
+    ["Behind by", ({ needsReset, backlog }) => (needsReset ? "a reset" : counted(backlog, "change"))],
+  ];
+  return listeners.length > 0 && panel("listeners", "Listeners", null, table(columns, listeners, ({ name }) => name));
+}
+
+export function gatewayPanel(status) {
+  if (!status.gateway) return null;
+  const { url, bypass, lastRequest, local, upstream, unauthorized, cutOff, writesDropped } = status.gateway;
+  const troubles = [[unauthorized, "without the token"], [cutOff, "cut off"], [writesDropped, "not logged"]];
+  const rows = [
+    ["Last used", lastRequest ? when(lastRequest, status) : "never; check the controller's KUBECONFIG"],
+    ["Local", tally(local)],
+    ["Upstream", tally(upstream)],
+    ["Trouble", troubles.filter(([total]) => total).map(([total, what]) => `${number(total)} ${what}`).join(", ")],
+  ];
+  const pairs = rows.filter(([, value]) => value).map(([name, value]) => [h("dt", null, name), h("dd", null, value)]);
+  return panel("gateway", "Gateway", [bypass && badge("bypassed", "warn"), url], h("dl.pairs", null, pairs));
+}
