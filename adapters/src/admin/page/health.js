@@ -7,9 +7,8 @@ import { bytes, counted, number, sentence, sum, word } from "./words.js";
 export const failingKeys = (status) => sum(status.controllers, ({ retrying, failed }) => retrying + failed);
 
 // `[tone, text]`, the worst first.
-function troubles(status) {
+function troubles(status, failing) {
   const { live, ready, store, feeds, controllers, gateway } = status;
-  const failing = failingKeys(status);
   const unwell = live ? feeds.filter(({ state }) => state !== "watching" && state !== "stopped") : [];
   const ofFeeds = ([state, { length, 0: first }]) => [
     state === "retrying" ? "bad" : "warn",
@@ -28,9 +27,9 @@ function troubles(status) {
 }
 
 // `circling` is the number of keys that `top` has a finding for.
-export function health(status, circling) {
+export function health(status, failing, circling) {
   const { live, store, feeds, controllers, lease } = status;
-  const found = troubles(status);
+  const found = troubles(status, failing);
   if (circling > 0) found.push(["warn", `${counted(circling, "key")} went round in circles`]);
   const [tone, headline] = found[0] ?? (live ? ["good", "Healthy"] : [null, "No key had failed"]);
   const rest = found.slice(1).map(([, text]) => `${sentence(text)}.`);

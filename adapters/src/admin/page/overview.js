@@ -17,17 +17,18 @@ const BUCKETS = 90;
 
 const periodOf = ({ period }) => (PERIOD_MINUTES.has(period) ? period : "15m");
 
-function bounds(period, status) {
+function sinceOf(period, status) {
   const start = present(status) - PERIOD_MINUTES.get(period) * 60_000;
   const isRetained = start > Date.parse(status.store.oldest);
-  // Ages keep a live query the same from one refresh to the next.
-  return status.live ? { since: isRetained ? period : null, until: "0s" } : { since: isRetained ? iso(start) : null };
+  if (!isRetained) return null;
+  // An age keeps a live query the same from one refresh to the next.
+  return status.live ? period : iso(start);
 }
 
-function failingPanel(status, answer) {
-  const all = h("a", { href: href("queue", { failing: true }) }, `All ${counted(failingKeys(status), "failing key")}`);
+function failingPanel(status, answer, total) {
+  const all = h("a", { href: href("queue", { failing: true }) }, `All ${counted(total, "failing key")}`);
   const keys = answered(answer, ({ items }) => keysTable(items, status, "Next retry"));
-  return failingKeys(status) > 0 && panel("failing", "Failing keys", answer.data?.omitted > 0 && all, keys);
+  return total > 0 && panel("failing", "Failing keys", answer.data?.omitted > 0 && all, keys);
 }
 
 function busiest({ items }) {
@@ -52,17 +53,19 @@ export const overview = {
 
   queries: ({ parameters, status }) => ({
     failing: { path: "queue", parameters: { failing: true, limit: FAILING_SHOWN } },
-    top: { path: "top", parameters: { ...bounds(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS } },
+    top: { path: "top", parameters: { since: sinceOf(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS } },
   }),
 
   draw({ parameters, status, answers }) {
-    const top = answers.get("top");
+    const [top, failing] = [answers.get("top"), answers.get("failing")];
+    // The status leaves out a failing key while it is due or running again.
+    const failingTotal = failing.data ? failing.data.items.length + failing.data.omitted : failingKeys(status);
     const option = (period) => h("a", { href: hrefWith({ period }), "aria-current": period === periodOf(parameters) && "true" }, period);
     const periods = h("nav.segments", { "aria-label": "Period" }, [...PERIOD_MINUTES.keys()].map(option));
     const quieter = top.data?.omitted > 0 && `without ${counted(top.data.omitted, "quieter key")}`;
     return [
-      health(status, top.data?.items.filter(({ findings }) => findings.length).length),
-      failingPanel(status, answers.get("failing")),
+      health(status, failingTotal, top.data?.items.filter(({ findings }) => findings.length).length),
+      failingPanel(status, failing, failingTotal),
       panel("activity", "Activity", periods, answered(top, activityChart)),
       h(
         "div.columns",
