@@ -213,9 +213,20 @@ async fn the_browser_searches_pages_and_goes_back_in_time_with_one_page_of_rows(
     scene.api.delete(&scene.url("configmaps/map-0019")).await;
     shows(10..19).await;
 
-    browser.press(&format!("{}t{}", Browser::ESCAPE, Browser::LEFT)).await;
+    browser.press(&format!("{}t", Browser::ESCAPE)).await;
+    // The deletion need not be the last record.
+    until("the slider to pass the deletion", async || {
+        browser.press(Browser::LEFT).await;
+        browser.wait_for("main[aria-busy=false]", "").await;
+        browser.texts(ROWS).await.len() == 10
+    })
+    .await;
     shows(10..20).await;
-    let past = eventually("the URL", async || Some(browser.url().await).filter(|url| url.contains("at="))).await;
+    let past = eventually("the URL", async || {
+        let is_current = "new URLSearchParams(location.hash).get('at') === document.querySelector('[name=at]').value";
+        if browser.evaluate(is_current).await == true { Some(browser.url().await) } else { None }
+    })
+    .await;
     assert_has(&past, &["search=MAP-001"]);
     browser.press(Browser::END).await;
     shows(10..19).await;
@@ -228,7 +239,7 @@ async fn the_browser_searches_pages_and_goes_back_in_time_with_one_page_of_rows(
 
     let requests = endpoint.assert_clean(&browser).await;
     let lists = Vec::from_iter(requests.iter().filter(|url| url.contains("/v1/objects") && !url.contains("&name=")));
-    assert!(lists.len() > 4 && lists.iter().all(|url| url.contains("envelopes=true&limit=51")), "{lists:?}");
+    assert!(lists.len() > 4 && lists.iter().all(|url| url.contains("envelopes=true&limit=50")), "{lists:?}");
 
     browser.open(&endpoint.view("objects?labels=a%3D%3D%3D(")).await;
     browser.wait_for("#objects [role=alert]", "Bad selector").await;

@@ -14,7 +14,10 @@ export function activityChart({ activity, since, until }) {
   const label = end - start >= DAY_MS ? dateAndClock : clock;
   const slice = span((end - start) / activity.length);
   const strip = (name) => {
-    const [total, peak] = [sum(activity, (bucket) => bucket[name]), Math.max(...activity.map((bucket) => bucket[name]))];
+    const [total, peak] = [
+      sum(activity, (bucket) => bucket[name]),
+      Math.max(...activity.map((bucket) => bucket[name])),
+    ];
     const bar = ({ time, [name]: value }) =>
       h("i", { class: value > 0 && "some", "--share": value / (peak || 1), title: `${label(time)}: ${number(value)}` });
     const summary = `${number(total)} ${name}, at most ${number(peak)} in ${slice}`;

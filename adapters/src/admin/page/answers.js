@@ -46,7 +46,7 @@ export class Answers {
     this.#isAsking = true;
     try {
       const asked = new Set();
-      for (let next; !this.#abort.signal.aborted && (next = this.#next(asked)); ) {
+      for (let next; !this.#abort.signal.aborted && (next = this.#next(asked));) {
         asked.add(next[0]);
         await this.#ask(...next);
       }

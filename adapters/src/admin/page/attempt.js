@@ -9,6 +9,7 @@ import { clipped, counted, keyOf } from "./words.js";
 import { yaml } from "./yaml.js";
 
 const BODY_CHARS = 8000;
+const ERROR_CHARS = 240;
 
 const WAYS = {
   itself: "itself",
@@ -49,13 +50,22 @@ function outcome({ status, resourceVersion }) {
 }
 
 function request(made) {
-  const line = h("code", null, `${made.method} ${made.url.replace(/\?$/, "").replace("?&", "?")}`, outcome(made));
-  if (made.body == null) return h("div.request", null, line);
-  return h("details.request", null, h("summary", null, line), h("pre", null, clipped(yaml(made.body), BODY_CHARS)));
+  const [, path, query] = /^([^?]*)\??&?(.*)$/s.exec(made.url);
+  const line = h("code", { class: made.method === "GET" && "soft" }, `${made.method} ${path}`, outcome(made));
+  const rest = [query && `?${query}`, made.body != null && clipped(yaml(made.body), BODY_CHARS)].filter(Boolean);
+  if (!rest.length) return h("div.request", null, line);
+  return h("details.request", null, h("summary", null, line), h("pre", null, rest.join("\n")));
+}
+
+export function errorText(error) {
+  if (error.length <= ERROR_CHARS) return h("pre.error", null, error);
+  const start = h("summary", null, h("code", null, clipped(error, ERROR_CHARS)));
+  return h("details.error", null, start, h("pre", null, error));
 }
 
 export function attemptHeading({ number, removal, controller, result, time, ended, nextAt }) {
-  const next = ended && nextAt ? `, to run again in ${between(ended, nextAt)}` : result === "failed" && ", not to be retried";
+  const next =
+    ended && nextAt ? `, to run again in ${between(ended, nextAt)}` : result === "failed" && ", not to be retried";
   const remark = h("span.soft", null, controller, ended && `, took ${between(time, ended)}`, next);
   return [h("b", null, `${removal ? "Removal, attempt" : "Attempt"} ${number}`), badge(result), remark];
 }
@@ -70,9 +80,9 @@ export function attemptBody({ triggers, omittedTriggers, requests, omittedReques
   return [
     omittedTriggers > 0 && h("div.cause", null, `because of ${counted(omittedTriggers, "earlier change")}, and`),
     triggers.map(because),
-    requests.map(request),
+    requests.length > 0 && h("div", null, requests.map(request)),
     omittedRequests > 0 && h("div.soft", null, `and ${counted(omittedRequests, "more request")}`),
-    error && h("pre.error", null, error),
+    error && errorText(error),
   ];
 }
 

@@ -7,6 +7,7 @@ import { yaml } from "./yaml.js";
 const FIELDS_SHOWN = 12;
 const CONTEXT_CHARS = 120;
 const VALUE_CHARS = 4000;
+const QUOTES = 2;
 
 const EVENTS = {
   present: "already there",
@@ -36,18 +37,30 @@ function shared(a, b) {
 function aroundDifference(text, [start, end]) {
   const lead = start > CONTEXT_CHARS ? `…${text.slice(start - CONTEXT_CHARS, start)}` : text.slice(0, start);
   const own = clipped(text.slice(start, text.length - end), VALUE_CHARS);
-  return [lead, start + end > 0 ? h("mark", null, own) : own, clipped(text.slice(text.length - end), CONTEXT_CHARS)];
+  return [
+    lead,
+    start + end > QUOTES ? h("mark", null, own) : own,
+    clipped(text.slice(text.length - end), CONTEXT_CHARS),
+  ];
 }
 
 function fieldChange(field) {
   const [before, after] = [field.old, field.new].map((value) => (value === undefined ? null : yaml(value)));
   const common = before && after ? shared(before, after) : [0, 0];
   const side = (tag, text) => text && h(tag, null, aroundDifference(text, common));
-  return h("div.field-change", null, h("div.path", null, field.path), h("div", null, side("del", before), side("ins", after)));
+  const path = field.path.split(/(?=[.[])/).map((step) => [step, h("wbr")]);
+  return h(
+    "div.field-change",
+    null,
+    h("div.path", null, path),
+    h("div", null, side("del", before), side("ins", after)),
+  );
 }
 
 export function fieldChanges(fields) {
   const rest = fields.slice(FIELDS_SHOWN);
-  const more = rest.length > 0 && h("details", null, h("summary", null, counted(rest.length, "more field")), rest.map(fieldChange));
+  const more =
+    rest.length > 0 &&
+    h("details", null, h("summary", null, counted(rest.length, "more field")), rest.map(fieldChange));
   return fields.length > 0 && h("div.diff", null, fields.slice(0, FIELDS_SHOWN).map(fieldChange), more);
 }

@@ -15,7 +15,12 @@ export function h(selector, properties, ...children) {
   const [tag, ...classes] = selector.split(".");
   const { key, class: more, ...rest } = properties ?? {};
   const names = [...classes, more].filter(Boolean).join(" ");
-  return { tag, key: `${tag}:${key ?? classes}`, properties: { ...rest, class: names || null }, children: flat(children) };
+  return {
+    tag,
+    key: `${tag}:${key ?? classes}`,
+    properties: { ...rest, class: names || null },
+    children: flat(children),
+  };
 }
 
 function flat(children) {

@@ -27,12 +27,25 @@ export function bar(state, { redraw, freeze }) {
     theme.set(THEMES[(THEMES.indexOf(chosenTheme()) + 1) % THEMES.length]);
     redraw();
   };
-  const freezer = { id: "freeze", key: "freeze", "aria-pressed": String(state.isFrozen), title: "Hold the page still", onclick: freeze };
+  const freezer = {
+    id: "freeze",
+    key: "freeze",
+    "aria-pressed": String(state.isFrozen),
+    title: "Hold the page still",
+    onclick: freeze,
+  };
   return h(
     "header.bar",
     null,
     h("span.brand", null, h("img", { src: "assets/icon.svg", alt: "" }), "warmlog"),
-    state.status && h("nav", { "aria-label": "Views" }, tab("", "Overview"), tab("queue", queue), tab("objects", "Objects", "object")),
+    state.status &&
+      h(
+        "nav",
+        { "aria-label": "Views" },
+        tab("", "Overview"),
+        tab("queue", queue),
+        tab("objects", "Objects", "object"),
+      ),
     h(
       "div.aside",
       null,
@@ -44,8 +57,19 @@ export function bar(state, { redraw, freeze }) {
 }
 
 export function footer({ store }) {
-  const shortcut = ([keys, effect]) => h("span", null, keys.split(" ").map((key) => h("kbd", null, key)), effect);
-  return h("footer", null, SHORTCUTS.map(shortcut), h("span.aside", null, `position ${store.position} of epoch ${store.epoch}`));
+  const shortcut = ([keys, effect]) =>
+    h(
+      "span",
+      null,
+      keys.split(" ").map((key) => h("kbd", null, key)),
+      effect,
+    );
+  return h(
+    "footer",
+    null,
+    SHORTCUTS.map(shortcut),
+    h("span.aside", null, `position ${store.position} of epoch ${store.epoch}`),
+  );
 }
 
 export function tokenForm(wasRefused, submit) {
@@ -58,9 +82,22 @@ export function tokenForm(wasRefused, submit) {
     "form.panel.sign-in",
     { onsubmit },
     h("h1", null, "Token needed"),
-    h("p.soft", null, "It is in the store's ", h("code", null, "admin.token"), ", or in the URL that ", h("code", null, "warmlog ui"), " prints. Only this tab keeps it."),
+    h(
+      "p.soft",
+      null,
+      "It is in the store's ",
+      h("code", null, "admin.token"),
+      ", or in the URL that ",
+      h("code", null, "warmlog ui"),
+      " prints. Only this tab keeps it.",
+    ),
     wasRefused && h("p.problem", { role: "alert" }, "That token was refused."),
-    h("label.field", null, h("span", null, "Token"), h("input", { type: "password", name: "token", required: true, autocomplete: "off" })),
+    h(
+      "label.field",
+      null,
+      h("span", null, "Token"),
+      h("input", { type: "password", name: "token", required: true, autocomplete: "off" }),
+    ),
     h("button", null, "Open"),
   );
 }

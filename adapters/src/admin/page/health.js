@@ -15,7 +15,10 @@ function troubles(status, failing) {
     `${length === 1 ? `the feed of ${first.resource} is` : `${length} feeds are`} ${word(state)}`,
   ];
   const found = [
-    failing > 0 && ["bad", `${counted(failing, "key")} ${live ? (failing === 1 ? "is failing" : "are failing") : "had failed"}`],
+    failing > 0 && [
+      "bad",
+      `${counted(failing, "key")} ${live ? (failing === 1 ? "is failing" : "are failing") : "had failed"}`,
+    ],
     live && store.durable === false && ["bad", "the log is not reaching the disk"],
     ...[...Map.groupBy(unwell, ({ state }) => state)].map(ofFeeds),
     live && !ready && ["warn", "the process is not ready"],
@@ -26,11 +29,11 @@ function troubles(status, failing) {
   return found.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));
 }
 
-// `circling` is the number of keys that `top` has a finding for.
+// `circling` is the number of keys that trigger themselves or are fought over.
 export function health(status, failing, circling) {
   const { live, store, feeds, controllers, lease } = status;
   const found = troubles(status, failing);
-  if (circling > 0) found.push(["warn", `${counted(circling, "key")} went round in circles`]);
+  if (circling > 0) found.push(["warn", `${counted(circling, "key")} may be going round in circles`]);
   const [tone, headline] = found[0] ?? (live ? ["good", "Healthy"] : [null, "No key had failed"]);
   const rest = found.slice(1).map(([, text]) => `${sentence(text)}.`);
   if (!live) rest.push(`This is a stopped store or an archive, as of ${dateAndClock(store.newest)} UTC.`);
@@ -43,7 +46,8 @@ export function health(status, failing, circling) {
     fact("On disk", bytes(store.bytes)),
     store.oldest && fact("History from", when(store.oldest, status)),
     live && fact("Last record", when(store.newest, status)),
-    lease && fact(`Lease ${lease.name}`, lease.leading ? "leading" : lease.holder ? `held by ${lease.holder}` : "not held"),
+    lease &&
+      fact(`Lease ${lease.name}`, lease.leading ? "leading" : lease.holder ? `held by ${lease.holder}` : "not held"),
   ];
   const verdict = h("div.verdict", { role: "status" }, h("h1", null, sentence(headline)), h("p", null, rest.join(" ")));
   return h("section.health", { id: "health", class: tone }, verdict, h("dl.facts", null, facts));

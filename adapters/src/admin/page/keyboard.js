@@ -2,7 +2,13 @@
 
 import { href } from "./route.js";
 
-export const SHORTCUTS = [["j k", "next, previous"], ["Enter", "open"], ["/", "search"], ["t", "time"], ["o q b", "overview, queue, objects"]];
+export const SHORTCUTS = [
+  ["j k", "next, previous"],
+  ["Enter", "open"],
+  ["/", "search"],
+  ["t", "time"],
+  ["o q b", "overview, queue, objects"],
+];
 
 function move(direction) {
   const [stops, focused] = [[...document.querySelectorAll("[data-stop]")], document.activeElement];

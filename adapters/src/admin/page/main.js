@@ -19,8 +19,17 @@ const POLL_MS = 2000;
 const STATUS_PATIENCE_MS = 30_000;
 const TYPING_MS = 150;
 
-const VIEWS = new Map([["", overview], ["queue", queue], ["objects", objects], ["object", object]]);
-const MISSING = { title: () => "No such view", queries: () => ({}), draw: () => h("h1", null, "There is no such view") };
+const VIEWS = new Map([
+  ["", overview],
+  ["queue", queue],
+  ["objects", objects],
+  ["object", object],
+]);
+const MISSING = {
+  title: () => "No such view",
+  queries: () => ({}),
+  draw: () => [h("h1", null, "There is no such view")],
+};
 
 const state = { status: null, error: null, isFrozen: false, wasRefused: false };
 let answers, subject, lastEntry, nextPoll, typing;
@@ -36,7 +45,8 @@ function content() {
   const problem = state.error && h("p.problem", { role: "alert" }, sentence(state.error.message), outdated);
   if (!state.status) return problem || empty("Connecting…");
   const notices = answers.notices.map((notice) => h("li", null, sentence(notice)));
-  return [problem, view().draw(context()), notices.length > 0 && h("ul.notices", { "aria-label": "Notices" }, notices)];
+  const [heading, ...rest] = view().draw(context());
+  return [problem, heading, notices.length > 0 && h("ul.notices", { "aria-label": "Notices" }, notices), rest];
 }
 
 function redraw() {

@@ -38,8 +38,16 @@ function timelinePanel(parameters, answers) {
       ? h("a", { href: hrefWith({ limit: limit * 4, entry: null }) }, "Show more")
       : h("span", null, "The command line has them, with --until.");
   // A key can have attempts when its object has no version in what is retained.
-  const whole = { data: history.data ?? why.data, error: why.error ?? (history.error?.status !== 404 && history.error) };
-  return panel("timeline", "Timeline", "newest first", answered(whole, () => timeline(history.data, why.data, more)));
+  const whole = {
+    data: history.data ?? why.data,
+    error: why.error ?? (history.error?.status !== 404 && history.error),
+  };
+  return panel(
+    "timeline",
+    "Timeline",
+    "newest first",
+    answered(whole, () => timeline(history.data, why.data, more)),
+  );
 }
 
 export const object = {

@@ -14,28 +14,43 @@ const FIRST_PAGE = { after: null };
 // For the token of each page that was seen, that of the page before it. The server only pages forward.
 const pageBefore = new Map();
 
-const resourceOf = (parameters, { controllers, feeds }) => parameters.resource ?? controllers[0]?.resource ?? feeds[0]?.resource;
+const resourceOf = (parameters, { controllers, feeds }) =>
+  parameters.resource ?? controllers[0]?.resource ?? feeds[0]?.resource;
 
 function labelList({ labels = {} }) {
   const all = Object.entries(labels).map(([name, value]) => `${name}=${value}`);
-  const more = all.length > LABELS_SHOWN && h("span.remark", { title: all.join("\n") }, `+${all.length - LABELS_SHOWN}`);
+  const more =
+    all.length > LABELS_SHOWN && h("span.remark", { title: all.join("\n") }, `+${all.length - LABELS_SHOWN}`);
   return [all.slice(0, LABELS_SHOWN).map((label) => h("span.label", null, label)), more];
 }
 
 function rows({ items, group, plural }, { at }, status) {
   const resource = group ? `${plural}.${group}` : plural;
   const columns = [
-    ["Name", (metadata) => [objectLink({ ...metadata, resource }, { at }), metadata.deletionTimestamp && badge("being deleted", "warn")]],
-    ["Owner", ({ ownerReferences = [] }) => ownerReferences.map(({ kind, name }) => `${kind}/${name}`).join(", "), "soft minor"],
+    [
+      "Name",
+      (metadata) => [
+        objectLink({ ...metadata, resource }, { at }),
+        metadata.deletionTimestamp && badge("being deleted", "warn"),
+      ],
+    ],
+    [
+      "Owner",
+      ({ ownerReferences = [] }) => ownerReferences.map(({ kind, name }) => `${kind}/${name}`).join(", "),
+      "soft minor",
+    ],
     ["Labels", labelList, "minor"],
     ["Version", ({ resourceVersion }) => resourceVersion, "number soft"],
     ["Created", ({ creationTimestamp }) => creationTimestamp && when(creationTimestamp, status), "number soft"],
   ];
-  return table(columns, items.slice(0, PAGE_ROWS).map(({ metadata }) => metadata), keyOf);
+  return table(
+    columns,
+    items.map(({ metadata }) => metadata),
+    keyOf,
+  );
 }
 
-function pager({ items }, { after }) {
-  const next = items.length > PAGE_ROWS && keyOf(items[PAGE_ROWS - 1].metadata);
+function pager({ items = [], continue: next } = {}, { after }) {
   const turn = (id, text, isPossible, go) =>
     h("button", { id, key: id, "aria-disabled": String(!isPossible), onclick: () => isPossible && go() }, text);
   const forward = () => {
@@ -44,9 +59,13 @@ function pager({ items }, { after }) {
   };
   const back = () => amend({ after: pageBefore.get(after) });
   const backText = after && !pageBefore.has(after) ? "First" : "Previous";
-  const shown = counted(Math.min(items.length, PAGE_ROWS), "object");
+  const shown = counted(items.length, "object");
   if (!after && !next) return shown;
-  return [`${shown} on this page`, turn("previous", backText, Boolean(after), back), turn("next", "Next", Boolean(next), forward)];
+  return [
+    `${shown} on this page`,
+    turn("previous", backText, Boolean(after), back),
+    turn("next", "Next", Boolean(next), forward),
+  ];
 }
 
 export const objects = {
@@ -55,10 +74,10 @@ export const objects = {
   queries({ parameters, status }) {
     const { namespace, search, labels, owner, at, after } = parameters;
     const resource = resourceOf(parameters, status);
-    // One more than is shown tells whether there is a next page.
-    const page = { envelopes: true, limit: PAGE_ROWS + 1, continue: after };
+    const page = { envelopes: true, limit: PAGE_ROWS, continue: after };
     const query = { resource, namespace, search: search?.trim(), labelSelector: labels, owner, at, ...page };
-    return resource ? { page: { path: "objects", parameters: query, isFixed: Boolean(at) } } : {};
+    // Every later page is of the same moment as the first.
+    return resource ? { page: { path: "objects", parameters: query, isFixed: Boolean(at || after) } } : {};
   },
 
   draw({ parameters, status, answers }) {
@@ -73,14 +92,16 @@ export const objects = {
       field("Labels", textInput("labels", "app=web,tier!=cache", FIRST_PAGE)),
     ];
     const anyOwner = h("a", { href: hrefWith({ owner: null, ...FIRST_PAGE }) }, "Show those of any owner");
-    const moment = parameters.at && answer.data ? ` at ${dateAndClock(answer.data.time)} UTC` : "";
-    const list = answered(answer, (page) => (page.items.length ? rows(page, parameters, status) : empty("No object matches.")));
+    const moment =
+      (parameters.at || parameters.after) && answer.data ? ` at ${dateAndClock(answer.data.time)} UTC` : "";
+    const none = empty(parameters.after ? "There are no more." : "No object matches.");
+    const list = answered(answer, (page) => (page.items.length ? rows(page, parameters, status) : none));
     return [
       h("h1", null, "Objects"),
       h("div.filters", { role: "search" }, filters),
       parameters.owner && h("p.soft", null, `Only dependents of UID ${parameters.owner}. `, anyOwner),
-      timeSlider(status, answer.data?.time),
-      panel("objects", resource + moment, answer.data && pager(answer.data, parameters), list),
+      timeSlider(status, answer.data?.time, FIRST_PAGE),
+      panel("objects", resource + moment, pager(answer.data, parameters), list),
     ];
   },
 };

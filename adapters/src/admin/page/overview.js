@@ -10,12 +10,27 @@ import { controllersPanel, feedsPanel, gatewayPanel, listenersPanel } from "./so
 import { iso, present } from "./time.js";
 import { counted, keyOf, sentence } from "./words.js";
 
-const PERIOD_MINUTES = new Map([["5m", 5], ["15m", 15], ["1h", 60], ["6h", 360], ["24h", 1440], ["all", Infinity]]);
+const PERIOD_MINUTES = new Map([
+  ["5m", 5],
+  ["15m", 15],
+  ["1h", 60],
+  ["6h", 360],
+  ["24h", 1440],
+  ["all", Infinity],
+]);
 const FAILING_SHOWN = 8;
 const BUSIEST_SHOWN = 10;
 const BUCKETS = 90;
 
 const periodOf = ({ period }) => (PERIOD_MINUTES.has(period) ? period : "15m");
+
+// Many healthy controllers make writes that change nothing.
+const isCircle = ({ kind }) => kind !== "idleWrites";
+const goesInCircles = ({ findings }) => findings.some(isCircle);
+
+// The server adds every key with a finding, which can be thousands.
+const worthShowing = ({ items }) =>
+  items.filter((item, rank) => rank < BUSIEST_SHOWN || goesInCircles(item)).slice(0, 3 * BUSIEST_SHOWN);
 
 function sinceOf(period, status) {
   const start = present(status) - PERIOD_MINUTES.get(period) * 60_000;
@@ -31,11 +46,12 @@ function failingPanel(status, answer, total) {
   return total > 0 && panel("failing", "Failing keys", answer.data?.omitted > 0 && all, keys);
 }
 
-function busiest({ items }) {
+function busiest(top) {
+  const items = worthShowing(top);
   const key = (item) => [
     objectLink(item),
     h("span.remark", null, ` ${item.resource}`),
-    item.findings.map(({ message }) => h("div.remark.warn", null, sentence(message))),
+    item.findings.map((finding) => h("div.remark", { class: isCircle(finding) && "warn" }, sentence(finding.message))),
   ];
   const columns = [
     ["Key", key],
@@ -53,24 +69,36 @@ export const overview = {
 
   queries: ({ parameters, status }) => ({
     failing: { path: "queue", parameters: { failing: true, limit: FAILING_SHOWN } },
-    top: { path: "top", parameters: { since: sinceOf(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS } },
+    top: {
+      path: "top",
+      parameters: { since: sinceOf(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS },
+    },
   }),
 
   draw({ parameters, status, answers }) {
     const [top, failing] = [answers.get("top"), answers.get("failing")];
     // The status leaves out a failing key while it is due or running again.
     const failingTotal = failing.data ? failing.data.items.length + failing.data.omitted : failingKeys(status);
-    const option = (period) => h("a", { href: hrefWith({ period }), "aria-current": period === periodOf(parameters) && "true" }, period);
+    const option = (period) =>
+      h("a", { href: hrefWith({ period }), "aria-current": period === periodOf(parameters) && "true" }, period);
     const periods = h("nav.segments", { "aria-label": "Period" }, [...PERIOD_MINUTES.keys()].map(option));
-    const quieter = top.data?.omitted > 0 && `without ${counted(top.data.omitted, "quieter key")}`;
+    const leftOut = top.data && top.data.omitted + top.data.items.length - worthShowing(top.data).length;
+    const quieter = leftOut > 0 && `without ${counted(leftOut, "quieter key")}`;
     return [
-      health(status, failingTotal, top.data?.items.filter(({ findings }) => findings.length).length),
+      health(status, failingTotal, top.data?.items.filter(goesInCircles).length),
       failingPanel(status, failing, failingTotal),
       panel("activity", "Activity", periods, answered(top, activityChart)),
       h(
         "div.columns",
         null,
-        h("div.stack", null, controllersPanel(status), feedsPanel(status), listenersPanel(status), gatewayPanel(status)),
+        h(
+          "div.stack",
+          null,
+          controllersPanel(status),
+          feedsPanel(status),
+          listenersPanel(status),
+          gatewayPanel(status),
+        ),
         panel("busiest", "Busiest keys", quieter, answered(top, busiest)),
       ),
     ];

@@ -16,13 +16,17 @@ export function keysTable(items, status, timeTitle) {
     h("div.remark", null, item.controller, item.removal && ", removed"),
   ];
   const columns = [
-    ["Key", key, "key"],
+    ["Key", key],
     ["State", ({ state, reason }) => [badge(state), state === "due" && h("span.remark", null, reason)], "minor"],
     ["Failures", ({ failures }) => count(failures, "bad"), "number minor"],
     [timeTitle, ({ at, state }) => (at ? when(at, status) : state === "failed" && "on a change"), "tight"],
     ["Last error", ({ lastError }) => lastError && h("code", null, clipped(lastError, ERROR_CHARS)), "wide"],
   ];
-  return table(columns, items, (item) => `${item.controller} ${keyOf(item)}`);
+  return h(
+    "div.keys",
+    null,
+    table(columns, items, (item) => `${item.controller} ${keyOf(item)}`),
+  );
 }
 
 export const queue = {
@@ -36,11 +40,22 @@ export const queue = {
     const controllers = [["", "All"], ...status.controllers.map(({ name }) => [name, name])];
     const filters = [
       field("Controller", choice("controller", controllers, controller)),
-      field("Keys", choice("failing", [["", "All"], ["true", "Failing"]], failing)),
+      field(
+        "Keys",
+        choice(
+          "failing",
+          [
+            ["", "All"],
+            ["true", "Failing"],
+          ],
+          failing,
+        ),
+      ),
     ];
     const none = failing ? "No key is failing." : "No key is running, failing, due or on a timer.";
     const { items, omitted = 0 } = answers.get("keys").data ?? {};
-    const total = items && `${omitted ? `the first ${number(items.length)} of ` : ""}${counted(items.length + omitted, "key")}`;
+    const total =
+      items && `${omitted ? `the first ${number(items.length)} of ` : ""}${counted(items.length + omitted, "key")}`;
     const keys = answered(answers.get("keys"), () => (items.length ? keysTable(items, status, "When") : empty(none)));
     return [h("h1", null, "Queue"), h("div.filters", null, filters), panel("keys", "Keys", total, keys)];
   },

@@ -17,7 +17,8 @@ export const href = (view, parameters = {}) => `#/${view}${queryString(parameter
 
 export const hrefWith = (changes) => href(route.view, { ...route.parameters, ...changes });
 
-export const objectHref = ({ resource, namespace, name }, more) => href("object", { resource, namespace, name, ...more });
+export const objectHref = ({ resource, namespace, name }, more) =>
+  href("object", { resource, namespace, name, ...more });
 
 // Changes parameters without adding to the browser's history.
 export function amend(changes) {

@@ -6,8 +6,8 @@ import { dateAndClock, iso } from "./time.js";
 
 const STEPS = 200;
 
-// `answeredTime` places the thumb where `at` is a position.
-export function timeSlider({ live, store }, answeredTime) {
+// `answeredTime` places the thumb where `at` is a position. `also` are the parameters that a move resets.
+export function timeSlider({ live, store }, answeredTime, also) {
   if (!store.oldest) return null;
   const { at } = route.parameters;
   // The log counts microseconds, so the oldest time is rounded up to stay inside it.
@@ -15,7 +15,8 @@ export function timeSlider({ live, store }, answeredTime) {
   const oldest = Math.min(Date.parse(store.oldest) + 1, newest);
   const time = /^\d{4}-/.test(at) ? Date.parse(at) : Date.parse(answeredTime);
   const step = at && time ? Math.round((STEPS * (time - oldest)) / (newest - oldest || 1)) : STEPS;
-  const moveTo = (next) => amend({ at: next < STEPS ? iso(oldest + ((newest - oldest) * next) / STEPS) : null });
+  const choose = (moment) => amend({ at: moment, ...also });
+  const moveTo = (next) => choose(next < STEPS ? iso(oldest + ((newest - oldest) * next) / STEPS) : null);
   const end = live ? "Now" : "End";
   const range = h("input", {
     type: "range",
@@ -32,7 +33,7 @@ export function timeSlider({ live, store }, answeredTime) {
     placeholder: "a time or @position",
     "aria-label": "Exact time or position",
     autocomplete: "off",
-    onchange: (event) => amend({ at: event.target.value.trim() }),
+    onchange: (event) => choose(event.target.value.trim()),
   });
   const back = h("button", { "aria-pressed": String(!at), onclick: () => moveTo(STEPS) }, end);
   return h("div.slider", { class: at && "past" }, h("span.soft.minor", null, dateAndClock(oldest)), range, exact, back);

@@ -14,13 +14,21 @@ export function controllersPanel({ controllers }) {
   const columns = [
     ["Controller", name],
     ["State", ({ state, paused }) => [badge(state), paused && badge("paused")]],
-    ["Running", ({ running }) => count(running), "number"],
-    ["Due", ({ due }) => count(due), "number"],
+    ["Running", ({ running }) => count(running), "number minor"],
+    ["Due", ({ due }) => count(due), "number minor"],
     ["Retrying", ({ retrying }) => count(retrying, "bad"), "number"],
     ["Failed", ({ failed }) => count(failed, "bad"), "number"],
-    ["Scheduled", ({ scheduled }) => count(scheduled), "number"],
+    ["Scheduled", ({ scheduled }) => count(scheduled), "number minor"],
   ];
-  return controllers.length > 0 && panel("controllers", "Controllers", null, table(columns, controllers, ({ name }) => name));
+  return (
+    controllers.length > 0 &&
+    panel(
+      "controllers",
+      "Controllers",
+      null,
+      table(columns, controllers, ({ name }) => name),
+    )
+  );
 }
 
 function scopeOf(feed) {
@@ -30,10 +38,19 @@ function scopeOf(feed) {
 
 export function feedsPanel(status) {
   const name = (feed) => [
-    h("a.name", { href: href("objects", { resource: feed.resource, namespace: feed.namespace }), "data-stop": true }, feed.resource),
+    h(
+      "a.name",
+      { href: href("objects", { resource: feed.resource, namespace: feed.namespace }), "data-stop": true },
+      feed.resource,
+    ),
     h("div.remark", null, scopeOf(feed)),
     feed.lastError &&
-      h("div.remark", { class: toneOf(feed.state) !== "good" && "bad" }, when(feed.lastError.time, status), `: ${feed.lastError.message}`),
+      h(
+        "div.remark",
+        { class: toneOf(feed.state) !== "good" && "bad" },
+        when(feed.lastError.time, status),
+        `: ${feed.lastError.message}`,
+      ),
   ];
   const columns = [
     ["Feed", name],
@@ -41,7 +58,14 @@ export function feedsPanel(status) {
     ["Objects", ({ objects }) => count(objects), "number"],
     ["Cursor", ({ cursor }) => cursor, "number soft minor"],
     ["Resumes", ({ resumes }) => count(resumes), "number minor"],
-    ["Lists", ({ lists }) => tally(lists), "soft minor"],
+    [
+      "Lists",
+      ({ lists }) =>
+        tally(lists)
+          .split(", ")
+          .map((part) => h("div", null, part)),
+      "soft tight minor",
+    ],
   ];
   const feeds = table(columns, status.feeds, (feed) => `${feed.resource} ${scopeOf(feed)}`);
   return panel("feeds", "Feeds", null, status.feeds.length ? feeds : empty("Nothing is recorded yet."));
@@ -52,18 +76,36 @@ export function listenersPanel({ listeners }) {
     ["Listener", ({ name }) => name],
     ["Behind by", ({ needsReset, backlog }) => (needsReset ? "a reset" : counted(backlog, "change"))],
   ];
-  return listeners.length > 0 && panel("listeners", "Listeners", null, table(columns, listeners, ({ name }) => name));
+  return (
+    listeners.length > 0 &&
+    panel(
+      "listeners",
+      "Listeners",
+      null,
+      table(columns, listeners, ({ name }) => name),
+    )
+  );
 }
 
 export function gatewayPanel(status) {
   if (!status.gateway) return null;
   const { url, bypass, lastRequest, local, upstream, unauthorized, cutOff, writesDropped } = status.gateway;
-  const troubles = [[unauthorized, "without the token"], [cutOff, "cut off"], [writesDropped, "not logged"]];
+  const troubles = [
+    [unauthorized, "without the token"],
+    [cutOff, "cut off"],
+    [writesDropped, "not logged"],
+  ];
   const rows = [
     ["Last used", lastRequest ? when(lastRequest, status) : "never; check the controller's KUBECONFIG"],
     ["Local", tally(local)],
     ["Upstream", tally(upstream)],
-    ["Trouble", troubles.filter(([total]) => total).map(([total, what]) => `${number(total)} ${what}`).join(", ")],
+    [
+      "Trouble",
+      troubles
+        .filter(([total]) => total)
+        .map(([total, what]) => `${number(total)} ${what}`)
+        .join(", "),
+    ],
   ];
   const pairs = rows.filter(([, value]) => value).map(([name, value]) => [h("dt", null, name), h("dd", null, value)]);
   return panel("gateway", "Gateway", [bypass && badge("bypassed", "warn"), url], h("dl.pairs", null, pairs));

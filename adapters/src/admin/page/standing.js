@@ -1,6 +1,6 @@
 // What a key is owed now and, if it is failing, the change that the failures began with.
 
-import { cause, changeLink } from "./attempt.js";
+import { cause, changeLink, errorText } from "./attempt.js";
 import { fieldChanges } from "./change.js";
 import { h } from "./dom.js";
 import { badge } from "./parts.js";
@@ -20,13 +20,15 @@ function origin({ controller }, attempts, status) {
 
 function failing(key, attempts, status) {
   const { controller, failures, lastError, state, at } = key;
-  const next = { retrying: at && ["next retry ", when(at, status)], failed: "not to be retried until it changes" }[state];
+  const next = { retrying: at && ["next retry ", when(at, status)], failed: "not to be retried until it changes" }[
+    state
+  ];
   const heading = h("h2", null, `${counted(failures, "failure")} in a row in controller ${controller}`);
   return h(
     "section.standing.failing",
     { key: controller },
     h("div.heading", null, heading, badge(state), h("span.soft", null, next)),
-    lastError && h("pre.error", null, lastError),
+    lastError && errorText(lastError),
     origin(key, attempts, status),
   );
 }

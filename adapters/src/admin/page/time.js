@@ -4,7 +4,12 @@ import { h } from "./dom.js";
 
 // The Date header counts whole seconds, and takes a while to arrive.
 const SKEW_WORTH_MENDING_MS = 3000;
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 let skew = 0;
 

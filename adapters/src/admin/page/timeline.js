@@ -5,13 +5,17 @@ import { changeSummary, fieldChanges } from "./change.js";
 import { h } from "./dom.js";
 import { toneOf } from "./parts.js";
 import { hrefWith, route } from "./route.js";
-import { iso } from "./time.js";
+import { clock, iso } from "./time.js";
 import { counted, sentence } from "./words.js";
 
 const REPEATS_SHOWN = 20;
 
 function entry(kind, { position, time }, tone, heading, body) {
-  const stamp = h("a.stamp", { href: hrefWith({ entry: position }), title: `${time} @${position}`, tabindex: -1 }, iso(time).slice(11, 23));
+  const stamp = h(
+    "a.stamp",
+    { href: hrefWith({ entry: position }), title: `${time} @${position}`, tabindex: -1 },
+    iso(time).slice(11, 23),
+  );
   const properties = {
     key: `${kind} ${position}`,
     class: [kind, tone].join(" "),
@@ -27,22 +31,40 @@ const DRAW = {
   version({ item }) {
     const isGone = item.event === "deleted" || item.event === "removed";
     const version = `version ${item.resourceVersion}`;
-    const view = h("a.soft", { href: hrefWith({ at: `@${item.position}` }), title: "Show the object as it was then" }, version);
+    const view = h(
+      "a.soft",
+      { href: hrefWith({ at: `@${item.position}` }), title: "Show the object as it was then" },
+      version,
+    );
     const heading = [h("b", null, sentence(changeSummary(item))), isGone ? h("span.soft", null, version) : view];
     return entry("version", item, null, heading, fieldChanges(item.fields));
   },
-  attempt: ({ item, repeats }) => entry("attempt", item, toneOf(item.result), attemptHeading(item), [attemptBody(item), folded(repeats)]),
+  attempt: ({ item, repeats }) =>
+    entry("attempt", item, toneOf(item.result), attemptHeading(item), [attemptBody(item), folded(repeats)]),
   write: ({ item }) => entry("write", item, null, clientWriteHeading(item), clientWriteBody(item)),
   mark: ({ item }) => entry("mark", item, "warn", sentence(item.message)),
   cut: ({ text, more }) => h("li.cut", { key: text.replace(/[\d,]+/, "") }, `${text} left out. `, more),
 };
 
 function folded(repeats) {
-  const line = (attempt) => h("div.heading", { key: attempt.position }, h("code.soft", null, iso(attempt.time).slice(11, 23)), attemptHeading(attempt));
+  if (!repeats.length) return null;
+  const line = (attempt) =>
+    h(
+      "div.heading",
+      { key: attempt.position },
+      h("code.soft", null, iso(attempt.time).slice(11, 23)),
+      attemptHeading(attempt),
+    );
   const shown = repeats.slice(-REPEATS_SHOWN).reverse();
-  const rest = repeats.length > shown.length && h("div.soft", null, `and ${counted(repeats.length - shown.length, "earlier one")}`);
-  const summary = h("summary", null, `Then ${counted(repeats.length, "more attempt")} on a timer, with the same result`);
-  return repeats.length > 0 && h("details.repeats", null, summary, shown.map(line), rest);
+  const rest =
+    repeats.length > shown.length &&
+    h("div.soft", null, `and ${counted(repeats.length - shown.length, "earlier one")}`);
+  const summary = h(
+    "summary",
+    null,
+    `Then ${counted(repeats.length, "more attempt")} with the same result, up to ${clock(shown[0].time)}`,
+  );
+  return h("details.repeats", null, summary, shown.map(line), rest);
 }
 
 // Retries that tell nothing new would push the change that caused them out of sight.
@@ -50,17 +72,32 @@ function isRepeat({ kind, item }, last) {
   const essence = ({ controller, result, error, requests }) =>
     JSON.stringify([controller, result, error, requests.map(({ method, url, status }) => [method, url, status])]);
   const isTimed = ({ way }) => way === "retry" || way === "timer";
-  return kind === "attempt" && last?.kind === "attempt" && item.triggers.every(isTimed) && essence(item) === essence(last.item);
+  return (
+    kind === "attempt" &&
+    last?.kind === "attempt" &&
+    item.triggers.every(isTimed) &&
+    essence(item) === essence(last.item)
+  );
 }
 
 function merged(history, why, more) {
   const of = (kind, items = []) => items.map((item) => ({ kind, item, position: item.position, repeats: [] }));
-  const [versions, work] = [of("version", history?.items), [...of("attempt", why?.attempts), ...of("write", why?.clientWrites)]];
+  const [versions, work] = [
+    of("version", history?.items),
+    [...of("attempt", why?.attempts), ...of("write", why?.clientWrites)],
+  ];
   const cut = (omitted, noun, kept) =>
-    omitted > 0 ? { kind: "cut", text: counted(omitted, noun), more, position: Math.min(...kept.map(({ position }) => position)) } : [];
-  const cuts = [cut(history?.omitted, "earlier version", versions), cut(why?.omitted, why?.attempts.length ? "earlier attempt" : "earlier write", work)];
+    omitted > 0
+      ? { kind: "cut", text: counted(omitted, noun), more, position: Math.min(...kept.map(({ position }) => position)) }
+      : [];
+  const cuts = [
+    cut(history?.omitted, "earlier version", versions),
+    cut(why?.omitted, why?.attempts.length ? "earlier attempt" : "earlier write", work),
+  ];
   const entries = [];
-  for (const next of [cuts, of("mark", history?.marks), versions, work].flat(2).sort((a, b) => a.position - b.position)) {
+  for (const next of [cuts, of("mark", history?.marks), versions, work]
+    .flat(2)
+    .sort((a, b) => a.position - b.position)) {
     if (isRepeat(next, entries.at(-1))) entries.at(-1).repeats.push(next.item);
     else entries.push(next);
   }

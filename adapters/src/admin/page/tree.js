@@ -14,7 +14,10 @@ function remarks({ state, deletionTimestamp, finalizers, blocksOwner }, parent) 
     finalizers.length > 0 && `${deletionTimestamp ? "held by" : "finalizers:"} ${finalizers.join(", ")}`,
     blocksOwner && parent?.finalizers.includes("foregroundDeletion") && "its owner's deletion waits for it",
   ].filter(Boolean);
-  return found.length > 0 && h("span.remark", { class: (deletionTimestamp || state === "gone") && "warn" }, ` ${found.join("; ")}`);
+  return (
+    found.length > 0 &&
+    h("span.remark", { class: (deletionTimestamp || state === "gone") && "warn" }, ` ${found.join("; ")}`)
+  );
 }
 
 function label(node, parent, at) {
@@ -26,7 +29,11 @@ function label(node, parent, at) {
 // The browser pages through those that the tree leaves out.
 function leftOut(parent, nodes, at) {
   const link = ([resource, { length }]) =>
-    h("li", null, h("a", { href: href("objects", { resource, owner: parent.uid, at }) }, `and ${number(length)} more ${resource}`));
+    h(
+      "li",
+      null,
+      h("a", { href: href("objects", { resource, owner: parent.uid, at }) }, `and ${number(length)} more ${resource}`),
+    );
   return [...Map.groupBy(nodes, ({ resource }) => resource)].map(link);
 }
 
@@ -39,17 +46,20 @@ function branches(parent, side, at) {
 
 function terminationOf({ remaining, estimateSeconds, conditions }, at) {
   const held = (node) => h("li", { key: node.uid }, label(node, null, at));
-  const left = (some) => h("li", { key: some.resource }, `${number(some.count)} ${some.resource}`, h("ul", null, some.held.map(held)));
+  const left = (some) =>
+    h("li", { key: some.resource }, `${number(some.count)} ${some.resource}`, h("ul", null, some.held.map(held)));
   return [
     h("h3", null, remaining.length ? "Left in it, of what is recorded" : "None of the recorded objects is left in it"),
     h("ul", null, remaining.map(left)),
-    estimateSeconds != null && h("p", null, `Its pods have up to ${span(estimateSeconds * 1000)} of their grace periods left.`),
+    estimateSeconds != null &&
+      h("p", null, `Its pods have up to ${span(estimateSeconds * 1000)} of their grace periods left.`),
     conditions.map((message) => h("p", null, `The namespace controller says: ${message}`)),
   ];
 }
 
 export function ownerTree({ object, termination }, at) {
-  const side = (name, title) => object[name].length > 0 && h("div", { key: name }, h("h3", null, title), branches(object, name, at));
+  const side = (name, title) =>
+    object[name].length > 0 && h("div", { key: name }, h("h3", null, title), branches(object, name, at));
   const isAlone = !object.owners.length && !object.dependents.length;
   return h(
     "div.tree",

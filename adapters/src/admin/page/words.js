@@ -15,7 +15,9 @@ export const sum = (items, count) => items.reduce((total, item) => total + count
 export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 export function tally(counts) {
-  return Object.entries(counts).map(([kind, count]) => `${number(count)} ${word(kind)}`).join(", ");
+  return Object.entries(counts)
+    .map(([kind, count]) => `${number(count)} ${word(kind)}`)
+    .join(", ");
 }
 
 export function bytes(count) {

@@ -3,7 +3,8 @@
 const BARE = /^[A-Za-z_/][\w./-]*(:[\w./-]+)*$/;
 const KEYWORD = /^(true|false|null|yes|no|on|off|y|n)$/i;
 
-const isNested = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value) && Object.keys(value).length > 0;
+const isNested = (value) =>
+  typeof value === "object" && value !== null && !JSON.isRawJSON?.(value) && Object.keys(value).length > 0;
 
 // Quotes keep "1" apart from 1.
 function scalar(value) {
