@@ -146,6 +146,8 @@ async fn views_follow_the_log_and_keep_focus_selection_and_open_details() {
     run.kill().await;
     browser.wait_for("[role=alert]", "does not answer").await;
     browser.wait_for(".version ins", "second").await;
+    browser.press("o").await;
+    browser.wait_for("#health h1", "No contact").await;
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! Headless Chromium, driven over WebDriver.
 
 use std::fs;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -34,7 +36,9 @@ const FLAGS: [&str; 12] = [
 /// One tab with a profile of its own. Dropping it ends the browser.
 pub struct Browser {
     client: Client<HttpConnector, Body>,
-    url: String,
+    port: u16,
+    /// The path of its session.
+    session: String,
     _driver: Tether,
     folder: Folder,
 }
@@ -53,13 +57,13 @@ impl Browser {
         command.extend(["chromedriver".into(), format!("--port={port}")]);
         let _driver = Tether::process("env", &command, &folder.join("driver.log"));
         let client = Client::builder(TokioExecutor::new()).build_http();
-        let mut browser = Self { client, url: format!("http://127.0.0.1:{port}"), _driver, folder };
-        until("chromedriver", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+        let mut browser = Self { client, port, session: String::new(), _driver, folder };
+        until("chromedriver", async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
 
         let logs = json!({"browser": "ALL", "performance": "ALL"});
         let wanted = json!({"goog:chromeOptions": {"args": FLAGS}, "goog:loggingPrefs": logs});
         let session = browser.post("session", json!({"capabilities": {"alwaysMatch": wanted}})).await;
-        browser.url += &format!("/session/{}", session["sessionId"].as_str().unwrap());
+        browser.session = format!("/session/{}", session["sessionId"].as_str().unwrap());
         browser
     }
 
@@ -152,7 +156,8 @@ impl Browser {
     }
 
     async fn post(&self, path: &str, body: Value) -> Value {
-        let request = Request::post(format!("{}/{path}", self.url)).header("content-type", "application/json");
+        let request = Request::post(format!("http://127.0.0.1:{}{}/{path}", self.port, self.session))
+            .header("content-type", "application/json");
         let sent = self.client.request(request.body(body.to_string().into()).unwrap());
         let answer = tokio::time::timeout(patience(), sent).await.expect("chromedriver did not answer").unwrap();
         let (head, answer) = answer.into_parts();
@@ -160,10 +165,19 @@ impl Browser {
         assert!(head.status.is_success(), "{path} {body}: {}", answer["value"]["message"]);
         answer["value"].take()
     }
+
+    /// The driver answers once Chromium has ended, after which nothing writes to the folder.
+    fn quit(&self) -> io::Result<()> {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port))?;
+        stream.set_read_timeout(Some(patience()))?;
+        stream.write_all(format!("DELETE {} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", self.session).as_bytes())?;
+        stream.read_exact(&mut [0])
+    }
 }
 
 impl Drop for Browser {
     fn drop(&mut self) {
+        let _ = self.quit();
         if std::thread::panicking() {
             eprintln!(
                 "chromedriver logged:\n{}",

@@ -6,6 +6,7 @@ import { yaml } from "./yaml.js";
 
 const FIELDS_SHOWN = 12;
 const CONTEXT_CHARS = 120;
+const CONTEXT_LINES = 2;
 const VALUE_CHARS = 4000;
 const QUOTES = 2;
 
@@ -35,13 +36,19 @@ function shared(a, b) {
 
 // Two long values would look alike if both were cut before they differ.
 function aroundDifference(text, [start, end]) {
-  const lead = start > CONTEXT_CHARS ? `…${text.slice(start - CONTEXT_CHARS, start)}` : text.slice(0, start);
+  const [before, after] = [text.slice(0, start), text.slice(text.length - end)];
+  const lead = before
+    .slice(-CONTEXT_CHARS)
+    .split("\n")
+    .slice(-1 - CONTEXT_LINES)
+    .join("\n");
+  const trail = after
+    .slice(0, CONTEXT_CHARS)
+    .split("\n", 1 + CONTEXT_LINES)
+    .join("\n");
   const own = clipped(text.slice(start, text.length - end), VALUE_CHARS);
-  return [
-    lead,
-    start + end > QUOTES ? h("mark", null, own) : own,
-    clipped(text.slice(text.length - end), CONTEXT_CHARS),
-  ];
+  const marked = start + end > QUOTES ? h("mark", null, own) : own;
+  return [lead !== before && "…", lead, marked, trail, trail !== after && "…"];
 }
 
 function fieldChange(field) {

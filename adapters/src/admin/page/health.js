@@ -30,9 +30,10 @@ function troubles(status, failing) {
 }
 
 // `circling` is the number of keys that trigger themselves or are fought over.
-export function health(status, failing, circling) {
+export function health(status, { isCutOff, failing, circling }) {
   const { live, store, feeds, controllers, lease } = status;
   const found = troubles(status, failing);
+  if (isCutOff) found.unshift(["bad", "no contact"]);
   if (circling > 0) found.push(["warn", `${counted(circling, "key")} may be going round in circles`]);
   const [tone, headline] = found[0] ?? (live ? ["good", "Healthy"] : [null, "No key had failed"]);
   const rest = found.slice(1).map(([, text]) => `${sentence(text)}.`);

@@ -37,7 +37,7 @@ let isPolling = false;
 let seeksEntry = false;
 
 const view = () => VIEWS.get(route.view) ?? MISSING;
-const context = () => ({ parameters: route.parameters, status: state.status, answers });
+const context = () => ({ parameters: route.parameters, status: state.status, isCutOff: Boolean(state.error), answers });
 
 function content() {
   if (!token.get()) return tokenForm(state.wasRefused, signIn);

@@ -75,7 +75,7 @@ export const overview = {
     },
   }),
 
-  draw({ parameters, status, answers }) {
+  draw({ parameters, status, isCutOff, answers }) {
     const [top, failing] = [answers.get("top"), answers.get("failing")];
     // The status leaves out a failing key while it is due or running again.
     const failingTotal = failing.data ? failing.data.items.length + failing.data.omitted : failingKeys(status);
@@ -85,7 +85,7 @@ export const overview = {
     const leftOut = top.data && top.data.omitted + top.data.items.length - worthShowing(top.data).length;
     const quieter = leftOut > 0 && `without ${counted(leftOut, "quieter key")}`;
     return [
-      health(status, failingTotal, top.data?.items.filter(goesInCircles).length),
+      health(status, { isCutOff, failing: failingTotal, circling: top.data?.items.filter(goesInCircles).length }),
       failingPanel(status, failing, failingTotal),
       panel("activity", "Activity", periods, answered(top, activityChart)),
       h(
