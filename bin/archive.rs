@@ -32,7 +32,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
         namespaces: Vec::from_iter(args.namespaces.iter().map(|namespace| namespace.as_str())).join(","),
         redact: args.redact.join(","),
         keep_errors: args.keep_errors,
-        from_snapshot: false,
+        ..ExportQuery::default()
     };
     ensure!(
         args.redact.iter().chain(&args.resources).all(|text| !text.trim().is_empty()),

@@ -12,13 +12,16 @@ use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::gateway;
 use warmlog_adapters::query::decode_text;
-use warmlog_adapters::run::{AdminPlan, ControllerPlan, Namespace, Plan, Source, TlsFiles};
+use warmlog_adapters::run::{
+    AdminPlan, ControllerPlan, LeaseName, LeasePlan, Namespace, Plan, SeedPlan, Source, TlsFiles,
+};
 use warmlog_engine::controller::{Relation, Tuning};
+use warmlog_engine::lease::Timings;
 use warmlog_engine::text::clipped;
 use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::record::Encoding;
 
-use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, RunArgs};
+use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, ReplicaArgs, RunArgs};
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
 
 #[derive(Default, Deserialize)]
@@ -37,6 +40,13 @@ struct File {
     admin_key_file: Option<PathBuf>,
     admin_token_file: Option<PathBuf>,
     admin_read_token_file: Option<PathBuf>,
+    lease: Option<Parsed<LeaseName>>,
+    lease_duration: Option<Parsed<Span>>,
+    lease_renew_deadline: Option<Parsed<Span>>,
+    lease_retry_period: Option<Parsed<Span>>,
+    seed_from: Vec<String>,
+    seed_token_file: Option<PathBuf>,
+    seed_ca_file: Option<PathBuf>,
     max_size: Option<Parsed<Size>>,
     max_age: Option<Parsed<Span>>,
     shutdown_grace: Option<Parsed<Span>>,
@@ -106,7 +116,7 @@ struct Scope {
 
 pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
     let mut file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-    let admin = file.take_admin(args.admin)?;
+    let (admin, (lease, seed)) = (file.take_admin(args.admin)?, file.take_replicas(args.replicas)?);
     let store = store_path(store.or(file.store))?;
     ensure!(!store.to_string_lossy().contains("://"), "`run` writes to a folder, and an admin URL can only be read");
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
@@ -115,7 +125,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         labels: either(args.selector, file.selector).unwrap_or_default(),
     };
 
-    let mut plan = Plan { admin, ..Plan::new(store) };
+    let mut plan = Plan { admin, lease, seed, ..Plan::new(store) };
     let connection = Connection {
         kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
         context: args.cluster.context.or(file.context),
@@ -132,6 +142,10 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     ensure!(
         !plan.watch.is_empty() || !plan.controllers.is_empty() || plan.gateway.is_some(),
         "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
+    );
+    ensure!(
+        plan.lease.is_none() || !plan.controllers.is_empty(),
+        "a lease holds back hooks, and this run has none; a controller behind the gateway takes its own lease"
     );
     check_protobuf(&plan)?;
     plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
@@ -176,6 +190,28 @@ impl File {
         })
     }
 
+    fn take_replicas(&mut self, args: ReplicaArgs) -> Result<(Option<LeasePlan>, SeedPlan)> {
+        let (name, usual) = (either(args.lease, self.lease.take()), Timings::default());
+        let given = [
+            either(args.lease_duration, self.lease_duration.take()),
+            either(args.lease_renew_deadline, self.lease_renew_deadline.take()),
+            either(args.lease_retry_period, self.lease_retry_period.take()),
+        ];
+        ensure!(name.is_some() || given.iter().all(Option::is_none), "a lease's timings need --lease NAME");
+        let [duration, renew_deadline, retry_period] = given.map(|span| span.map(|span| span.0));
+        let timings = Timings {
+            duration: duration.unwrap_or(usual.duration),
+            renew_deadline: renew_deadline.unwrap_or(usual.renew_deadline),
+            retry_period: retry_period.unwrap_or(usual.retry_period),
+        };
+        let seed = SeedPlan {
+            sources: self.seed_from.drain(..).chain(args.seed_from).collect(),
+            token_file: args.seed_token_file.or(self.seed_token_file.take()),
+            ca_file: args.seed_ca_file.or(self.seed_ca_file.take()),
+        };
+        Ok((name.map(|name| LeasePlan { name, timings }), seed))
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let name = path.display();
         let text = fs::read(path)
@@ -203,10 +239,14 @@ impl File {
         for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
             .into_iter()
             .chain(admin)
+            .chain([&mut file.seed_token_file, &mut file.seed_ca_file])
             .flatten()
             .filter(|path| !path.as_os_str().is_empty())
         {
             *relative = path.with_file_name("").join(&*relative);
+        }
+        for archive in file.seed_from.iter_mut().filter(|source| !source.is_empty() && !source.contains("://")) {
+            *archive = path.with_file_name("").join(&*archive).to_string_lossy().into();
         }
         Ok(file)
     }

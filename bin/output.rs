@@ -25,11 +25,9 @@ pub async fn open(SourceArgs { store, token_file, ca_file }: &SourceArgs) -> Res
             )
         })?,
     };
-    // While tokens rotate, a file holds more than one.
-    let token = token.trim().lines().next().unwrap_or_default();
-    let Some(file) = ca_file else { return Ok(Reader::connect(url, token)?) };
+    let Some(file) = ca_file else { return Ok(Reader::connect(url, &token)?) };
     let pem = fs::read(file).map_err(|error| anyhow!("cannot read {}: {error}", file.display()))?;
-    Ok(Reader::connect_trusting(url, token, &pem)?)
+    Ok(Reader::connect_trusting(url, &token, &pem)?)
 }
 
 pub fn notices(notices: &[String]) {

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 use warmlog::Reader;
 use warmlog_engine::report::{
-    ControllerStatus, FeedState, FeedStatus, GatewayStatus, ListenerStatus, Status, StatusQuery,
+    ControllerStatus, FeedState, FeedStatus, GatewayStatus, LeaseStatus, ListenerStatus, Status, StatusQuery,
 };
 use warmlog_engine::text::{counted, printable};
 
@@ -19,7 +19,7 @@ pub async fn show(reader: &Reader, output: Output) -> Result<()> {
     output::report(&reader.ask(StatusQuery {}).await?, output, print)
 }
 
-fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: &Status) -> io::Result<()> {
+fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gateway }: &Status) -> io::Result<()> {
     let mut out = io::stdout();
     let process = match (live, ready) {
         (true, true) => "running, ready",
@@ -42,6 +42,7 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: 
     if store.set_aside > 0 {
         writeln!(out, "Damage:   {} in set-aside/", counted(store.set_aside, "generation"))?;
     }
+    lease.iter().try_for_each(print_lease)?;
     gateway.iter().try_for_each(print_gateway)?;
 
     writeln!(out)?;
@@ -69,6 +70,17 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, gateway }: 
         table(&["FEED", "WHEN", "LAST ERROR"], errors)?;
     }
     Ok(())
+}
+
+fn print_lease(LeaseStatus { name, leading, holder, last_error, .. }: &LeaseStatus) -> io::Result<()> {
+    let role = match holder {
+        _ if *leading => "leading".into(),
+        Some(holder) => format!("standing by; the holder is {}", printable(holder)),
+        None => "standing by; it has no holder".into(),
+    };
+    writeln!(io::stdout(), "Lease:    {}, {role}", printable(name))?;
+    let Some(error) = last_error else { return Ok(()) };
+    writeln!(io::stdout(), "          last error {}: {}", relative(error.time), printable(&error.message))
 }
 
 fn print_gateway(gateway: &GatewayStatus) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use warmlog_adapters::run::Namespace;
+use warmlog_adapters::run::{LeaseName, Namespace};
 use warmlog_engine::{ResourceName, Selector};
 
 use super::ClusterArgs;
@@ -43,6 +43,8 @@ pub struct RunArgs {
     pub shutdown_grace: Option<Span>,
     #[command(flatten, next_help_heading = "Admin endpoint")]
     pub admin: AdminArgs,
+    #[command(flatten, next_help_heading = "Replicas")]
+    pub replicas: ReplicaArgs,
     #[command(flatten, next_help_heading = "Gateway")]
     pub gateway: GatewayArgs,
     #[command(flatten, next_help_heading = "Controller")]
@@ -69,6 +71,31 @@ pub struct AdminArgs {
     /// Tokens that may only ask
     #[arg(long, value_name = "FILE")]
     pub admin_read_token_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ReplicaArgs {
+    /// Call hooks only while holding this Lease, which is NAME or NAMESPACE/NAME
+    #[arg(long, value_name = "NAME")]
+    pub lease: Option<LeaseName>,
+    /// How long a standby waits for a lease that is not renewed [default: 15s]
+    #[arg(long, value_name = "DURATION")]
+    pub lease_duration: Option<Span>,
+    /// How long the leader goes on without a renewal [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    pub lease_renew_deadline: Option<Span>,
+    /// The time between tries at the lease [default: 2s]
+    #[arg(long, value_name = "DURATION")]
+    pub lease_retry_period: Option<Span>,
+    /// A peer's admin URL or an archive, from which an empty store copies its state
+    #[arg(long, value_name = "URL_OR_ARCHIVE")]
+    pub seed_from: Vec<String>,
+    /// The token for that peer [default: the first in --admin-read-token-file]
+    #[arg(long, value_name = "FILE")]
+    pub seed_token_file: Option<PathBuf>,
+    /// The authority for that peer's certificate [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub seed_ca_file: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]

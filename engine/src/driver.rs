@@ -14,6 +14,7 @@ use warmlog_store::{Epoch, Log, OpenTails, Position, Record, Stamp, Store, Time}
 
 use crate::controller::Launch;
 use crate::history::{Memo, Recording};
+use crate::lease::Tenure;
 use crate::query::{Follower, NoAnswer, PageQuery};
 use crate::report::Overview;
 use crate::telemetry::{AttemptTrace, Meters, Observer};
@@ -252,6 +253,9 @@ impl Worker {
     async fn run(mut self) -> Result<(), Error> {
         let mut replies: Vec<AfterCommit> = Vec::new();
         loop {
+            if self.engine.tenure().is_some_and(Tenure::has_lapsed) {
+                self.engine.step_down();
+            }
             let (now, first, effects) = (self.engine.now(), self.log.next_position(), self.engine.step());
             let (commit, began) = (Commit { time: now, first, records: effects.records }, Instant::now());
             self.log.commit(now, &commit.records);
@@ -281,7 +285,7 @@ impl Worker {
             }
             for launch in effects.launches {
                 let trace = self.observer.launched(&launch.attempt);
-                self.attempts.spawn(run_attempt(launch, trace, self.handle.clone()));
+                self.attempts.spawn(run_attempt(launch, trace, self.engine.tenure().cloned(), self.handle.clone()));
             }
             replies.drain(..).for_each(|reply| reply());
             if effects.stopped {
@@ -310,11 +314,18 @@ impl Worker {
     }
 }
 
-async fn run_attempt(launch: Launch, trace: AttemptTrace, handle: Handle) {
+async fn run_attempt(launch: Launch, trace: AttemptTrace, tenure: Option<Tenure>, handle: Handle) {
     let ticket = launch.attempt.ticket.clone();
     let attempt = async {
-        let result = trace.around(launch.run()).await;
-        handle.call(move |engine| trace.during(|| engine.finish(&ticket, result))).await
+        let result = match tenure {
+            Some(tenure) => tenure.limit(trace.around(launch.run())).await,
+            None => Some(trace.around(launch.run()).await),
+        };
+        let end = move |engine: &mut Engine| match result {
+            Some(result) => trace.during(|| engine.finish(&ticket, result)),
+            None => engine.abandon(&ticket),
+        };
+        handle.call(end).await
     };
     handle.while_running(attempt).await;
 }

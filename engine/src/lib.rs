@@ -13,6 +13,7 @@ mod fields;
 mod guard;
 pub mod history;
 mod journal;
+pub mod lease;
 pub mod listener;
 mod names;
 mod path;
@@ -26,7 +27,7 @@ pub mod text;
 mod view;
 
 pub use backoff::{Backoff, InvalidBackoff};
-pub use engine::{Awaited, Effects, Engine, Intervention, Opening, Receipt};
+pub use engine::{Awaited, Effects, Engine, Intervention, LeaseNews, Opening, Receipt};
 pub use fields::FieldSelector;
 pub use guard::panic_message;
 pub use names::{InvalidName, ResourceName};

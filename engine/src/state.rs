@@ -18,6 +18,7 @@ pub struct State {
     /// What the server says about itself, by path.
     pub(crate) documents: OrdMap<Text, Arc<Body>>,
     pub(crate) client_namespace: Text,
+    pub(crate) role: Role,
     pub(crate) cache: Cache,
     pub(crate) controllers: OrdMap<ControllerId, ControllerState>,
     pub(crate) listeners: OrdMap<Text, ListenerState>,
@@ -35,14 +36,9 @@ impl Fold for State {
     fn apply(&mut self, stamp: Stamp, record: Record) {
         self.last = stamp;
         match record {
-            Record::Started { .. } => self.each_controller(|controller| {
-                controller.progress.left.get_or_insert(stamp);
-            }),
+            Record::Started { .. } => self.start(stamp),
             Record::Stopped {} => {}
-            Record::EpochBegan { .. } => {
-                self.each_controller(|controller| controller.owe_sweep(SweepReason::MissedRecords));
-                each(&mut self.listeners, ListenerState::overtake);
-            }
+            Record::EpochBegan { cause } => self.begin_epoch(&cause),
             Record::ClusterSeen { cluster } => self.see_cluster(cluster),
             Record::DocumentSeen { path, body } => drop(self.documents.insert(path, body)),
             Record::ClientConfigured { namespace } => self.client_namespace = namespace,
@@ -69,6 +65,9 @@ impl Fold for State {
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
             Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
+            Record::Triggered { controller, key, .. } if matches!(self.role, Role::StoodBy { .. }) => {
+                self.queue(controller, |queue| queue.note_latest_change(&key, stamp))
+            }
             Record::Triggered { controller, key, .. } => {
                 self.queue(controller, |queue| queue.trigger(&key, Lane::Change, stamp))
             }
@@ -96,6 +95,10 @@ impl Fold for State {
             Record::RetryAsked { controller, key } => self.queue(controller, |queue| queue.end_wait(&key, stamp)),
             Record::ControllerPaused { controller, paused } => {
                 self.controller(controller, |found| found.paused = paused)
+            }
+            Record::RoleChanged { role, took_over } => self.change_role(role, took_over),
+            Record::Shed { controller, changes, removals } => {
+                self.queue(controller, |queue| queue.shed(changes, removals))
             }
             Record::Requested { .. } | Record::LeftScope { .. } | Record::ClientWrote { .. } => {}
 
@@ -147,6 +150,7 @@ impl Fold for State {
             Record::ClientConfigured { namespace: self.client_namespace.clone() },
         ]
         .into_iter()
+        .chain((self.role != Role::Alone).then(|| Record::RoleChanged { role: self.role.clone(), took_over: false }))
         .chain(documents)
         .chain(feeds)
         .chain(controllers)
@@ -158,6 +162,32 @@ impl State {
     /// The live objects.
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    /// This run may have no lease. If it has, it will see the leader again.
+    fn start(&mut self, stamp: Stamp) {
+        self.each_controller(|controller| _ = controller.progress.left.get_or_insert(stamp));
+        if matches!(self.role, Role::StoodBy { .. }) {
+            self.role = Role::Alone;
+        }
+    }
+
+    fn begin_epoch(&mut self, cause: &EpochCause) {
+        self.each_controller(|controller| controller.owe_sweep(SweepReason::MissedRecords));
+        each(&mut self.listeners, ListenerState::overtake);
+        // The records that were lost may have told of writes.
+        if matches!(cause, EpochCause::Damage(_) | EpochCause::PowerLoss | EpochCause::Outage) {
+            for feed in Vec::from_iter(self.controllers.values().flat_map(|controller| controller.spec.feeds())) {
+                self.table(feed, |table| table.progress.writes_pending = true);
+            }
+        }
+    }
+
+    fn change_role(&mut self, role: Role, took_over: bool) {
+        self.role = role;
+        if took_over {
+            self.each_controller(|controller| controller.progress.owed_sweep = Some(SweepReason::TookOver));
+        }
     }
 
     fn see_cluster(&mut self, cluster: ClusterIdentity) {

@@ -16,6 +16,8 @@ pub struct View {
     pub(crate) standings: BTreeMap<FeedId, Standing>,
     pub(crate) declared: bool,
     pub(crate) stopping: bool,
+    pub(crate) has_wound_down: bool,
+    pub(crate) is_standing_by: bool,
 }
 
 /// Whether an open feed may be served.
@@ -40,6 +42,16 @@ impl View {
     /// Whether the run's controllers have joined, but for those whose resource is awaited.
     pub fn is_declared(&self) -> bool {
         self.declared
+    }
+
+    /// Whether the engine has stopped, and every attempt had ended by itself.
+    pub fn has_wound_down(&self) -> bool {
+        self.has_wound_down
+    }
+
+    /// Whether its controllers may run: it holds its lease, or has none to hold.
+    pub fn is_leading(&self) -> bool {
+        self.declared && !self.is_standing_by
     }
 
     /// The cache, if all of `feeds` have caught up.

@@ -1,12 +1,15 @@
 //! The store's folder: telling it from other folders, locking it, and finding the log in it.
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::error::IoContext;
+use crate::head::BOOT_ID;
 use crate::{Error, files};
 
 /// The format that this release writes and reads.
@@ -27,7 +30,7 @@ pub struct Store {
 #[derive(Debug)]
 pub struct Lock {
     pub(crate) store: Store,
-    _marker: File,
+    marker: File,
 }
 
 /// One log in a store. There are several only after a rollback from a newer release.
@@ -90,7 +93,7 @@ impl Store {
             }
             thread::sleep(Duration::from_millis(10));
         }
-        Ok(Lock { store: self.clone(), _marker: marker })
+        Ok(Lock { store: self.clone(), marker })
     }
 
     /// Keeps writers out while the file is held. A store that has lost its marker has no writer.
@@ -128,6 +131,16 @@ impl Store {
         let path = self.path.join(format!("log-{number}.v{FORMAT}"));
         files::create_private_folder(&path)?;
         Ok(LogFolder { number, format: FORMAT, path })
+    }
+}
+
+impl Lock {
+    /// One kernel lets one process at a time lock one inode. Where it names no boot, each process gets its own.
+    pub(crate) fn id(&self) -> u64 {
+        match (fs::read_to_string(BOOT_ID), self.marker.metadata()) {
+            (Ok(boot), Ok(file)) => xxh3_64(format!("{boot} {} {}", file.dev(), file.ino()).as_bytes()),
+            _ => fastrand::u64(..),
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::IoContext;
 use crate::{Damage, Error, Position, codec};
 
+pub(crate) const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// Stands for the boot while records are not kept. Like another boot, it excuses a log that ends early.
 const OUTAGE: [u8; 8] = [0xff; 8];
 
@@ -58,7 +59,7 @@ impl Head {
 
 /// Where the system names no boot, only a head that is past the log shows a loss.
 fn this_boot() -> [u8; 8] {
-    xxh3_64(&fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()).to_le_bytes()
+    xxh3_64(&fs::read(BOOT_ID).unwrap_or_default()).to_le_bytes()
 }
 
 pub(crate) struct HeadFile {

@@ -144,8 +144,22 @@ impl Log {
     /// Breaks the line of positions, and ends an outage if the disk allows. `state` must be the
     /// fold of all that was committed.
     pub fn begin_epoch<S: Fold>(&mut self, now: Time, state: &mut S, cause: EpochCause) {
+        self.begin_epoch_past(self.next_position(), now, state, cause);
+    }
+
+    /// Goes on from another store's state, which had reached `last`.
+    pub fn seed<S: Fold>(&mut self, now: Time, state: &mut S, last: Position) {
+        self.begin_epoch_past(last.next().max(self.next_position()), now, state, EpochCause::Seeded);
+    }
+
+    /// The same for each process that holds this store until the machine restarts, and for no other.
+    pub fn writer_id(&self) -> u64 {
+        self.lock.id()
+    }
+
+    fn begin_epoch_past<S: Fold>(&mut self, next: Position, now: Time, state: &mut S, cause: EpochCause) {
         self.finish_upkeep();
-        let (next, mut begun) = (self.next_position(), state.clone());
+        let mut begun = state.clone();
         match start_epoch(&self.path, next.leap(), now, &mut begun, Some(cause)) {
             Ok(started) => (self.header, self.tail) = started,
             Err(error) => return self.begin_outage(next, now, &error),

@@ -18,6 +18,7 @@ mod page;
 mod patches;
 mod queries;
 mod reading;
+mod replicas;
 mod restarts;
 mod scene;
 mod secrets;

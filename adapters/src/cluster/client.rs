@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::response::Parts;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use warmlog_engine::text::span;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::connect::build;
+use super::form::JSON;
 use super::renewed::Renewed;
 use super::{ApiError, ConnectError};
 
@@ -62,8 +64,12 @@ impl Cluster {
 
     /// Sends a GET, and returns a successful answer with its body unread.
     pub(super) async fn open(&self, request: http::request::Builder) -> Result<Response<Body>, ApiError> {
+        self.open_with(request, Vec::new()).await
+    }
+
+    async fn open_with(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Response<Body>, ApiError> {
         let request =
-            request.body(Body::empty()).map_err(|error| ApiError::Malformed(format!("bad request: {error}")))?;
+            request.body(body.into()).map_err(|error| ApiError::Malformed(format!("bad request: {error}")))?;
         let response = self.send(request).await.map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() {
             return Ok(response);
@@ -76,8 +82,17 @@ impl Cluster {
     }
 
     pub(super) async fn fetch(&self, path: &str, accept: &str, deadline: Duration) -> Result<(Parts, Bytes), ApiError> {
+        self.collect(Request::get(path).header(ACCEPT, accept), Vec::new(), deadline).await
+    }
+
+    async fn collect(
+        &self,
+        request: http::request::Builder,
+        body: Vec<u8>,
+        deadline: Duration,
+    ) -> Result<(Parts, Bytes), ApiError> {
         self.within(deadline, async {
-            let (head, body) = self.open(Request::get(path).header(ACCEPT, accept)).await?.into_parts();
+            let (head, body) = self.open_with(request, body).await?.into_parts();
             let collected = Limited::new(body, MAX_BODY_BYTES).collect().await;
             Ok((head, collected.map_err(|error| self.unreachable(&*error))?.to_bytes()))
         })
@@ -87,6 +102,20 @@ impl Cluster {
     pub(super) async fn get_json<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
         let body = self.get(path, accept, SHORT_DEADLINE).await?;
         serde_json::from_slice(&body).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
+    }
+
+    /// A small request that is answered with the same kind of object as it may send.
+    pub(super) async fn exchange<T: Serialize + DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&T>,
+        deadline: Duration,
+    ) -> Result<T, ApiError> {
+        let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
+        let body = body.map(serde_json::to_vec).transpose().map_err(|error| ApiError::Malformed(error.to_string()))?;
+        let (_, answer) = self.collect(request, body.unwrap_or_default(), deadline).await?;
+        serde_json::from_slice(&answer).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
     }
 
     pub(super) async fn within<T>(

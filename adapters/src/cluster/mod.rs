@@ -9,6 +9,7 @@ mod event;
 mod feed;
 mod form;
 mod identity;
+mod lease;
 mod read;
 #[cfg(feature = "gateway")]
 mod relay;
@@ -23,6 +24,7 @@ pub(crate) use discovery::Catalog;
 pub use error::ApiError;
 pub(crate) use feed::{check_access, drive};
 pub(crate) use form::Form;
+pub(crate) use lease::LeaseClient;
 #[cfg(feature = "gateway")]
 pub(crate) use {
     discovery::served, form::JSON, form::PARTIAL, form::PROTOBUF, read::reached, relay::Relay, sample::Sample,

@@ -11,6 +11,7 @@ use futures::future::BoxFuture;
 use kube::{Client, Config};
 use warmlog_engine::cache::Indexer;
 use warmlog_engine::driver::Handle;
+use warmlog_engine::lease::Timings;
 
 use super::client::recording_client;
 use super::feed::parse;
@@ -18,7 +19,7 @@ use super::scope::Link;
 use super::{BoxError, Cache, Controller, Feed, Index, Listener, Object, Trigger};
 use crate::cluster::{Cluster, Connection};
 use crate::query::Reader;
-use crate::run::{self, Binding, Plan, StartError, Started};
+use crate::run::{self, Binding, LeasePlan, Plan, StartError, Started};
 
 /// A manager could not start, or has stopped. The message says why, and what to do.
 #[derive(thiserror::Error)]
@@ -43,6 +44,8 @@ impl fmt::Debug for Error {
 pub struct Builder {
     plan: Plan,
     sensitive: Vec<String>,
+    lease: Option<String>,
+    timings: Timings,
     config: Option<Config>,
 }
 
@@ -94,6 +97,39 @@ impl Builder {
         self
     }
 
+    /// Runs the controllers only while this process holds the Lease `name`, or `namespace/name`.
+    ///
+    /// Until then it records, is ready, and serves its caches and listeners. If it cannot renew the
+    /// lease, it drops the futures of its running attempts, and stands by again.
+    pub fn lease(mut self, name: &str) -> Self {
+        self.lease = Some(name.into());
+        self
+    }
+
+    /// As for client-go. The defaults are 15, 10 and 2 seconds.
+    pub fn lease_timings(mut self, duration: Duration, renew_deadline: Duration, retry_period: Duration) -> Self {
+        self.timings = Timings { duration, renew_deadline, retry_period };
+        self
+    }
+
+    /// Adds a peer's admin URL or an archive's path, from which an empty store copies its state so as not to list.
+    pub fn seed_from(mut self, source: &str) -> Self {
+        self.plan.seed.sources.push(source.into());
+        self
+    }
+
+    /// The token for those peers. The default is the first in the file of read-only admin tokens.
+    pub fn seed_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.seed.token_file = Some(path.into());
+        self
+    }
+
+    /// The PEM certificate of the authority for their `https` URLs. The default is the system's.
+    pub fn seed_ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.seed.ca_file = Some(path.into());
+        self
+    }
+
     /// Where the admin endpoint listens. The default is a free port on loopback.
     #[cfg(feature = "admin")]
     pub fn admin(mut self, address: SocketAddr) -> Self {
@@ -139,9 +175,12 @@ impl Builder {
         let (cluster, link) = (Cluster::new(config).map_err(Error::from_cause)?, Link::default());
         let sensitive =
             self.sensitive.iter().map(|name| parse(name)).collect::<Result<_, _>>().map_err(Error::from_cause)?;
+        let lease =
+            self.lease.map(|name| name.parse()).transpose().map_err(|problem: String| Error::from_cause(problem))?;
+        let lease = lease.map(|name| LeasePlan { name, timings: self.timings });
         let client = recording_client(cluster.clone(), link.clone(), namespace, retries);
         Ok(Manager {
-            plan: Ok(Plan { sensitive, ..self.plan }),
+            plan: Ok(Plan { sensitive, lease, ..self.plan }),
             cluster: Some(cluster),
             client,
             link: Unstarted(link),
@@ -153,7 +192,13 @@ impl Builder {
 impl Manager {
     /// Begins to set up a manager whose store is the folder `store`. It is made if it does not exist.
     pub fn builder(store: impl Into<PathBuf>) -> Builder {
-        Builder { plan: Plan::new(store.into()), sensitive: Vec::new(), config: None }
+        Builder {
+            plan: Plan::new(store.into()),
+            sensitive: Vec::new(),
+            lease: None,
+            timings: Timings::default(),
+            config: None,
+        }
     }
 
     pub(crate) fn offline(link: Link, client: Client) -> Self {
@@ -270,19 +315,26 @@ impl Running {
         self.0.handle.ready().await.map_err(Error::from_cause)
     }
 
+    /// Whether its controllers may run: it holds its lease, or was given none.
+    pub fn is_leading(&self) -> bool {
+        self.0.handle.view().is_leading() && !self.0.handle.has_stopped()
+    }
+
     /// A reader of this manager's store.
     pub fn reader(&self) -> Reader {
         Reader::of(self.0.handle.clone())
     }
 
-    /// Runs until `signal` ends. Then it starts no more attempts, lets running ones end, and closes the
-    /// store. It returns early, with an error, if the store cannot be written.
+    /// Runs until `signal` ends. Then it starts no more attempts, lets running ones end, closes the
+    /// store and gives up its lease.
     pub async fn shutdown_on(mut self, signal: impl Future<Output = ()>) -> Result<(), Error> {
         tokio::select! {
             ended = self.0.driver.ended() => return ended.map_err(Error::from_cause),
             () = signal => self.0.driver.stop(self.0.grace),
         }
-        self.0.driver.ended().await.map_err(Error::from_cause)
+        self.0.driver.ended().await.map_err(Error::from_cause)?;
+        self.0.resign().await;
+        Ok(())
     }
 
     /// The same, at once.

@@ -1,6 +1,9 @@
 //! A store's history as the bytes of an archive.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,6 +22,26 @@ impl Reader {
     #[doc(hidden)]
     pub async fn export(&self, query: ExportQuery, out: impl Write) -> Result<(), QueryError> {
         save(self.archive(query, None, ()).await?, out).await
+    }
+
+    /// A reader in this process that has the newest state. Another process's is fetched into `download`.
+    pub(crate) async fn newest_state(self, download: &Path, max_bytes: u64) -> Result<Self, QueryError> {
+        if self.process().is_none() {
+            return Ok(self);
+        }
+        let (query, mut bytes) = (ExportQuery { state_only: true, ..ExportQuery::default() }, 0);
+        let chunks = self.archive(query, None, ()).await?.map(move |chunk| {
+            bytes += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+            if bytes > max_bytes {
+                Err(QueryError::unavailable("its state is larger than this store's budget"))
+            } else {
+                chunk
+            }
+        });
+        let file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(download).map_err(failed)?;
+        save(chunks.boxed(), file).await?;
+        Self::open(download).await
     }
 
     /// `turn` is held for as long as the log is being read, which ends if a chunk is not taken within `patience`.

@@ -76,7 +76,7 @@ impl Process {
     }
 
     fn new(url: &str, token: &str, authorities: Option<&[u8]>, was_found_in_store: bool) -> Result<Self, QueryError> {
-        let authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+        let authorization = HeaderValue::try_from(format!("Bearer {}", first_token(token)));
         let mut authorization =
             authorization.map_err(|_| QueryError::Invalid("the admin token is not one line of text".into()))?;
         authorization.set_sensitive(true);
@@ -161,6 +161,11 @@ impl Process {
             QueryError::Unavailable(format!("cannot ask {why}"))
         }
     }
+}
+
+/// While tokens rotate, their file holds more than one.
+fn first_token(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default().trim()
 }
 
 fn tls(url: &str, authorities: Option<&[u8]>) -> Result<ClientConfig, QueryError> {

@@ -37,6 +37,8 @@ pub enum StartError {
     Selector { feed: String, cause: ApiError },
     #[error("the server cannot send {0} as protobuf, as for any custom resource; remove `protobuf: true`")]
     NoProtobuf(String),
+    #[error("missing the right to get the lease {name}; grant get, create and update on it with a Role ({cause})")]
+    Lease { name: String, cause: ApiError },
     #[error("two {what} are named {name:?}; give each its own name")]
     RepeatedName { what: &'static str, name: String },
     #[error("{0}")]

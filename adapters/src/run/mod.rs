@@ -2,35 +2,40 @@
 //! is written to.
 
 mod declare;
+mod elect;
 mod endpoints;
 mod error;
 mod plan;
 mod process;
+mod replicas;
 mod resolve;
+mod seed;
 mod sensitivity;
 mod wire;
 
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use http::StatusCode;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
 use warmlog_engine::telemetry::Span;
 use warmlog_engine::text::{printable, span};
 use warmlog_store::record::{EpochCause, FeedSpec};
-use warmlog_store::{Log, Opened, Store, Time};
+use warmlog_store::{Log, Opened, Position, Store, Time};
 
 use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
 use crate::telemetry::Metrics;
+use elect::Seat;
 use endpoints::Endpoints;
 pub use error::StartError;
 pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source, TlsFiles};
 pub use process::{signalled, until_signal};
+pub use replicas::{LeaseName, LeasePlan, SeedPlan};
 use resolve::Resolver;
 pub(crate) use sensitivity::Sensitivity;
 use wire::Wiring;
@@ -43,8 +48,19 @@ pub struct Started {
     pub(crate) driver: Driver,
     pub(crate) handle: Handle,
     pub(crate) grace: Duration,
+    /// It gives up the lease once the engine has stopped.
+    elector: Option<JoinHandle<()>>,
     endpoints: Endpoints,
     _metrics: Metrics,
+}
+
+impl Started {
+    /// Gives up the lease, if it has one. The engine must have ended.
+    pub(crate) async fn resign(&mut self) {
+        if let Some(elector) = self.elector.take() {
+            let _ = elector.await;
+        }
+    }
 }
 
 /// Starts a run against the cluster that `connection` leads to.
@@ -55,12 +71,13 @@ pub async fn connect_and_start(plan: Plan, connection: &Connection) -> Result<St
 /// Checks the plan against the cluster, restores the store, and starts the feeds and controllers.
 /// `on_engine` is called before any of them can run.
 pub(crate) async fn start(
-    plan: Plan,
+    mut plan: Plan,
     cluster: Cluster,
     on_engine: impl FnOnce(&Handle),
 ) -> Result<Started, StartError> {
     let began = Instant::now();
-    plan.check_words().map_err(StartError::Invalid)?;
+    plan.seed.token_file = plan.seed.token_file.or_else(|| plan.admin.read_token_file.clone());
+    plan.check_words().and(plan.seed.check()).map_err(StartError::Invalid)?;
     let store = Store::at(&plan.store)?;
     let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
@@ -71,16 +88,25 @@ pub(crate) async fn start(
     let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &[] };
     resolver.check()?;
     try_join_all(resolver.feeds().iter().map(|spec| check_access(&cluster, spec))).await?;
+    let seat = OptionFuture::from(plan.lease.as_ref().map(|lease| Seat::find(lease, &cluster))).await.transpose()?;
 
     let (retention, sensitivity) = (plan.retention, resolver.sensitivity());
     let workers = plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get())).collect();
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
     let Opened { log, state, new_epoch } = restore(&store, open).await?;
     new_epoch.inspect(|cause| announce(cause, &store));
+    let (log, state) = match state.cache().tables().count() {
+        0 if let Some(seed) = seed::fetch(&plan.seed, store.path(), retention, &sensitivity).await => {
+            sow(log, seed).await?
+        }
+        _ => (log, state),
+    };
+    let identity = elect::identity(&log);
 
     let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
     let (driver, handle) = driver::spawn(store, log, state, &metrics.meters)?;
-    metrics.attach(handle.clone(), workers);
+    metrics.attach(handle.clone(), workers, plan.lease.as_ref().map(|lease| lease.name.name.clone()));
+    let campaign = OptionFuture::from(seat.map(|seat| seat.contest(identity, handle.clone()))).await;
     on_engine(&handle);
     let (grace, path) = (plan.shutdown_grace, plan.store.clone());
     Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
@@ -89,7 +115,7 @@ pub(crate) async fn start(
 
     let ready = handle.clone();
     tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });
-    Ok(Started { driver, handle, grace, endpoints, _metrics: metrics })
+    Ok(Started { driver, handle, grace, elector: campaign.map(tokio::spawn), endpoints, _metrics: metrics })
 }
 
 async fn restore(
@@ -106,6 +132,14 @@ async fn restore(
         ]
     });
     Ok(opened)
+}
+
+async fn sow(mut log: Log, (mut state, last): (State, Position)) -> Result<(Log, State), StartError> {
+    let sow = move || {
+        log.seed(Time::now(), &mut state, last);
+        (log, state)
+    };
+    Ok(spawn_blocking(sow).await.map_err(|_| driver::Error::Panicked)?)
 }
 
 async fn blocking<T: Send + 'static>(
@@ -166,6 +200,6 @@ fn announce(cause: &EpochCause, store: &Store) {
             warn!("{store} holds the log of a newer warmlog; leaving it, and starting one beside it")
         }
         EpochCause::Outage => warn!("the last process could not write {store}, so this one goes on from before that"),
-        EpochCause::OtherCluster => {}
+        EpochCause::OtherCluster | EpochCause::Seeded => {}
     }
 }

@@ -13,6 +13,8 @@ use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::Retention;
 use warmlog_store::record::{Encoding, FeedId};
 
+use super::{LeasePlan, SeedPlan};
+
 /// A whole run.
 pub struct Plan {
     /// The store's folder.
@@ -35,6 +37,10 @@ pub struct Plan {
     pub shutdown_grace: Duration,
     /// The admin endpoint.
     pub admin: AdminPlan,
+    /// The lease that its controllers run under, if any.
+    pub lease: Option<LeasePlan>,
+    /// Where an empty store gets its first state.
+    pub seed: SeedPlan,
     /// The gateway, if there is to be one.
     #[cfg(feature = "gateway")]
     pub gateway: Option<crate::gateway::Settings>,
@@ -55,6 +61,8 @@ impl Plan {
             // Inside the 30 s that the kubelet gives a pod by default.
             shutdown_grace: Duration::from_secs(20),
             admin: AdminPlan::default(),
+            lease: None,
+            seed: SeedPlan::default(),
             #[cfg(feature = "gateway")]
             gateway: None,
         }

@@ -32,6 +32,7 @@ pub async fn until_signal(start: impl Future<Output = Result<Started, StartError
             }
         }
     }
+    started.resign().await;
     info!("stopped");
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use warmlog_store::record::Resource;
 
+#[derive(Clone)]
 pub(crate) struct Sensitivity {
     /// Those that were named, besides Secrets.
     pub(super) resources: Vec<Resource>,
@@ -15,7 +16,6 @@ impl Sensitivity {
         is_secrets || self.resources.iter().any(|named| named.is_same_as(resource))
     }
 
-    #[cfg_attr(not(feature = "gateway"), expect(dead_code, reason = "only the gateway makes feeds on demand"))]
     pub(crate) fn covers(&self, resource: &Resource) -> bool {
         self.names(resource) || self.doubtful_groups.iter().any(|group| resource.group == group)
     }

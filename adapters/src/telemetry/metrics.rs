@@ -21,6 +21,7 @@ struct Run {
     handle: Handle,
     /// By the controller's name.
     workers: Vec<(String, usize)>,
+    lease: Option<String>,
 }
 
 impl Metrics {
@@ -45,6 +46,11 @@ impl Metrics {
                 observe(*workers as f64, &[KeyValue::new("controller", name.clone())]);
             }
         });
+        meters.gauge("leader_election_master_status", "Whether this process holds the lease.", &run, |run, observe| {
+            if let Some(Run { handle, lease: Some(name), .. }) = run.get() {
+                observe(handle.view().is_leading().into(), &[KeyValue::new("name", name.clone())]);
+            }
+        });
         Self {
             meters,
             #[cfg(feature = "admin")]
@@ -53,7 +59,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn attach(&self, handle: Handle, workers: Vec<(String, usize)>) {
-        let _ = self.run.set(Run { handle, workers });
+    pub(crate) fn attach(&self, handle: Handle, workers: Vec<(String, usize)>, lease: Option<String>) {
+        let _ = self.run.set(Run { handle, workers, lease });
     }
 }

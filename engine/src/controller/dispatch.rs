@@ -99,18 +99,22 @@ impl Controller {
         None
     }
 
-    pub(crate) fn finish(
-        &mut self,
-        Ticket { key, started, .. }: &Ticket,
-        result: Result<Action, Failure>,
-        journal: &mut Journal,
-    ) {
+    /// Frees an attempt's worker. Says whether its error may quote a sensitive object, unless its queue was voided.
+    fn take_back(&mut self, Ticket { key, started, .. }: &Ticket, journal: &Journal) -> Option<bool> {
         self.in_flight.remove(key);
         let tainted = self.requests.close(key, journal.now);
-        let running = self.state(journal).queue.get(key).and_then(|work| work.running);
-        if running.is_none_or(|running| running.since.position != *started) {
-            return;
+        let running = self.state(journal).queue.get(key)?.running?;
+        (running.since.position == *started).then_some(tainted)
+    }
+
+    pub(crate) fn abandon(&mut self, ticket: &Ticket, journal: &mut Journal) {
+        if self.take_back(ticket, journal).is_some() {
+            self.end(&ticket.key, Outcome::Abandoned, journal);
         }
+    }
+
+    pub(crate) fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
+        let (Some(tainted), key) = (self.take_back(ticket, journal), &ticket.key) else { return };
         let outcome = match Failure::or_next(result) {
             Ok(Next::After(delay)) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
             Ok(_) => Outcome::Succeeded { requeue_at: None },
@@ -149,6 +153,10 @@ impl Controller {
         for key in std::mem::take(&mut self.in_flight).keys() {
             self.end(key, Outcome::Abandoned, journal);
         }
+    }
+
+    pub(crate) fn has_attempts(&self) -> bool {
+        !self.in_flight.is_empty()
     }
 
     /// Stopping before the cache holds the last writes would cost the next start a consistent read.

@@ -43,6 +43,13 @@ pub struct Definition {
     pub complete: bool,
 }
 
+impl Definition {
+    /// Every feed that its attempts wait for.
+    pub(crate) fn feeds(&self) -> impl Iterator<Item = FeedId> {
+        self.spec.feeds().chain(self.reads.iter().copied())
+    }
+}
+
 /// How fast and how patiently a controller works.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use imbl::{OrdMap, OrdSet};
 use warmlog_store::record::{Job, Lane, Outcome, Removal, Running, Subject, Timer, TimerKind, Work};
-use warmlog_store::{Key, Position, Stamp};
+use warmlog_store::{Key, Position, Stamp, Time};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -42,6 +42,32 @@ impl Queue {
 
     pub(crate) fn trigger(&mut self, key: &Key, lane: Lane, stamp: Stamp) {
         self.update(key, |work| make_due(&mut work.live, lane, stamp));
+    }
+
+    /// For a standby, to which it matters how recent a change is, and not how long the key has waited.
+    pub(crate) fn note_latest_change(&mut self, key: &Key, stamp: Stamp) {
+        self.update(key, |work| work.live.due = Some((Lane::Change, stamp)));
+    }
+
+    /// The keys that [`shed`](Self::shed) would change.
+    pub(crate) fn stale(&self, changes: Time, removals: Time) -> impl Iterator<Item = &Key> {
+        let is_stale = move |work: &Work| {
+            work.running.is_none()
+                && (is_change_before(&work.live, changes)
+                    || work.removals.iter().any(|(_, job)| waits_since(job) < Some(removals)))
+        };
+        self.work.iter().filter(move |(_, work)| is_stale(work)).map(|(key, _)| key)
+    }
+
+    pub(crate) fn shed(&mut self, changes: Time, removals: Time) {
+        for key in Vec::from_iter(self.stale(changes, removals).cloned()) {
+            self.update(&key, |work| {
+                work.removals.retain(|(_, job)| waits_since(job) >= Some(removals));
+                if is_change_before(&work.live, changes) {
+                    work.live.due = work.live.due.map(|(_, since)| (Lane::Sweep, since));
+                }
+            });
+        }
     }
 
     pub(crate) fn add_removal(&mut self, removal: Removal, stamp: Stamp) {
@@ -173,6 +199,14 @@ pub(crate) fn places(work: &Work) -> impl Iterator<Item = (Lane, Stamp)> + use<>
 
 fn due_jobs(work: &Work) -> u64 {
     work.removals.iter().map(|(_, job)| job).chain([&work.live]).map(|job| u64::from(job.due.is_some())).sum()
+}
+
+fn is_change_before(job: &Job, time: Time) -> bool {
+    job.due.is_some_and(|(lane, since)| lane == Lane::Change && since.time < time)
+}
+
+fn waits_since(job: &Job) -> Option<Time> {
+    job.due.map(|(_, since)| since.time).or(job.timer.map(|timer| timer.at))
 }
 
 fn make_due(job: &mut Job, lane: Lane, stamp: Stamp) {

@@ -104,7 +104,7 @@ impl Engine {
         Ok(format!("{} will list again", named.join(" and ")))
     }
 
-    fn controller_named(&self, name: &str) -> Result<ControllerId, NoAnswer> {
+    pub(super) fn controller_named(&self, name: &str) -> Result<ControllerId, NoAnswer> {
         let all = self.controllers.iter().map(|(id, controller)| (*id, controller.definition.spec.name.as_str()));
         all.clone().find(|(_, known)| *known == name).map(|(id, _)| id).ok_or_else(|| {
             let names = Vec::from_iter(all.map(|(_, name)| name));
@@ -126,7 +126,11 @@ impl Engine {
 
     fn describe_due(&self, controller: ControllerId, keys: &str) -> String {
         let stored = &self.journal.state.controllers[&controller];
-        let hindrance = if stored.paused { ", which is paused" } else { "" };
+        let hindrance = match (stored.paused, self.is_standing_by()) {
+            (true, _) => ", which is paused",
+            (false, true) => ", which does not lead here",
+            (false, false) => "",
+        };
         format!("{keys} is due in controller {}{hindrance}", stored.spec.name)
     }
 }

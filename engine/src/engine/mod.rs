@@ -3,6 +3,7 @@
 mod declare;
 mod demand;
 mod intervene;
+mod lead;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -15,7 +16,7 @@ use warmlog_store::{Key, Packer, Position, Record, Text, Time};
 
 use crate::View;
 use crate::cache::Indexer;
-use crate::controller::{Action, Completed, Controller, Definition, Failure, Launch, Sent, Ticket};
+use crate::controller::{Action, Completed, Controller, Failure, Launch, Sent, Ticket};
 use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
 use crate::listener::{Delivery, next_delivery};
@@ -24,6 +25,8 @@ use crate::state::State;
 use crate::text::span;
 pub use declare::{Awaited, Opening};
 pub use intervene::{Intervention, Receipt};
+use lead::Election;
+pub use lead::LeaseNews;
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
@@ -43,7 +46,11 @@ pub struct Engine {
     awaited: Option<Awaited>,
     expects_clients: bool,
     ready: bool,
+    /// `None` for a run with no lease.
+    election: Option<Election>,
     stop_by: Option<Time>,
+    /// It has stopped with no attempt cut off.
+    has_wound_down: bool,
     new_epoch: Option<EpochCause>,
     packer: Packer,
     rng: Rng,
@@ -80,7 +87,9 @@ impl Engine {
             awaited: None,
             expects_clients: false,
             ready: false,
+            election: None,
             stop_by: None,
+            has_wound_down: false,
             new_epoch: None,
             packer: Packer::default(),
             rng,
@@ -169,10 +178,7 @@ impl Engine {
     /// Makes one key of a controller due, or with `None` all of them.
     pub fn trigger(&mut self, name: &str, key: Option<Key>) {
         // A controller whose resource is awaited has no objects, and sweeps when they come.
-        let Some(controller) = self.controllers.values().find(|controller| controller.definition.spec.name == name)
-        else {
-            return;
-        };
+        let Ok(controller) = self.controller_named(name).map(|id| &self.controllers[&id]) else { return };
         match key {
             Some(key) => controller.trigger([key], Cause::Outside, &mut self.journal),
             None => controller.owe_sweep(SweepReason::Asked, &mut self.journal),
@@ -194,6 +200,8 @@ impl Engine {
             standings: self.feeds.iter().map(|(id, feed)| (*id, feed.standing())).collect(),
             declared: self.awaited.is_some(),
             stopping: self.stop_by.is_some(),
+            has_wound_down: self.has_wound_down,
+            is_standing_by: self.is_standing_by(),
         }
     }
 
@@ -206,8 +214,10 @@ impl Engine {
     /// Starts what is due, and hands over everything that was decided since the last step.
     pub fn step(&mut self) -> Effects {
         let mut launches = Vec::new();
+        self.ask_for_fresh_feeds();
         let review_at = self.review_writes();
         let (wake_at, stopped) = match self.stop_by {
+            None if self.is_standing_by() => (None, false),
             None => (self.dispatch(&mut launches), false),
             Some(deadline) => (Some(deadline), self.wind_down(deadline)),
         };
@@ -237,7 +247,8 @@ impl Engine {
     pub fn health(&self) -> Health {
         let state_of = |controller| match self.stop_by {
             Some(_) => ControllerState::Stopping,
-            None if can_run(controller, &self.feeds) => ControllerState::Running,
+            None if self.is_standing_by() => ControllerState::Standby,
+            None if can_run(controller, &self.feeds, self.fresh_since()) => ControllerState::Running,
             None => ControllerState::Waiting,
         };
         Health {
@@ -245,6 +256,7 @@ impl Engine {
             feeds: self.feeds.iter().map(|(id, feed)| (*id, feed.health())).collect(),
             controllers: self.controllers.iter().map(|(id, controller)| (*id, state_of(controller))).collect(),
             awaited: self.awaited.clone().unwrap_or_default(),
+            lease: self.lease_status(),
         }
     }
 
@@ -263,7 +275,8 @@ impl Engine {
     }
 
     fn dispatch(&mut self, launches: &mut Vec<Launch>) -> Option<Time> {
-        let runnable = self.controllers.values_mut().filter(|controller| can_run(controller, &self.feeds));
+        let fresh_since = self.fresh_since();
+        let runnable = self.controllers.values_mut().filter(|controller| can_run(controller, &self.feeds, fresh_since));
         runnable.filter_map(|controller| controller.dispatch(&mut self.journal, launches)).min()
     }
 
@@ -271,6 +284,7 @@ impl Engine {
         if self.journal.now < deadline && !self.controllers.values().all(Controller::is_idle) {
             return false;
         }
+        self.has_wound_down = !self.controllers.values().any(Controller::has_attempts);
         self.controllers.values_mut().for_each(|controller| controller.abandon_attempts(&mut self.journal));
         self.journal.log(Record::Stopped {});
         true
@@ -295,7 +309,7 @@ impl Engine {
 }
 
 /// No reconciler may act on the past.
-fn can_run(controller: &Controller, feeds: &BTreeMap<FeedId, Feed>) -> bool {
-    let Definition { spec, reads, complete, .. } = &controller.definition;
-    *complete && spec.feeds().chain(reads.iter().copied()).all(|feed| feeds.get(&feed).is_some_and(Feed::is_current))
+fn can_run(controller: &Controller, feeds: &BTreeMap<FeedId, Feed>, fresh_since: Position) -> bool {
+    let is_in_step = |feed: &Feed| feed.is_current() && feed.is_fresh_since(fresh_since);
+    controller.definition.complete && controller.definition.feeds().all(|feed| feeds.get(&feed).is_some_and(is_in_step))
 }

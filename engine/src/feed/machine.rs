@@ -122,7 +122,7 @@ impl Feed {
     }
 
     pub(crate) fn want_fresh(&mut self, now: Position) {
-        self.freshness.wanted = now;
+        self.freshness.wanted = self.freshness.wanted.max(now);
     }
 
     pub(crate) fn is_fresh_since(&self, asked: Position) -> bool {

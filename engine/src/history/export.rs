@@ -16,14 +16,17 @@ use super::walk::Range;
 use super::{Recording, When};
 use crate::State;
 use crate::query::NoAnswer;
+use crate::report::Overview;
 
 /// A snapshot is written after this many times its size in records. More often would swell the
 /// archive, and less often would slow a look at the past.
 const RECORDS_PER_SNAPSHOT: u64 = 3;
 const MIN_SECTION_BYTES: u64 = 4 << 20;
 
+pub(super) const ENDS_IN_DOWNTIME: &str = "ends with the last state known";
+
 /// Each list is separated by commas.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExportQuery {
     pub since: Option<When>,
@@ -34,6 +37,8 @@ pub struct ExportQuery {
     pub keep_errors: bool,
     /// Begins at the snapshot before `since`, so that a restart just before it shows.
     pub from_snapshot: bool,
+    /// The newest state alone, for a seed. A live store gives it from memory.
+    pub state_only: bool,
 }
 
 /// An export that has been checked, and can only fail for the disk or the reader.
@@ -43,6 +48,7 @@ pub struct Export {
     from_snapshot: bool,
     sieve: Sieve,
     notes: Vec<String>,
+    only_state: Option<Arc<Overview>>,
 }
 
 struct Writing<W> {
@@ -61,11 +67,14 @@ impl ExportQuery {
     pub const ROUTE: &str = "/v1/export";
 
     pub fn prepare(&self, recording: &Recording) -> Result<Export, NoAnswer> {
+        if self.state_only && *self != (Self { state_only: true, ..Self::default() }) {
+            return Err(NoAnswer::Invalid("`stateOnly` goes with no other parameter".into()));
+        }
         let ((range, _), history) = (recording.range(self.since, self.until)?, recording.history()?.clone());
         let (names, namespaces, mut notes) = (listed(&self.resources), listed(&self.namespaces), history.notes.clone());
         notes.extend(history.damage.iter().map(|damage| format!("is of a damaged store: {damage}")));
         let downtime = recording.locate(self.until)?.and_then(|place| place.downtime());
-        notes.extend(downtime.map(|downtime| format!("ends with the last state known, as {downtime}")));
+        notes.extend(downtime.map(|downtime| format!("{ENDS_IN_DOWNTIME}, as {downtime}")));
         let mut resources = None;
         if !names.is_empty() {
             let recorded = recording.resources(range)?;
@@ -82,6 +91,7 @@ impl ExportQuery {
             from_snapshot: self.from_snapshot,
             sieve: Sieve::new(resources, namespaces, redaction, self.keep_errors),
             notes,
+            only_state: self.state_only.then(|| recording.overview(None)).transpose()?,
         })
     }
 }
@@ -89,6 +99,11 @@ impl ExportQuery {
 impl Export {
     /// After an error, what was written is no archive, and is refused as one.
     pub fn write_to(mut self, out: impl Write) -> io::Result<()> {
+        if let Some(Overview { state, epoch, .. }) = self.only_state.as_deref() {
+            let mut pack = PackWriter::new(out)?;
+            pack.begin(*epoch, state.last, state.snapshot())?;
+            return pack.finish(About { end: state.last, notes: self.notes }).map(drop);
+        }
         let mut writing =
             Writing { pack: PackWriter::new(out)?, state: State::default(), epoch: None, section_ends: None };
         let (mut end, mut result, history) = (self.history.end, Ok(()), self.history.clone());

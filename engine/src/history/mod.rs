@@ -15,6 +15,7 @@ mod memo;
 mod past;
 mod recording;
 mod redact;
+mod seed;
 mod sieve;
 mod top;
 mod tree;

@@ -81,6 +81,7 @@ impl Sieve {
             | ClusterSeen { .. }
             | DocumentSeen { .. }
             | ClientConfigured { .. }
+            | RoleChanged { .. }
             | ClockSetBack { .. } => Some(record),
             // Their backlogs are copies of objects, and no question reads them.
             ListenerAttached { .. }
@@ -119,6 +120,7 @@ impl Sieve {
             | Swept { controller, .. }
             | SweepOwed { controller, .. }
             | ControllerPaused { controller, .. }
+            | Shed { controller, .. }
             | ControllerSaved { controller, .. } => self.controllers.contains(&controller).then_some(record),
             RemovalQueued { controller, removal } if self.runs(controller, &removal.object.envelope.key) => {
                 Some(RemovalQueued { controller, removal: self.removal(removal)? })

@@ -187,6 +187,7 @@ impl Versions<'_> {
                     EpochCause::PowerLoss => "the machine stopped, and the last second may have been lost".into(),
                     EpochCause::NewerFormat => "the log began anew beside that of a newer release".into(),
                     EpochCause::Outage => "the store could not be written for a while before this".into(),
+                    EpochCause::Seeded => "the store was seeded from another, which has what came before".into(),
                     EpochCause::OtherCluster => "the store was pointed at another cluster".into(),
                 },
             )),

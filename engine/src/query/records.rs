@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{Cause, ControllerId, FeedId, Outcome};
+use warmlog_store::record::{Cause, ControllerId, FeedId, Outcome, Role};
 use warmlog_store::{Entry, Epoch, Key, Moment, Position, Record, Stamp};
 
 use super::NoAnswer;
@@ -180,7 +180,13 @@ impl RecordCursor {
             ControllerPaused { controller, paused } => {
                 of(controller).saying(if *paused { "paused" } else { "resumed" })
             }
-            ControllerAttached { controller, .. } | ControllerDropped { controller } => of(controller),
+            RoleChanged { role: Role::Led { .. }, .. } => RecordLine::default().saying("leading"),
+            RoleChanged { role: Role::StoodBy { leader }, .. } => {
+                RecordLine::default().saying(format_args!("standing by for {leader}"))
+            }
+            Shed { controller, .. } | ControllerAttached { controller, .. } | ControllerDropped { controller } => {
+                of(controller)
+            }
             ClientWrote { write } => RecordLine {
                 resource: Some(format!("{}.{}", write.plural, write.group).trim_end_matches('.').into()),
                 namespace: write.namespace.as_deref().map(Into::into),

@@ -40,6 +40,7 @@ pub struct Health {
     pub(crate) feeds: BTreeMap<FeedId, FeedHealth>,
     pub(crate) controllers: BTreeMap<ControllerId, ControllerState>,
     pub(crate) awaited: Awaited,
+    pub(crate) lease: Option<LeaseStatus>,
 }
 
 pub(crate) struct FeedHealth {

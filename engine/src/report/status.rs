@@ -23,7 +23,19 @@ pub struct Status {
     pub feeds: Vec<FeedStatus>,
     pub controllers: Vec<ControllerStatus>,
     pub listeners: Vec<ListenerStatus>,
+    pub lease: Option<LeaseStatus>,
     pub gateway: Option<GatewayStatus>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LeaseStatus {
+    pub name: String,
+    /// This process's.
+    pub identity: String,
+    pub leading: bool,
+    pub holder: Option<String>,
+    pub last_error: Option<FeedError>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +119,7 @@ pub struct ControllerStatus {
 #[serde(rename_all = "camelCase")]
 pub enum ControllerState {
     Waiting,
+    Standby,
     Running,
     Stopping,
     #[default]
@@ -160,6 +173,7 @@ impl Overview {
             feeds: self.feeds(),
             controllers: self.controllers(),
             listeners: listeners.collect(),
+            lease: self.health.as_ref().and_then(|health| health.lease.clone()),
             gateway: None,
         })
     }

@@ -141,7 +141,9 @@ impl Attempts {
         let Some(Running { trace, .. }) = running else { return };
         if *outcome == Outcome::Abandoned {
             let label = label(controller, key);
-            trace.during(|| warn!("{label}: stopping before the attempt has ended; it runs again at the next start"));
+            trace.during(|| {
+                warn!("{label}: the attempt was cut off by a stop or a lost lease, and its key is due again")
+            });
         }
         let (span, result) = (Span(trace.context), result_of(outcome).unwrap_or("abandoned"));
         span.describe(|| [KeyValue::new("warmlog.result", result)]);

@@ -45,7 +45,8 @@ fn of_queues(meters: &Meters, gauged: &Arc<Gauged>) {
             let view = gauged.handle.view();
             for (id, stored) in view.state.controllers.iter().filter(|(_, stored)| stored.progress.left.is_none()) {
                 let labels = gauged.tracked().controllers.get(id).map(|attempts| labels(&attempts.series).to_vec());
-                labels.inspect(|labels| observe(read(stored), labels));
+                // A standby's queue is no backlog, and must not set off the alerts for one.
+                labels.inspect(|labels| observe(if view.is_standing_by { 0.0 } else { read(stored) }, labels));
             }
         });
     };
@@ -58,8 +59,10 @@ fn of_queues(meters: &Meters, gauged: &Arc<Gauged>) {
     gauge("warmlog_failing_keys", "Keys whose last attempt failed.", Series::of_controller, |stored| {
         stored.queue.iter().filter(|(_, work)| next_job(work).1.failures > 0).count() as f64
     });
-    gauge("warmlog_controller_paused", "Whether the controller is paused.", Series::of_controller, |stored| {
-        stored.paused.into()
+    meters.gauge("warmlog_controller_paused", "Whether the controller is paused.", gauged, |gauged, observe| {
+        for stored in gauged.handle.view().state.controllers.values().filter(|stored| stored.progress.left.is_none()) {
+            observe(stored.paused.into(), &[KeyValue::new("controller", stored.spec.name.to_string())]);
+        }
     });
     let help = "Changes that the listener has not had yet.";
     meters.gauge("warmlog_listener_backlog", help, gauged, |gauged, observe| {

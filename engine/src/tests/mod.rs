@@ -5,6 +5,7 @@ mod demand;
 mod feeds;
 mod history;
 mod interventions;
+mod leading;
 mod queue;
 mod random;
 mod routing;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures::future::BoxFuture;
@@ -15,7 +15,8 @@ use super::{resource, secs};
 use crate::cache::{Indexer, Table};
 use crate::controller::*;
 use crate::feed::{Order, Reply, Request};
-use crate::{Awaited, Engine, State};
+use crate::lease::Tenure;
+use crate::{Awaited, Engine, LeaseNews, State};
 
 pub const SETS: usize = 0;
 pub const PODS: usize = 1;
@@ -33,6 +34,8 @@ pub struct World {
     pub filter: Option<Filter>,
     /// Those of Pods.
     pub indexers: Vec<Indexer>,
+    /// With it, the controller runs only after [`World::lead`].
+    pub has_lease: bool,
     pub now: Time,
     pub engine: Engine,
     pub feeds: Vec<Wire>,
@@ -90,6 +93,7 @@ impl World {
             relation: Relation::Owned,
             filter: None,
             indexers: Vec::new(),
+            has_lease: false,
             now,
             engine: Engine::new(State::default(), Position::default(), now, Rng::with_seed(0)),
             feeds: Vec::new(),
@@ -147,6 +151,9 @@ impl World {
     pub fn boot(&mut self) {
         let next = self.log.last().map_or(Position::default(), |(stamp, _)| stamp.position).next();
         self.engine = Engine::new(self.restored(), next, self.now, Rng::with_seed(0));
+        if self.has_lease {
+            self.engine.stand_for("ns/lease".into(), "this".into());
+        }
         self.running.clear();
         self.feeds = Vec::from(self.specs.clone().map(|spec| {
             let (id, opening) = self.engine.open_feed(spec, secs(300));
@@ -178,6 +185,25 @@ impl World {
     pub fn restart(&mut self) {
         self.boot();
         self.sync();
+    }
+
+    /// Wins the lease, for longer than any test takes.
+    pub fn lead(&mut self, after: Option<&str>, term: &str) {
+        self.engine.lead(after, term, Tenure::until(Instant::now() + Duration::from_hours(1)));
+        self.step();
+    }
+
+    /// Loses the lease, which cuts every attempt off.
+    pub fn step_down(&mut self) {
+        self.engine.step_down();
+        self.running.drain(..).for_each(|launch| self.engine.abandon(&launch.attempt.ticket));
+        self.step();
+    }
+
+    /// Sees another process renew the lease.
+    pub fn see_leader(&mut self) {
+        self.engine.hear_of_lease(LeaseNews { holder: Some("other".into()), is_led_by_another: true, error: None });
+        self.step();
     }
 
     pub fn step(&mut self) {

@@ -84,6 +84,8 @@ pub enum SweepReason {
     Asked,
     /// An operator asked for it.
     Admin,
+    /// Another process has led since this one last did.
+    TookOver,
 }
 
 impl fmt::Display for SweepReason {
@@ -97,9 +99,28 @@ impl fmt::Display for SweepReason {
             Self::MappingFailed => "a mapping function failed, or lacked a sensitive object's body",
             Self::Asked => "it was asked to",
             Self::Admin => "an operator asked for it",
+            Self::TookOver => "it has taken over as leader",
             Self::Periodic => "its sweep interval has passed",
         })
     }
+}
+
+/// A process's part in a leader election.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// It has had none.
+    #[default]
+    Alone,
+    /// It was the last that it knows to have led.
+    Led {
+        /// Its identity, and the Lease's UID and count of transitions.
+        term: Text,
+    },
+    /// It has seen another lead.
+    StoodBy {
+        /// The other's identity.
+        leader: Text,
+    },
 }
 
 /// The line that a key waits in.

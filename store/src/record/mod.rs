@@ -17,7 +17,7 @@ pub use listener::*;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
-use crate::{Body, Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text};
+use crate::{Body, Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text, Time};
 
 /// Why an epoch began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub enum EpochCause {
     OtherCluster,
     /// The store could not be written for a while, so that stretch is not in it.
     Outage,
+    /// The state was copied from a peer or an archive.
+    Seeded,
 }
 
 macro_rules! records {
@@ -150,6 +152,10 @@ records! {
     43 RetryAsked { controller: ControllerId, key: Key },
     /// While this holds, the controller queues its keys and starts no attempt.
     44 ControllerPaused { controller: ControllerId, paused: bool },
+    /// The process won its lease, or saw another lead. After a takeover every controller is owed a sweep.
+    45 RoleChanged { role: Role, took_over: bool },
+    /// A standby leaves changes from before `changes` to its sweep, and forgets removals from before `removals`.
+    46 Shed { controller: ControllerId, changes: Time, removals: Time },
 
     /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },

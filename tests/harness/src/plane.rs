@@ -78,6 +78,12 @@ impl ControlPlane {
         self.spawn("kube-controller-manager", &flags)
     }
 
+    /// One whose only controller is for nodes, of which there are none.
+    pub fn idle_controller_manager(&self, flags: &str) -> Tether {
+        let flags = format!("--kubeconfig={} --secure-port=0 --controllers=ttl {flags}", self.kubeconfig().display());
+        self.spawn("kube-controller-manager", &flags)
+    }
+
     /// The processor time that the API server and etcd have used.
     pub fn cpu_time(&self) -> Duration {
         self.server.iter().chain(&self.etcd).map(Tether::cpu_time).sum()
@@ -166,7 +172,8 @@ impl ControlPlane {
         Tether::process(program, &flags, &self.folder.join(format!("{program}.log")))
     }
 
-    fn log(&self, program: &str) -> String {
+    /// The last lines that a program wrote.
+    pub fn log(&self, program: &str) -> String {
         let log = fs::read_to_string(self.folder.join(format!("{program}.log"))).unwrap_or_default();
         log.lines().skip(log.lines().count().saturating_sub(10)).collect::<Vec<_>>().join("\n")
     }
