@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+#[cfg(feature = "gateway")]
 pub(crate) use access::bears;
 use access::{Right, Tokens};
 use axum::Router;

@@ -24,7 +24,7 @@ fn positions(records: &[Value]) -> Vec<u64> {
 
 #[tokio::test]
 async fn a_stream_resumes_after_a_restart_with_nothing_missed_or_repeated() {
-    let (scene, _) = Scene::shared("streamed").await;
+    let (scene, _) = Scene::shared("recorded").await;
     scene.create_sets(&["a"]).await;
     let flags = scene.controller("--revision 1 --backoff 1h..1h");
     let run = scene.warmlog.run(&flags).await;
@@ -36,7 +36,7 @@ async fn a_stream_resumes_after_a_restart_with_nothing_missed_or_repeated() {
     let mut seen = read_to(&mut lines, "AttemptEnded").await;
     let of_kind = |kind| seen.iter().find(|record| record["kind"] == kind).unwrap();
     let (put, trigger, end) = (of_kind("Put"), of_kind("Triggered"), of_kind("AttemptEnded").clone());
-    assert_eq!(json!([put["resource"], put["namespace"], put["name"]]), json!(["pods", "streamed", "a-0"]));
+    assert_eq!(json!([put["resource"], put["namespace"], put["name"]]), json!(["pods", "recorded", "a-0"]));
     assert_eq!(
         json!([trigger["controller"], trigger["name"], trigger["cause"]]),
         json!(["replicaset", "a", put["position"]])

@@ -1,0 +1,1 @@
+//! The fault campaign. `./dev campaign` runs the same tests for more rounds.
