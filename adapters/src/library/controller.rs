@@ -13,7 +13,6 @@ use kube::runtime::reflector::ObjectRef;
 use warmlog_engine::Backoff;
 use warmlog_engine::cache::{Cache, Cached, DecodeError};
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Mapper, Reconciler, Relation, Tuning};
-use warmlog_engine::text::with_causes;
 use warmlog_engine::{Key, View};
 
 use super::cache::key_of;
@@ -261,7 +260,7 @@ impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
             } else {
                 (self.error_policy)(object, &error, self.context.clone())
             };
-            Failure::from_error(with_causes(&*error.into())).then(next)
+            Failure::from_error(super::describe(&*error.into())).then(next)
         })
     }
 }

@@ -10,7 +10,7 @@ use tracing::{error, warn};
 use warmlog_engine::cache::Cached;
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::listener::{Content, Delivery};
-use warmlog_engine::text::{printable, span, with_causes};
+use warmlog_engine::text::{printable, span};
 use warmlog_engine::{Backoff, panic_message};
 use warmlog_store::Text;
 
@@ -116,7 +116,7 @@ impl<K: Object> Listener<K> {
             },
         };
         match AssertUnwindSafe(async { (self.handler)(change).await }).catch_unwind().await {
-            Ok(result) => result.map_err(|error| with_causes(&*error)),
+            Ok(result) => result.map_err(|error| super::describe(&*error)),
             Err(panic) => Err(format!("it panicked: {}", panic_message(&*panic))),
         }
     }

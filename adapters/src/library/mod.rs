@@ -27,3 +27,21 @@ pub trait Object: Resource<DynamicType: Clone> + DeserializeOwned + Send + Sync 
 impl<K: Resource<DynamicType: Clone> + DeserializeOwned + Send + Sync + 'static> Object for K {}
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// An error and its causes, without the dump of the whole `Status` that kube puts after the server's message.
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    // A transparent wrapper skips kube's own error, and gives its boxed source.
+    let statuses = causes.filter_map(|cause| cause.downcast_ref::<Box<kube::core::Status>>());
+    statuses.fold(warmlog_engine::text::with_causes(error), |text, status| text.replace(&format!(" ({status:?})"), ""))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_refusal_by_the_server_is_told_once() {
+        let refusal = kube::Error::Api(kube::core::Status::failure("pods \"a\" is forbidden", "Forbidden").boxed());
+        let text = super::describe(&refusal);
+        assert_eq!((text.matches("is forbidden").count(), text.contains("Status {")), (1, false), "{text}");
+    }
+}
