@@ -1,12 +1,11 @@
 //! The web page, in headless Chromium, against real runs.
 
-use std::fs;
 use std::process::Stdio;
 
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
-use warmlog_harness::{Answer, Browser, eventually, patience, until};
+use warmlog_harness::{Admin, Answer, Browser, Disk, eventually, patience, until};
 
 use crate::scene::{Scene, assert_has};
 
@@ -21,8 +20,8 @@ struct Endpoint {
 
 impl Endpoint {
     fn of_run(scene: &Scene) -> Self {
-        let read = |file| fs::read_to_string(scene.warmlog.store().join(file)).unwrap().trim().to_owned();
-        Self { origin: format!("http://{}/", read("admin.address")), token: read("admin.token") }
+        let Admin { url, token } = Admin::of(&scene.warmlog);
+        Self { origin: format!("{url}/"), token }
     }
 
     async fn of_ui(scene: &Scene, store: &str) -> (Self, Child) {
@@ -283,4 +282,24 @@ async fn ui_opens_a_live_store_a_stopped_one_and_an_archive() {
             run.stop().await;
         }
     }
+}
+
+#[tokio::test]
+async fn the_overview_tells_of_a_lease_and_of_a_disk_that_is_full() {
+    let (scene, _) = Scene::shared("page-standby").await;
+    scene.create_sets(&["a"]).await;
+    let lease = json!({"metadata": {"name": "web"}, "spec": {"holderIdentity": MARKUP, "leaseDurationSeconds": 3600}});
+    scene.api.create("/apis/coordination.k8s.io/v1/namespaces/page-standby/leases", lease).await;
+    let disk = Disk::under(&scene.warmlog);
+    let mut run = disk.spawn(&scene.warmlog, &scene.controller("--lease page-standby/web"));
+    run.wait_for("ready after").await;
+    let endpoint = Endpoint::of_run(&scene);
+    let browser = endpoint.browse().await;
+    browser.wait_for("#health", &format!("held by {MARKUP}")).await;
+    browser.wait_for("main", "standby").await;
+
+    disk.fill();
+    scene.touch("pods/a-0").await;
+    browser.wait_for("#health", "not reaching the disk").await;
+    endpoint.assert_clean(&browser).await;
 }

@@ -113,6 +113,8 @@ pub struct ControllerStatus {
     pub retrying: usize,
     pub scheduled: usize,
     pub failed: usize,
+    /// Those whose last attempt failed, whatever their state.
+    pub failing: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -232,6 +234,7 @@ impl Overview {
                 retrying: count(&[KeyState::Retrying]),
                 scheduled: count(&[KeyState::Scheduled]),
                 failed: count(&[KeyState::Failed]),
+                failing: keys.iter().filter(|key| key.failures > 0).count(),
             }
         });
         let mut all: Vec<_> = stored.collect();

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { dateAndClock, when } from "./time.js";
 import { bytes, counted, number, sentence, sum, word } from "./words.js";
 
-export const failingKeys = (status) => sum(status.controllers, ({ retrying, failed }) => retrying + failed);
+export const failingKeys = (status) => sum(status.controllers, ({ failing }) => failing);
 
 // `[tone, text]`, the worst first.
 function troubles(status, failing) {
