@@ -6,13 +6,14 @@ mod gateway;
 mod history;
 mod restart;
 mod samples;
+mod soak;
 
 use std::env;
 
 use warmlog_harness::{Api, ControlPlane, workload};
 
 const RUNS: usize = 5;
-const PARTS: [&str; 3] = ["restart", "gateway", "history"];
+const PARTS: [&str; 4] = ["restart", "gateway", "history", "soak"];
 
 /// A control plane with the reference workload.
 pub struct Cluster {
@@ -46,5 +47,9 @@ async fn main() {
     }
     if wants("history") {
         history::run(&cluster).await;
+    }
+    // It takes long, and so runs only by name.
+    if !parts.is_empty() && wants("soak") {
+        soak::run(&cluster).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
@@ -62,6 +62,13 @@ pub(crate) fn size(path: &Path) -> u64 {
         Ok(found) => found.len(),
         Err(_) => 0,
     }
+}
+
+/// The same with folders and the unused ends of blocks, as a volume's quota counts.
+pub(crate) fn footprint(path: &Path) -> u64 {
+    let Ok(found) = fs::symlink_metadata(path) else { return 0 };
+    let inside = if found.is_dir() { entries(path).unwrap_or_default() } else { Vec::new() };
+    found.len().max(found.blocks() * 512) + inside.iter().map(|entry| footprint(entry)).sum::<u64>()
 }
 
 pub(crate) fn copy_folder(from: &Path, to: &Path) -> Result<(), Error> {

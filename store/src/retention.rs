@@ -44,7 +44,7 @@ impl Store {
             None => Vec::new(),
         };
         Ok(Usage {
-            bytes: files::size(self.path()),
+            bytes: files::footprint(self.path()),
             generations: generations.len(),
             oldest: generations
                 .iter()
@@ -81,13 +81,13 @@ impl Retention {
         }
         spare.sort();
 
-        let mut bytes = files::size(store.path());
+        let mut bytes = files::footprint(store.path());
         for group in spare.chunk_by(|(a, _), (b, _)| a == b) {
             if bytes.saturating_add(reserve) <= self.max_bytes && now.since(group[0].0) <= self.max_age {
                 break;
             }
             for (_, path) in group {
-                bytes = bytes.saturating_sub(files::size(path));
+                bytes = bytes.saturating_sub(files::footprint(path));
                 delete(path)?;
             }
         }

@@ -25,6 +25,7 @@ mod replicas;
 mod restarts;
 mod scene;
 mod secrets;
+mod soak;
 mod telemetry;
 mod tools;
 mod writes;

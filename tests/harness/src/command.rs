@@ -160,8 +160,20 @@ impl Run {
 
     /// The most memory that it has had resident, in bytes. Only Linux tells.
     pub fn peak_rss(&self) -> Option<u64> {
+        self.memory("VmHWM:")
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        self.memory("VmRSS:")
+    }
+
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.child.id().unwrap())).unwrap().count()
+    }
+
+    fn memory(&self, field: &str) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()?)).ok()?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
         Some(kibibytes.parse::<u64>().ok()? << 10)
     }
 

@@ -13,6 +13,7 @@ mod operator;
 mod plane;
 mod proxy;
 mod raw;
+mod soak;
 pub mod workload;
 
 use std::net::TcpListener;
@@ -31,6 +32,7 @@ pub use operator::Operator;
 pub use plane::ControlPlane;
 pub use proxy::{Injection, Proxy};
 pub use raw::{Protocol, Raw, Reply};
+pub use soak::{Peak, Soaked, soak};
 
 /// Only a failure ever waits this long. `WARMLOG_TEST_PATIENCE` gives other seconds.
 pub fn patience() -> Duration {

@@ -22,6 +22,8 @@ pub enum Injection {
     Answer(u16, Option<u32>, String),
     /// It gets a 200, and then nothing, for ever.
     Silence,
+    /// It gets a 200 and this body, and the server never sees it.
+    Stream(Body),
     /// The server's JSON is changed.
     Rewrite(fn(&mut Value)),
     /// It asks for plain JSON, as if the server knew no other form.
@@ -76,7 +78,10 @@ impl Proxy {
 
 async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
-    let injection = shared.rule.lock().unwrap()(&head.uri.to_string());
+    let injection = match shared.rule.lock().unwrap()(&head.uri.to_string()) {
+        Some(Injection::Stream(body)) => return Response::new(body),
+        other => other,
+    };
     match &injection {
         Some(Injection::Answer(status, retry_after, body)) => {
             let response = retry_after
@@ -89,7 +94,7 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         }
         Some(Injection::PlainJson) => drop(head.headers.remove("accept")),
         Some(Injection::Rewrite(_)) => drop(head.headers.remove("accept-encoding")),
-        Some(Injection::Lag(_) | Injection::LoseAnswer) | None => {}
+        Some(Injection::Lag(_) | Injection::LoseAnswer | Injection::Stream(_)) | None => {}
     }
     head.headers.remove("host");
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
