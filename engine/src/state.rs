@@ -1,6 +1,8 @@
 //! The fold of the log: the cache and every queue. Nothing else changes them, live or in a restore.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use imbl::OrdMap;
 use warmlog_store::record::*;
@@ -9,6 +11,9 @@ use warmlog_store::{Body, Fold, Object, Record, Stamp, Text};
 use crate::cache::{Cache, ChangeKind, Table};
 use crate::controller::Queue;
 use crate::listener::ListenerState;
+
+/// A smaller step back is the clock being trimmed, and not worth a record.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// All that the log says, as of one position. Cloning is cheap.
 #[derive(Clone, Default)]
@@ -34,11 +39,11 @@ pub(crate) struct ControllerState {
 
 impl Fold for State {
     fn apply(&mut self, stamp: Stamp, record: Record) {
-        self.last = stamp;
+        let before = std::mem::replace(&mut self.last, stamp);
         match record {
             Record::Started { .. } => self.start(stamp),
             Record::Stopped {} => {}
-            Record::EpochBegan { cause } => self.begin_epoch(&cause),
+            Record::EpochBegan { cause } => self.begin_epoch(&cause, before.time.since(stamp.time)),
             Record::ClusterSeen { cluster } => self.see_cluster(cluster),
             Record::DocumentSeen { path, body } => drop(self.documents.insert(path, body)),
             Record::ClientConfigured { namespace } => self.client_namespace = namespace,
@@ -50,7 +55,9 @@ impl Fold for State {
             }
             Record::ListStarted { feed, reason } => self.table(feed, |table| table.start_list(reason)),
             Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
-            Record::Resumed { feed } => self.table(feed, |table| table.progress.resumes += 1),
+            Record::Resumed { feed } => {
+                self.table(feed, |table| table.progress.resumes = table.progress.resumes.saturating_add(1))
+            }
             Record::Bookmark { feed, cursor } => self.table(feed, |table| table.progress.cursor = Some(cursor)),
             Record::Put { feed, object } => self.put(feed, object, stamp),
             Record::Removed { feed, object } => self.remove(feed, object, stamp),
@@ -81,10 +88,7 @@ impl Fold for State {
             Record::AttemptEnded { controller, key, outcome } => {
                 self.queue(controller, |queue| queue.end(&key, outcome))
             }
-            Record::ClockSetBack { by } => self.each_controller(|controller| {
-                controller.queue.set_back(by);
-                controller.progress.last_sweep = controller.progress.last_sweep - by;
-            }),
+            Record::ClockSetBack { by } => self.set_clock_back(by),
             Record::ControllerSaved { controller, progress } => {
                 self.controller(controller, |found| found.progress = progress)
             }
@@ -164,6 +168,11 @@ impl State {
         &self.cache
     }
 
+    /// Whether or not those take part in this run.
+    pub(crate) fn feeds_of_controllers(&self) -> BTreeSet<FeedId> {
+        self.controllers.values().flat_map(|controller| controller.spec.feeds()).collect()
+    }
+
     /// This run may have no lease. If it has, it will see the leader again.
     fn start(&mut self, stamp: Stamp) {
         self.each_controller(|controller| _ = controller.progress.left.get_or_insert(stamp));
@@ -172,12 +181,23 @@ impl State {
         }
     }
 
-    fn begin_epoch(&mut self, cause: &EpochCause) {
+    fn set_clock_back(&mut self, by: Duration) {
+        self.each_controller(|controller| {
+            controller.queue.set_back(by);
+            controller.progress.last_sweep = controller.progress.last_sweep - by;
+        });
+    }
+
+    /// The store writes this record before the engine starts, which then cannot see that the clock went back.
+    fn begin_epoch(&mut self, cause: &EpochCause, clock_went_back: Duration) {
+        if clock_went_back > CLOCK_TOLERANCE {
+            self.set_clock_back(clock_went_back);
+        }
         self.each_controller(|controller| controller.owe_sweep(SweepReason::MissedRecords));
         each(&mut self.listeners, ListenerState::overtake);
         // The records that were lost may have told of writes.
         if matches!(cause, EpochCause::Damage(_) | EpochCause::PowerLoss | EpochCause::Outage) {
-            for feed in Vec::from_iter(self.controllers.values().flat_map(|controller| controller.spec.feeds())) {
+            for feed in self.feeds_of_controllers() {
                 self.table(feed, |table| table.progress.writes_pending = true);
             }
         }

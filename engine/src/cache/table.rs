@@ -55,7 +55,7 @@ impl Table {
 
     /// The lists begun. Versions follow on from each other only while it stays the same.
     pub fn lists(&self) -> u64 {
-        self.progress.lists.values().sum()
+        self.progress.lists.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 
     /// Every change after `version`, each with its own, or `None` if they are not all held.
@@ -134,7 +134,8 @@ impl Table {
 
     pub(crate) fn start_list(&mut self, reason: ListReason) {
         (self.progress.cursor, self.progress.unchanged_since, self.recent) = (None, None, Recent::default());
-        *self.progress.lists.entry(reason).or_default() += 1;
+        let count = self.progress.lists.entry(reason).or_default();
+        *count = count.saturating_add(1);
     }
 
     pub(crate) fn set_demanded(&mut self, demanded: bool) {
@@ -202,7 +203,10 @@ impl Table {
         for Cached { object, .. } in old.select(spec.namespace.as_deref(), &selector, None) {
             let mut copy = Object::bare(object.envelope.clone());
             if let (Body::Packed { dictionary, frame }, false) = (&object.body, spec.sensitive) {
-                copy.body = Body::Packed { dictionary: dictionary.map(|index| index + offset), frame: frame.clone() };
+                copy.body = Body::Packed {
+                    dictionary: dictionary.map(|index| index.saturating_add(offset)),
+                    frame: frame.clone(),
+                };
             }
             self.put(Arc::new(copy));
         }

@@ -1,6 +1,6 @@
 //! Starting attempts, and turning their results into records.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub(crate) struct Controller {
     pub(crate) definition: Definition,
     throttle: Throttle,
     /// Attempts that have not returned. It outlasts a queue that was voided under them.
-    in_flight: HashMap<Key, Position>,
+    in_flight: BTreeMap<Key, Position>,
     pub(super) requests: Requests,
 }
 
@@ -59,7 +59,7 @@ impl Controller {
     pub(crate) fn attach(id: ControllerId, definition: Definition, journal: &mut Journal) -> Self {
         journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
         let throttle = Throttle::new(&definition.tuning, journal.now);
-        let controller = Self { id, definition, throttle, in_flight: HashMap::new(), requests: Requests::default() };
+        let controller = Self { id, definition, throttle, in_flight: BTreeMap::new(), requests: Requests::default() };
         let ControllerState { spec, queue, paused, .. } = controller.state(journal).clone();
         if paused {
             warn!("controller {}: paused, and runs nothing until `warmlog resume`", spec.name);

@@ -150,6 +150,8 @@ impl Queue {
     pub(crate) fn set_back(&mut self, by: Duration) {
         for key in self.work.clone().keys() {
             self.update(key, |work| {
+                // An attempt that is cut off is due again as of its start.
+                work.running.iter_mut().for_each(|running| running.since.time = running.since.time - by);
                 for job in work.removals.iter_mut().map(|(_, job)| job).chain([&mut work.live]) {
                     job.timer = job.timer.map(|timer| Timer { at: timer.at - by, ..timer });
                     job.due = job.due.map(|(lane, since)| (lane, Stamp { time: since.time - by, ..since }));

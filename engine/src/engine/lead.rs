@@ -63,6 +63,10 @@ impl Engine {
         self.journal.log(Record::RoleChanged { role: Role::Led { term: term.into() }, took_over });
         if took_over {
             election.fresh_since = self.journal.next;
+            // The lease can be won before any feed is open, and a restart would follow its own term.
+            for feed in self.journal.state.feeds_of_controllers() {
+                self.journal.log(Record::WritesPending { feed, pending: true });
+            }
         }
         election.tenure = Some(tenure);
         let how = if took_over { "" } else { " again, and nobody else has meanwhile" };
@@ -107,7 +111,9 @@ impl Engine {
     /// The last leader's writes may not have reached this cache. Feeds that open later owe the same proof.
     pub(super) fn ask_for_fresh_feeds(&mut self) {
         let since = self.fresh_since();
-        for feed in self.controllers.values().flat_map(|controller| controller.definition.feeds()) {
+        let attached = self.controllers.values().flat_map(|controller| controller.definition.feeds());
+        let stored = self.journal.state.controllers.values().flat_map(|controller| controller.spec.feeds());
+        for feed in attached.chain(stored) {
             self.feeds.get_mut(&feed).into_iter().for_each(|feed| feed.want_fresh(since));
         }
     }

@@ -21,15 +21,12 @@ use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
 use crate::listener::{Delivery, next_delivery};
 use crate::report::{ControllerState, Health};
-use crate::state::State;
+use crate::state::{CLOCK_TOLERANCE, State};
 use crate::text::span;
 pub use declare::{Awaited, Opening};
 pub use intervene::{Intervention, Receipt};
 use lead::Election;
 pub use lead::LeaseNews;
-
-/// A smaller step back is the clock being trimmed, and not worth a record.
-const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// Decides everything and does nothing. After any calls, [`Engine::step`] says what to do.
 pub struct Engine {

@@ -93,3 +93,23 @@ fn an_attempt_that_a_lost_lease_cut_off_is_due_again_and_has_not_failed() {
     world.lead(Some("1"), "1");
     assert_eq!(world.finish("a", ok()).number, 1);
 }
+
+#[test]
+fn a_takeover_before_the_controller_has_joined_still_owes_the_read_after_a_crash() {
+    for has_feeds in [false, true] {
+        let mut world = World::settled(&["a"]);
+        world.has_lease = true;
+        let controller = world.controller.take();
+        if has_feeds {
+            world.restart()
+        } else {
+            world.boot_bare()
+        }
+        world.lead(None, "1");
+        world.controller = controller;
+        world.boot();
+        world.lead(Some("1"), "1");
+        world.exchange(SETS);
+        assert!(matches!(world.feeds[SETS].order.request, Request::Probe { consistent: true, .. }));
+    }
+}

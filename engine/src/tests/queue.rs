@@ -349,3 +349,30 @@ fn a_debounce_makes_a_burst_one_attempt_that_more_changes_cannot_put_off() {
     starts_after(&mut world, "a", secs(1));
     assert_eq!(world.succeed_all(), ["a"]);
 }
+
+#[test]
+fn a_clock_that_a_power_loss_set_back_does_not_lengthen_a_wait() {
+    let mut world = World::settled(&["a"]);
+    world.touch("a");
+    world.sync();
+    world.finish("a", failure());
+    world.now = world.now - secs(3600);
+    world.append(warmlog_store::Record::EpochBegan { cause: warmlog_store::record::EpochCause::PowerLoss });
+    world.restart();
+    assert_eq!(world.work("a").unwrap().live.timer.unwrap().at, world.now + secs(5));
+}
+
+#[test]
+fn an_attempt_that_is_cut_off_after_the_clock_went_back_does_not_wait_for_its_old_start() {
+    let mut world = World::settled(&["a"]);
+    world.tuning.debounce = secs(2);
+    world.restart();
+    world.touch("a");
+    world.sync();
+    world.pass(secs(2));
+    assert_eq!(world.running(), ["a"]);
+    world.set_time(world.now - secs(3600));
+    world.step_down();
+    world.pass(secs(2));
+    assert_eq!(world.running(), ["a"]);
+}

@@ -54,7 +54,7 @@ pub struct Wire {
 }
 
 /// The tests end attempts themselves.
-struct Never;
+pub struct Never;
 
 impl Reconciler for Never {
     fn reconcile(&self, _: Attempt) -> BoxFuture<'_, Result<Action, Failure>> {
@@ -147,14 +147,20 @@ impl World {
         state
     }
 
-    /// Starts from the log, as after kill -9. The feeds have not asked anything yet.
-    pub fn boot(&mut self) {
+    /// Starts from the log, as after kill -9. The run has not said what it wants yet.
+    pub fn boot_bare(&mut self) {
         let next = self.log.last().map_or(Position::default(), |(stamp, _)| stamp.position).next();
         self.engine = Engine::new(self.restored(), next, self.now, Rng::with_seed(0));
         if self.has_lease {
             self.engine.stand_for("ns/lease".into(), "this".into());
         }
         self.running.clear();
+        self.feeds.clear();
+    }
+
+    /// The same, with feeds that have not asked anything yet.
+    pub fn boot(&mut self) {
+        self.boot_bare();
         self.feeds = Vec::from(self.specs.clone().map(|spec| {
             let (id, opening) = self.engine.open_feed(spec, secs(300));
             Wire { id, order: opening.unwrap().order, connection: Connection::default() }
