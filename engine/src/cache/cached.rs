@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
 
+use super::decode_shallow;
 use crate::protobuf;
 
 /// One version of an object. Its body stays compressed until it is asked for.
@@ -57,6 +58,10 @@ impl Cached {
         let bytes = self.bytes()?;
         // Tracking the path is slow, so it is done only for the message.
         serde_json::from_slice(&bytes).map_err(|error| {
+            // The error has no kind of its own, and its path would be of no use.
+            if error.to_string().starts_with("recursion limit exceeded") {
+                return self.error("it is nested more than 127 levels deep");
+            }
             match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_slice(&bytes)) {
                 Err(error) if self.feed.sensitive => self.error(format_args!("{}: invalid value", error.path())),
                 Err(error) => self.error(error),
@@ -80,7 +85,8 @@ impl Cached {
 
     /// As much of it as a query may see.
     pub fn shown(&self) -> Value {
-        if self.feed.sensitive { self.envelope_json() } else { self.decode().unwrap_or_else(|_| self.envelope_json()) }
+        let body = (!self.feed.sensitive).then(|| decode_shallow(&self.bytes().ok()?)).flatten();
+        body.filter(Value::is_object).unwrap_or_else(|| self.envelope_json())
     }
 
     /// Where feeds overlap, the lowest wins: the fuller form, and then the newer version.

@@ -5,6 +5,7 @@ mod cached;
 mod index;
 mod indexer;
 mod recent;
+mod shallow;
 mod table;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use cached::{Cached, DecodeError};
 pub use indexer::Indexer;
 pub(crate) use indexer::{index_values, rebuild_indexes};
 pub use recent::ChangeKind;
+pub(crate) use shallow::decode_shallow;
 pub use table::Table;
 
 /// One table for each feed.

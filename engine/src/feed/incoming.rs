@@ -13,6 +13,9 @@ use warmlog_store::{Envelope, Key, Owner, ResourceVersion, Text, Time, Uid};
 
 use crate::protobuf;
 
+/// etcd takes 1.5 MiB by default, which JSON's escapes can make 9. A record must also fit a block of a pack.
+const MAX_OBJECT_BYTES: usize = 16 << 20;
+
 /// An object from the server.
 #[derive(Clone)]
 pub struct Incoming {
@@ -20,10 +23,16 @@ pub struct Incoming {
     pub(super) bytes: Vec<u8>,
 }
 
-/// The server sent something that is not an object. The message quotes none of it.
+/// The server sent something that cannot be recorded. The message quotes none of it.
 #[derive(Debug, thiserror::Error)]
-#[error("the server sent an object with missing or malformed metadata, near byte {0}")]
-pub struct Malformed(usize);
+pub enum Malformed {
+    /// It is not an object.
+    #[error("the server sent an object with missing or malformed metadata, near byte {0}")]
+    Near(usize),
+    /// It is larger than any that etcd holds.
+    #[error("the server sent an object of {0} bytes, and the limit is {limit} MiB", limit = MAX_OBJECT_BYTES >> 20)]
+    TooLarge(usize),
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,17 +80,18 @@ struct Reference {
 impl Incoming {
     /// Reads one object of a feed.
     pub fn parse(json: &str, spec: &FeedSpec) -> Result<Self, Malformed> {
+        check_size(json.len())?;
         if !spec.metadata_only {
             return Self::parse_typed(json, spec);
         }
         // The server calls it a PartialObjectMetadata. Its real kind is of more use.
-        let OnlyMetadata { metadata } = serde_json::from_str(json).map_err(|error| Malformed(error.column()))?;
+        let OnlyMetadata { metadata } = serde_json::from_str(json).map_err(|error| Malformed::Near(error.column()))?;
         Self::parse_typed(&format!("{{\"metadata\":{metadata}}}"), spec)
     }
 
     fn parse_typed(json: &str, FeedSpec { resource, drops_managed_fields, .. }: &FeedSpec) -> Result<Self, Malformed> {
-        let fields = json.trim().strip_prefix('{').ok_or(Malformed(0))?;
-        let outline: Outline = serde_json::from_str(json).map_err(|error| Malformed(error.column()))?;
+        let fields = json.trim().strip_prefix('{').ok_or(Malformed::Near(0))?;
+        let outline: Outline = serde_json::from_str(json).map_err(|error| Malformed::Near(error.column()))?;
 
         // Items of a built-in list lack their type. With it in front, they equal the bytes of a watch.
         let mut json = Vec::with_capacity(fields.len() + 64);
@@ -104,14 +114,19 @@ impl Incoming {
 
     /// Reads one object of a protobuf feed, from its kind's own message.
     pub fn from_protobuf(message: &[u8]) -> Result<Self, Malformed> {
+        check_size(message.len())?;
         let object = protobuf::AnyObject::decode(message).ok().filter(|object| !object.metadata.name.is_empty());
-        Ok(Self { envelope: object.ok_or(Malformed(0))?.metadata.into(), bytes: message.into() })
+        Ok(Self { envelope: object.ok_or(Malformed::Near(0))?.metadata.into(), bytes: message.into() })
     }
 
     /// Its metadata.
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
     }
+}
+
+fn check_size(bytes: usize) -> Result<(), Malformed> {
+    if bytes > MAX_OBJECT_BYTES { Err(Malformed::TooLarge(bytes)) } else { Ok(()) }
 }
 
 /// `json` without the member whose value is `value`, which is a slice of it.

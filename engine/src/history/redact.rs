@@ -7,10 +7,14 @@ use super::Pattern;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A pointer that can be read in more ways than this has its whole value blanked.
 const MAX_READINGS: usize = 64;
+/// JSON that is quoted in more strings than this is dropped. Each string would allow another 127 levels of recursion.
+const MAX_QUOTINGS: usize = 3;
 
 pub(super) struct Redaction {
     /// Each with its text, and whether it has matched.
     patterns: Vec<(Pattern, String, bool)>,
+    /// How many strings the value being visited is inside.
+    quotings: usize,
 }
 
 impl Redaction {
@@ -20,6 +24,7 @@ impl Redaction {
                 .iter()
                 .map(|path| Ok((path.parse()?, path.clone(), false)))
                 .collect::<Result<_, String>>()?,
+            quotings: 0,
         })
     }
 
@@ -73,14 +78,24 @@ impl Redaction {
                 names.pop();
                 true
             }
-            Some(("k" | "v", quoted)) => serde_json::from_str(quoted).is_ok_and(|quoted: Value| {
+            Some(("k" | "v", quoted)) => self.unquote(quoted).is_some_and(|quoted| {
                 let mut blanked = quoted.clone();
-                self.visit(&mut blanked, names, is_hit);
+                self.visit_quoted(&mut blanked, names, is_hit);
                 self.visit_managed(value, names, is_hit);
                 blanked == quoted
             }),
             _ => true,
         });
+    }
+
+    fn unquote(&self, text: &str) -> Option<Value> {
+        (self.quotings < MAX_QUOTINGS).then(|| serde_json::from_str(text).ok()).flatten()
+    }
+
+    fn visit_quoted(&mut self, value: &mut Value, names: &mut Vec<String>, is_hit: bool) {
+        self.quotings += 1;
+        self.visit(value, names, is_hit);
+        self.quotings -= 1;
     }
 
     fn matches(&mut self, names: &[String]) -> bool {
@@ -91,7 +106,7 @@ impl Redaction {
     /// It keeps the shape and the types, so that the object still decodes.
     fn visit(&mut self, value: &mut Value, names: &mut Vec<String>, is_hit: bool) {
         match value {
-            _ if names.last().is_some_and(|name| name == "fieldsV1") => {
+            _ if matches!(names.as_slice(), [.., list, name] if list == "managedFields" && name == "fieldsV1") => {
                 self.visit_managed(value, &mut Vec::new(), is_hit)
             }
             Value::Array(elements) => elements.iter_mut().for_each(|element| self.visit(element, names, is_hit)),
@@ -109,18 +124,10 @@ impl Redaction {
             Value::Number(_) if is_hit => *value = 0.into(),
             Value::Bool(flag) if is_hit => *flag = false,
             Value::String(text) if names.last().is_some_and(|name| name == LAST_APPLIED) => {
-                *text = serde_json::from_str(text).map_or_else(
-                    |_| String::new(),
-                    |mut applied: Value| {
-                        // One inside another is of no use, and could nest without end.
-                        applied
-                            .pointer_mut("/metadata/annotations")
-                            .and_then(Value::as_object_mut)
-                            .map(|all| all.remove(LAST_APPLIED));
-                        self.visit(&mut applied, &mut Vec::new(), false);
-                        applied.to_string()
-                    },
-                );
+                *text = self.unquote(text).map_or_else(String::new, |mut applied| {
+                    self.visit_quoted(&mut applied, &mut Vec::new(), false);
+                    applied.to_string()
+                });
             }
             _ => {}
         }
@@ -173,6 +180,26 @@ mod tests {
             ])
         };
         assert_eq!(redacted("env.value", patch("secret")), patch(""));
+    }
+
+    #[test]
+    fn json_quoted_within_itself_without_end_is_dropped_and_overflows_no_stack() {
+        // With this spelling of the escapes, the length does not double at each level.
+        let quote = |json: String| format!("\"{}\"", json.replace('\\', "\\u005c").replace('"', "\\u0022"));
+        let nest = |json: String| ["[".repeat(120), json, "]".repeat(120)].concat();
+        let in_annotation = |json| format!(r#"{{"{LAST_APPLIED}":{}}}"#, quote(nest(json)));
+        let in_key =
+            |json| format!(r#"{{"managedFields":{{"fieldsV1":{{{}:1}}}}}}"#, quote(format!("k:{}", nest(json))));
+        for wrap in [&in_annotation as &dyn Fn(String) -> String, &in_key] {
+            let json = (0..200).fold(r#"{"key":"secret"}"#.to_owned(), |json, _| wrap(json));
+            assert!(!redacted("key", serde_json::from_str(&json).unwrap()).to_string().contains("secret"));
+        }
+    }
+
+    #[test]
+    fn a_field_that_is_only_named_like_one_of_managed_fields_is_blanked() {
+        let object = |value: &str| json!({"data": {"fieldsV1": value}});
+        assert_eq!(redacted("data", object("secret")), object(""));
     }
 
     #[test]

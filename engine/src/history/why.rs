@@ -19,6 +19,7 @@ use super::walk::{At, Range, Step, walk};
 use super::{Change, Question, Recording, When};
 use crate::ApiPath;
 use crate::cache::Cached;
+use crate::cache::decode_shallow;
 use crate::controller::next_job;
 use crate::query::NoAnswer;
 use crate::report::{QueuedKey, queued_keys};
@@ -342,5 +343,5 @@ impl AttemptReport {
 
 fn parse_body(body: &Body) -> Option<Value> {
     let bytes = Dictionaries::default().unpack(body).ok()??;
-    Some(serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
+    Some(decode_shallow(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into()))
 }

@@ -1,5 +1,7 @@
 //! Kubernetes' protobuf. Objects are recorded and served as they came, and become JSON only when they are read.
 
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod messages;
 mod types;

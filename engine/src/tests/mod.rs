@@ -3,13 +3,16 @@
 mod cache;
 mod demand;
 mod feeds;
+pub(crate) mod fuzz;
 mod history;
 mod interventions;
 mod leading;
+mod limits;
 mod queue;
-mod random;
+mod rounds;
 mod routing;
 mod server;
+mod simulation;
 mod world;
 mod writes;
 

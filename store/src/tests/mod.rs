@@ -2,6 +2,7 @@
 
 mod damage;
 mod format;
+mod fuzz;
 mod history;
 mod lifecycle;
 
