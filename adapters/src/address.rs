@@ -7,8 +7,12 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use tracing::warn;
+
 const TOKEN: &str = "admin.token";
 const ADDRESS: &str = "admin.address";
+/// A token that damage has cut shorter could be guessed.
+const MIN_TOKEN_BYTES: usize = 32;
 
 /// The body of every error.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -16,8 +20,13 @@ pub(crate) struct Problem {
     pub(crate) error: String,
 }
 
-fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+/// In place, since a full disk may not give back the block that truncating frees.
+fn write_private(path: &Path, line: &str) -> io::Result<File> {
+    let mut file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    let text = format!("{line}\n");
+    file.write_all(text.as_bytes())?;
+    file.set_len(text.len() as u64)?;
+    Ok(file)
 }
 
 pub(crate) fn read_token(store: &Path) -> io::Result<String> {
@@ -27,12 +36,17 @@ pub(crate) fn read_token(store: &Path) -> io::Result<String> {
 /// The file of the store's own token, which is made once and then stays the same.
 pub(crate) fn ensure_token(store: &Path) -> io::Result<PathBuf> {
     let path = store.join(TOKEN);
-    match read_token(store) {
-        Ok(token) if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(path),
+    let is_sound = |token: &str| {
+        token.len() >= MIN_TOKEN_BYTES && !token.starts_with('#') && token.bytes().all(|byte| byte.is_ascii_graphic())
+    };
+    match fs::read_to_string(&path) {
+        Ok(text) if text.is_empty() => {}
+        Ok(text) if !text.trim().is_empty() && text.trim().lines().all(is_sound) => return Ok(path),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
-        _ => {}
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        _ => warn!("{} is damaged, and is made anew", path.display()),
     }
-    writeln!(create_private(&path)?, "{}", random_token()?)?;
+    write_private(&path, &random_token()?)?;
     Ok(path)
 }
 
@@ -47,8 +61,7 @@ pub(crate) fn publish(store: &Path, mut address: SocketAddr) -> io::Result<File>
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
-    let mut file = create_private(&store.join(ADDRESS))?;
-    writeln!(file, "{address}")?;
+    let file = write_private(&store.join(ADDRESS), &address.to_string())?;
     file.lock()?;
     Ok(file)
 }

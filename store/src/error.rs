@@ -40,6 +40,12 @@ pub enum Error {
     /// Retention was faster than a reader.
     #[error("the oldest history was deleted while it was being read; try again")]
     Expired,
+    /// The run began without the disk, and has not had it since.
+    #[error("the store has had no room since this run began, so it has no history to read yet; make room on its disk")]
+    InMemory,
+    /// It cannot be written, and that will not pass by itself.
+    #[error("the store {0} cannot be written: {1}; mount it writable for this user, or give --store another folder")]
+    ReadOnly(PathBuf, io::Error),
     /// The operating system refused.
     #[error("cannot {action} {path}: {cause}")]
     Io {
@@ -50,6 +56,27 @@ pub enum Error {
         /// The system's reason.
         cause: io::Error,
     },
+}
+
+impl Error {
+    /// Whether the disk or the quota has no room.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if is_full(cause))
+    }
+
+    /// Whether writing is not allowed.
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if is_read_only(cause)) || matches!(self, Self::ReadOnly(..))
+    }
+}
+
+/// Whether the disk or the quota has no room.
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+pub(crate) fn is_read_only(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::PermissionDenied)
 }
 
 /// Stored bytes are not the ones that were written.

@@ -77,7 +77,7 @@ pub(crate) fn copy_folder(from: &Path, to: &Path) -> Result<(), Error> {
         let copy = to.join(name(&entry));
         if entry.is_dir() {
             copy_folder(&entry, &copy)?;
-        } else {
+        } else if entry.is_file() {
             // Not `fs::copy`, which would carry over a read-only mode.
             let mut original = File::open(&entry).while_trying("read", &entry)?;
             File::create(&copy).and_then(|mut file| io::copy(&mut original, &mut file)).while_trying("write", &copy)?;

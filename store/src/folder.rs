@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::IoContext;
+use crate::error::{IoContext, is_read_only};
 use crate::head::BOOT_ID;
 use crate::{Error, files};
 
@@ -30,7 +30,8 @@ pub struct Store {
 #[derive(Debug)]
 pub struct Lock {
     pub(crate) store: Store,
-    marker: File,
+    /// `None` while the disk has no room even for that.
+    marker: Option<File>,
 }
 
 /// One log in a store. There are several only after a rollback from a newer release.
@@ -73,19 +74,29 @@ impl Store {
 
     /// Makes the folder and marks it as a store, unless it is one.
     pub fn create(&self) -> Result<File, Error> {
+        let refused = |action, path: &Path, cause| {
+            if is_read_only(&cause) {
+                Error::ReadOnly(self.path.clone(), cause)
+            } else {
+                Error::Io { action, path: path.into(), cause }
+            }
+        };
         let path = self.marker();
         if !self.exists() {
-            fs::create_dir_all(&self.path).while_trying("create", &self.path)?;
+            fs::create_dir_all(&self.path).map_err(|cause| refused("create", &self.path, cause))?;
             // A mounted volume may belong to someone else. The folders inside are private anyway.
             let _ = fs::set_permissions(&self.path, Permissions::from_mode(0o700));
         }
-        File::options().read(true).append(true).create(true).open(&path).while_trying("open", &path)
+        File::options().read(true).append(true).create(true).open(&path).map_err(|cause| refused("open", &path, cause))
     }
 
-    /// Takes the store for writing, and makes it if it does not exist.
+    /// Takes the store for writing, and makes it if it does not exist. On a full disk that is put off.
     pub fn lock(&self) -> Result<Lock, Error> {
-        let (marker, path) = (self.create()?, self.marker());
-        let start = Instant::now();
+        let marker = match self.create() {
+            Err(error) if error.is_full() => return Ok(Lock { store: self.clone(), marker: None }),
+            other => other?,
+        };
+        let (path, start) = (self.marker(), Instant::now());
         while !acquired(marker.try_lock(), &path)? {
             let only_readers = self.lock_for_reading().is_ok();
             if start.elapsed() > if only_readers { WAIT_FOR_READERS } else { WAIT_FOR_WRITER } {
@@ -93,7 +104,7 @@ impl Store {
             }
             thread::sleep(Duration::from_millis(10));
         }
-        Ok(Lock { store: self.clone(), marker })
+        Ok(Lock { store: self.clone(), marker: Some(marker) })
     }
 
     /// Keeps writers out while the file is held. A store that has lost its marker has no writer.
@@ -126,19 +137,30 @@ impl Store {
         Ok(files::entries(&self.path)?.into_iter().filter_map(parse).max_by_key(|log| log.number))
     }
 
-    pub(crate) fn create_log(&self) -> Result<LogFolder, Error> {
+    /// Where a log would go that comes after all the others.
+    pub(crate) fn next_log(&self) -> Result<PathBuf, Error> {
         let number = self.newest_log()?.map_or(1, |newest| newest.number.saturating_add(1));
-        let path = self.path.join(format!("log-{number}.v{FORMAT}"));
-        files::create_private_folder(&path)?;
-        Ok(LogFolder { number, format: FORMAT, path })
+        Ok(self.path.join(format!("log-{number}.v{FORMAT}")))
     }
 }
 
 impl Lock {
+    /// Makes and takes the store, if that was put off.
+    pub(crate) fn complete(&mut self) -> Result<(), Error> {
+        if self.marker.is_none() {
+            let marker = self.store.create()?;
+            if !acquired(marker.try_lock(), &self.store.marker())? {
+                return Err(Error::Locked(self.store.path.clone()));
+            }
+            self.marker = Some(marker);
+        }
+        Ok(())
+    }
+
     /// One kernel lets one process at a time lock one inode. Where it names no boot, each process gets its own.
     pub(crate) fn id(&self) -> u64 {
-        match (fs::read_to_string(BOOT_ID), self.marker.metadata()) {
-            (Ok(boot), Ok(file)) => xxh3_64(format!("{boot} {} {}", file.dev(), file.ino()).as_bytes()),
+        match (fs::read_to_string(BOOT_ID), self.marker.as_ref().map(File::metadata)) {
+            (Ok(boot), Some(Ok(file))) => xxh3_64(format!("{boot} {} {}", file.dev(), file.ino()).as_bytes()),
             _ => fastrand::u64(..),
         }
     }

@@ -4,6 +4,7 @@
 //! prefix, so only a second witness can tell that from a log that ended there.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +24,7 @@ pub(crate) struct Head {
     last: [u8; 8],
     /// The boot that the log is open in, or zeros once it is closed and synced.
     boot: [u8; 8],
-    /// Restores that were begun and never ended.
+    /// Restores that came as far as opening a tail, and never ended.
     pub(crate) unfinished_restores: u8,
 }
 
@@ -63,21 +64,26 @@ fn this_boot() -> [u8; 8] {
 }
 
 pub(crate) struct HeadFile {
-    file: File,
+    /// Opened by the first write that the disk allows.
+    file: Option<File>,
     path: PathBuf,
     head: Head,
 }
 
 impl HeadFile {
-    pub(crate) fn open(log: &Path, head: Head) -> Result<Self, Error> {
-        let path = log.join("head");
-        let file = File::options().write(true).create(true).truncate(false).open(&path).while_trying("open", &path)?;
-        Ok(Self { file, path, head })
+    pub(crate) fn of(log: &Path, head: Head) -> Self {
+        Self { file: None, path: log.join("head"), head }
     }
 
     pub(crate) fn set_unfinished_restores(&mut self, count: u8) -> Result<(), Error> {
         self.head.unfinished_restores = count;
         self.write()
+    }
+
+    /// As after an outage, so that a death before the remedy does not hide that records may be missing.
+    pub(crate) fn replace_lost(&mut self, unfinished_restores: u8) -> Result<(), Error> {
+        self.head.boot = OUTAGE;
+        self.set_unfinished_restores(unfinished_restores)
     }
 
     /// Synced, so that a power loss cannot leave the log looking closed.
@@ -98,7 +104,9 @@ impl HeadFile {
         self.head = Head { last: last.0.to_le_bytes(), boot, unfinished_restores: 0 };
         self.write()?;
         let length = codec::seal(&self.head).len() as u64;
-        self.file.set_len(length).and_then(|()| self.file.sync_all()).while_trying("sync", &self.path)
+        self.file()
+            .and_then(|file| file.set_len(length).and_then(|()| file.sync_all()))
+            .while_trying("sync", &self.path)
     }
 
     pub(crate) fn advance(&mut self, last: Position) -> Result<(), Error> {
@@ -106,7 +114,14 @@ impl HeadFile {
         self.write()
     }
 
-    fn write(&self) -> Result<(), Error> {
-        self.file.write_all_at(&codec::seal(&self.head), 0).while_trying("write", &self.path)
+    fn write(&mut self) -> Result<(), Error> {
+        let bytes = codec::seal(&self.head);
+        self.file().and_then(|file| file.write_all_at(&bytes, 0)).while_trying("write", &self.path)
+    }
+
+    fn file(&mut self) -> io::Result<&File> {
+        let open = || File::options().write(true).create(true).truncate(false).open(&self.path);
+        let file = self.file.take().map_or_else(open, Ok)?;
+        Ok(self.file.insert(file))
     }
 }

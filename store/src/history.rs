@@ -61,7 +61,8 @@ pub enum Entry {
 /// The tails that a writer has open. It keeps none of them alive.
 #[derive(Clone)]
 pub struct OpenTails {
-    pub(crate) current: OpenTail,
+    /// `None` until a run that began on a full disk has had room.
+    pub(crate) current: Option<OpenTail>,
     pub(crate) sealing: Option<OpenTail>,
 }
 
@@ -102,6 +103,7 @@ impl History {
 
     /// Opens the store that this process is writing, up to the record `end`.
     pub fn of_live(store: &Store, OpenTails { current, sealing }: &OpenTails, end: Stamp) -> Result<Self, Error> {
+        let current = current.as_ref().ok_or(Error::InMemory)?;
         let newest = current.generation();
         let mut generations = Generation::list(newest.parent().unwrap_or(newest))?;
         generations.retain(|generation| generation.path <= newest);

@@ -23,13 +23,15 @@ mod restore;
 mod retention;
 mod segment;
 mod snapshot;
+mod syncer;
 mod tail;
 mod time;
 mod topics;
 mod verify;
+mod watchdog;
 
 pub use body::{Body, Dictionaries, Dictionary, Packer};
-pub use error::{Damage, Error};
+pub use error::{Damage, Error, is_full};
 pub use folder::{Lock, Store};
 pub use history::{Entry, History, Moment, OpenTails};
 pub use log::{Log, Opened};

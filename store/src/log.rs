@@ -26,8 +26,9 @@ const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
 pub struct Log {
     path: PathBuf,
     retention: Retention,
-    header: Header,
-    tail: Tail,
+    epoch: Epoch,
+    /// The newest generation. `None` until a run that began on a full disk has had room.
+    current: Option<(Header, Tail)>,
     /// The tail before, until it is sealed.
     sealing: Option<OpenTail>,
     head: HeadFile,
@@ -37,6 +38,8 @@ pub struct Log {
     last_upkeep: Time,
     in_budget: bool,
     outage: Option<Outage>,
+    /// They are set aside once an epoch has begun without them.
+    damaged: Vec<Generation>,
     lock: Lock,
 }
 
@@ -63,43 +66,47 @@ pub struct Opened<S> {
 }
 
 impl Log {
-    /// Restores the state. Damage and newer data start a new epoch; only the OS can make this fail.
+    /// Restores the state. Damage and newer data start a new epoch, and a full disk one in memory.
+    /// It fails only if the store may not be written, or cannot be read.
     pub fn open<S: Fold>(lock: Lock, retention: Retention, now: Time) -> Result<Opened<S>, Error> {
-        let Found { path, mut head, mut restored, highest, cause } = Found::<S>::in_store(&lock.store)?;
-        let (header, tail) = match (&cause, restored.reached, restored.tail.take()) {
-            (None, Some((header, _)), Some(tail)) => (header, tail),
-            (None, ..) => {
-                head.mark_open(Position::default())?;
-                start_epoch(&path, Position::default().next(), now, &mut restored.state, None)?
-            }
-            (Some(cause), ..) => start_epoch(&path, highest.leap(), now, &mut restored.state, Some(cause.clone()))?,
-        };
-        head.mark_open(tail.end().next.previous())?;
-        for generation in restored.damage.iter().flat_map(|(_, generations)| generations) {
-            lock.store.set_aside(generation, now)?;
-        }
-        let snapshot_bytes = newest_snapshot_bytes(&path);
-        let last_upkeep = Time::default();
-        let log = Self {
+        let Found { path, head, restored, highest, cause } = Found::<S>::in_store(&lock.store)?;
+        let mut log = Self {
+            snapshot_bytes: None,
             path,
             retention,
-            header,
-            tail,
+            epoch: Epoch::random(),
+            current: None,
             sealing: None,
             head,
-            snapshot_bytes,
             upkeep: None,
-            last_upkeep,
+            last_upkeep: Time::default(),
             in_budget: true,
             outage: None,
+            damaged: restored.damage.map(|(_, generations)| generations).unwrap_or_default(),
             lock,
         };
-        Ok(Opened { log, state: restored.state, new_epoch: cause })
+        let mut state = restored.state;
+        let started = match (&cause, restored.reached, restored.tail) {
+            (None, Some((header, _)), Some(tail)) => log.go_on_in(header, tail),
+            (None, ..) => log.start_epoch(Position::default().next(), now, &mut state, None),
+            (Some(cause), ..) => log.start_epoch(highest.leap(), now, &mut state, Some(cause.clone())),
+        };
+        let new_epoch = match started {
+            Ok(()) => cause,
+            Err(error) if error.is_read_only() => return Err(error),
+            Err(error) => {
+                let cause = cause.unwrap_or(EpochCause::Outage);
+                log.start_epoch_in_memory(highest.leap(), now, &mut state, cause.clone(), &error);
+                Some(cause)
+            }
+        };
+        Ok(Opened { log, state, new_epoch })
     }
 
     /// The position that the next record will get.
     pub fn next_position(&self) -> Position {
-        self.outage.as_ref().map_or(self.tail.end().next, |outage| outage.next)
+        let on_disk = || self.current.as_ref().map(|(_, tail)| tail.end().next);
+        self.outage.as_ref().map(|outage| outage.next).or_else(on_disk).expect("a log has a tail, or is in an outage")
     }
 
     /// False from a write that the disk refused until an epoch has begun on it.
@@ -114,12 +121,12 @@ impl Log {
 
     /// The current epoch.
     pub fn epoch(&self) -> Epoch {
-        self.header.epoch
+        self.epoch
     }
 
     /// What [`History::of_live`](crate::History::of_live) needs to read beside this writer.
     pub fn open_tails(&self) -> OpenTails {
-        OpenTails { current: self.tail.opened(), sealing: self.sealing.clone() }
+        OpenTails { current: self.current.as_ref().map(|(_, tail)| tail.opened()), sealing: self.sealing.clone() }
     }
 
     /// Appends all of the records or none. If the log [is durable](Self::is_durable) on return, they
@@ -129,14 +136,14 @@ impl Log {
             return;
         }
         let next = Position(self.next_position().0 + records.len() as u64);
-        let written = match &mut self.outage {
-            Some(outage) => {
-                outage.next = next;
-                Ok(())
-            }
-            None => self.tail.commit(time, records),
-        };
-        if let Err(error) = written.and_then(|()| self.head.advance(next.previous())) {
+        if let Some(outage) = &mut self.outage {
+            outage.next = next;
+        }
+        let written = self.writable().map_or(Ok(()), |(_, tail)| tail.commit(time, records));
+        // A head that fails with every commit must not keep putting off the next try of the disk.
+        if let Err(error) = written.and_then(|()| self.head.advance(next.previous()))
+            && self.is_durable()
+        {
             self.begin_outage(next, time, &error);
         }
     }
@@ -157,21 +164,77 @@ impl Log {
         self.lock.id()
     }
 
+    /// The newest generation, unless the disk has refused a write.
+    fn writable(&mut self) -> Option<&mut (Header, Tail)> {
+        self.current.as_mut().filter(|_| self.outage.is_none())
+    }
+
     fn begin_epoch_past<S: Fold>(&mut self, next: Position, now: Time, state: &mut S, cause: EpochCause) {
         self.finish_upkeep();
-        let mut begun = state.clone();
-        match start_epoch(&self.path, next.leap(), now, &mut begun, Some(cause)) {
-            Ok(started) => (self.header, self.tail) = started,
-            Err(error) => return self.begin_outage(next, now, &error),
-        }
-        *state = begun;
-        self.snapshot_bytes = newest_snapshot_bytes(&self.path);
-        let next = self.tail.end().next;
-        match self.head.mark_open(next.previous()) {
+        match self.start_epoch(next.leap(), now, state, Some(cause.clone())) {
             Ok(()) if self.outage.take().is_some() => info!("the store can be written again, and is durable"),
             Ok(()) => {}
-            Err(error) => self.begin_outage(next, now, &error),
+            Err(error) if cause == EpochCause::Outage => self.begin_outage(next, now, &error),
+            Err(error) => self.start_epoch_in_memory(next.leap(), now, state, cause, &error),
         }
+    }
+
+    /// If it fails, `state` and the generations are as they were.
+    fn start_epoch<S: Fold>(
+        &mut self,
+        first: Position,
+        now: Time,
+        state: &mut S,
+        cause: Option<EpochCause>,
+    ) -> Result<(), Error> {
+        self.lock.complete()?;
+        files::create_private_folder(&self.path)?;
+        if cause.is_none() {
+            self.head.mark_open(first.previous())?;
+        }
+        let header = Header { epoch: Epoch::random(), first, chain: Chain(fastrand::u64(..)), created: now };
+        let (began, mut begun) = (cause.map(|cause| Record::EpochBegan { cause }), state.clone());
+        // It is in the snapshot as well as the tail, so that a crash between the two cannot hide it.
+        if let Some(record) = &began {
+            begun.apply(Stamp { time: now, position: first }, record.clone());
+        }
+        // It has no predecessor to lean on, so it appears with its snapshot.
+        let generation = Generation::create(&self.path, &header, |it| it.write_snapshot(&header, begun.snapshot()))?;
+        let start_tail = || {
+            let mut tail = Tail::create(&generation.tail_path(), header.start())?;
+            began.map_or(Ok(()), |record| tail.commit(now, &[record]))?;
+            tail.sync()?;
+            self.go_on_in(header, tail)
+        };
+        start_tail().inspect_err(|_| generation.discard())?;
+        *state = begun;
+        for damaged in mem::take(&mut self.damaged) {
+            if let Err(error) = self.lock.store.set_aside(&damaged, now) {
+                warn!("a damaged generation stays among the history: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    fn go_on_in(&mut self, header: Header, tail: Tail) -> Result<(), Error> {
+        self.head.mark_open(tail.end().next.previous())?;
+        (self.epoch, self.current) = (header.epoch, Some((header, tail)));
+        self.snapshot_bytes = newest_snapshot_bytes(&self.path);
+        Ok(())
+    }
+
+    /// What the cause calls for, such as a sweep, cannot wait for the disk.
+    fn start_epoch_in_memory<S: Fold>(
+        &mut self,
+        first: Position,
+        now: Time,
+        state: &mut S,
+        cause: EpochCause,
+        refusal: &Error,
+    ) {
+        self.epoch = Epoch::random();
+        state.apply(Stamp { time: now, position: first }, Record::EpochBegan { cause });
+        self.begin_outage(first.next(), now, refusal);
     }
 
     fn begin_outage(&mut self, next: Position, now: Time, error: &Error) {
@@ -193,14 +256,16 @@ impl Log {
     }
 
     fn try_to_maintain<S: Fold>(&mut self, now: Time, state: &S) -> Result<(), Error> {
+        self.writable().map_or(Ok(()), |(_, tail)| tail.check_synced())?;
         if self.upkeep.as_ref().is_some_and(|upkeep| !upkeep.is_finished()) {
             return Ok(());
         }
         self.finish_upkeep();
-        if self.is_durable() && self.generation_is_full(now) {
-            let (old, old_header) = (Generation::list(&self.path)?.pop(), self.header);
-            let (generation, old_tail) = self.start_generation(now)?;
-            let (header, state) = (self.header, state.clone());
+        let is_due = self.is_durable() && self.generation_is_full(now);
+        if let Some(current) = self.current.as_mut().filter(|_| is_due) {
+            let old = Generation::list(&self.path)?.pop();
+            let (generation, header, tail) = start_generation(&self.path, current, now)?;
+            let ((old_header, old_tail), state) = (mem::replace(current, (header, tail)), state.clone());
             self.sealing = Some(old_tail.opened());
             self.start_upkeep(now, move || {
                 if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
@@ -211,7 +276,10 @@ impl Log {
                     warn!("a generation was not sealed, so it takes more disk and is slower to read: {error}");
                 }
             })?;
-        } else if now.since(self.last_upkeep) >= PRUNE_EVERY || now < self.last_upkeep {
+        } else if (now.since(self.last_upkeep) >= PRUNE_EVERY || now < self.last_upkeep)
+            // Retention would take a damaged snapshot for a reason to delete the good one before it.
+            && self.damaged.is_empty()
+        {
             self.start_upkeep(now, || ())?;
         }
         Ok(())
@@ -219,11 +287,11 @@ impl Log {
 
     /// Syncs the log and marks it as closed cleanly.
     pub fn close(mut self) -> Result<(), Error> {
-        if !self.is_durable() {
+        let Some((_, tail)) = self.writable() else {
             warn!("the store could not be written, so the next start goes on from before that");
             return Ok(());
-        }
-        self.tail.sync()?;
+        };
+        tail.sync()?;
         self.head.mark_closed()
     }
 
@@ -234,20 +302,10 @@ impl Log {
     }
 
     fn generation_is_full(&self, now: Time) -> bool {
+        let Some((header, tail)) = &self.current else { return false };
         // Retention works in whole generations, so none may span much of the age limit.
-        let old = self.tail.weight() > 0 && now.since(self.header.created) > self.retention.max_age / 8;
-        old || self.snapshot_bytes.is_none() || self.tail.weight() > self.tail_limit()
-    }
-
-    fn start_generation(&mut self, now: Time) -> Result<(Generation, Tail), Error> {
-        // Else a power loss could keep the new tail and lose the end of the old one.
-        self.tail.sync()?;
-        let End { next: first, chain } = self.tail.end();
-        let header = Header { epoch: self.header.epoch, first, chain, created: now };
-        let generation = Generation::create(&self.path, &header, |_| Ok(()))?;
-        let tail = Tail::create(&generation.tail_path(), header.start()).inspect_err(|_| generation.discard())?;
-        self.header = header;
-        Ok((generation, mem::replace(&mut self.tail, tail)))
+        let old = tail.weight() > 0 && now.since(header.created) > self.retention.max_age / 8;
+        old || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
     }
 
     fn start_upkeep(&mut self, now: Time, first: impl FnOnce() + Send + 'static) -> Result<(), Error> {
@@ -281,7 +339,7 @@ impl Log {
 
     #[cfg(test)]
     pub(crate) fn parts(&mut self) -> (&mut Tail, &mut HeadFile) {
-        (&mut self.tail, &mut self.head)
+        (&mut self.current.as_mut().expect("the log is on disk").1, &mut self.head)
     }
 }
 
@@ -292,26 +350,18 @@ impl Drop for Log {
     }
 }
 
-/// An epoch's first generation has no predecessor to lean on, so it appears with its snapshot.
-fn start_epoch<S: Fold>(
+fn start_generation(
     log: &Path,
-    first: Position,
+    (old_header, old_tail): &(Header, Tail),
     now: Time,
-    state: &mut S,
-    cause: Option<EpochCause>,
-) -> Result<(Header, Tail), Error> {
-    let header = Header { epoch: Epoch::random(), first, chain: Chain(fastrand::u64(..)), created: now };
-    let began = cause.map(|cause| Record::EpochBegan { cause });
-    // It is in the snapshot as well as the tail, so that a crash between the two cannot hide it.
-    if let Some(record) = &began {
-        state.apply(Stamp { time: now, position: first }, record.clone());
-    }
-    let generation = Generation::create(log, &header, |partial| partial.write_snapshot(&header, state.snapshot()))?;
-    let start_tail = || {
-        let mut tail = Tail::create(&generation.tail_path(), header.start())?;
-        began.map_or(Ok(()), |record| tail.commit(now, &[record])).map(|()| tail)
-    };
-    Ok((header, start_tail().inspect_err(|_| generation.discard())?))
+) -> Result<(Generation, Header, Tail), Error> {
+    // Else a power loss could keep the new tail and lose the end of the old one.
+    old_tail.sync()?;
+    let End { next: first, chain } = old_tail.end();
+    let header = Header { epoch: old_header.epoch, first, chain, created: now };
+    let generation = Generation::create(log, &header, |_| Ok(()))?;
+    let tail = Tail::create(&generation.tail_path(), header.start()).inspect_err(|_| generation.discard())?;
+    Ok((generation, header, tail))
 }
 
 fn newest_snapshot_bytes(log: &Path) -> Option<u64> {

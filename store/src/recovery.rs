@@ -9,8 +9,9 @@ use crate::record::EpochCause;
 use crate::restore::{Restored, Tails};
 use crate::{Error, Fold, Position, Store};
 
-/// sled can abort on damage, which no handler catches. After this many deaths it is not asked again.
-const MAX_UNFINISHED_RESTORES: u8 = 3;
+/// sled could abort on damage, which no handler catches. After this many deaths it is not asked again.
+/// An abort leaves the same traces as a kill, so the number is one that kills do not reach by chance.
+pub(crate) const MAX_UNFINISHED_RESTORES: u8 = 10;
 
 /// The log to go on with, and what could be restored from it.
 pub(crate) struct Found<S> {
@@ -32,20 +33,30 @@ impl<S: Fold> Found<S> {
     }
 
     fn fresh(store: &Store, highest: Position, cause: Option<EpochCause>) -> Result<Self, Error> {
-        let path = store.create_log()?.path;
-        Ok(Self { head: HeadFile::open(&path, Head::default())?, path, restored: Restored::empty(), highest, cause })
+        let path = store.next_log()?;
+        Ok(Self { head: HeadFile::of(&path, Head::default()), path, restored: Restored::empty(), highest, cause })
     }
 
     fn in_log(store: &Store, path: PathBuf) -> Result<Self, Error> {
         let found = Head::read(&path);
         let before = found.unwrap_or_default();
-        let tails =
-            if before.unfinished_restores < MAX_UNFINISHED_RESTORES { Tails::Trusted } else { Tails::Distrusted };
-
-        let mut head = HeadFile::open(&path, before)?;
-        head.set_unfinished_restores(before.unfinished_restores.saturating_add(1))?;
+        let mut head = HeadFile::of(&path, before);
+        let mut is_counted = false;
+        let mut count = || {
+            is_counted = true;
+            let count = before.unfinished_restores + 1;
+            // A disk that refuses this is found out by the writes that matter.
+            let _ = if found.is_some() { head.set_unfinished_restores(count) } else { head.replace_lost(count) };
+        };
+        let tails = if before.unfinished_restores < MAX_UNFINISHED_RESTORES {
+            Tails::Trusted { before_opening: &mut count }
+        } else {
+            Tails::Distrusted
+        };
         let restored = Restored::from(&path, found, tails);
-        head.set_unfinished_restores(0)?;
+        if is_counted {
+            let _ = head.set_unfinished_restores(0);
+        }
 
         let restored = match restored {
             Ok(restored) => restored,
@@ -55,7 +66,7 @@ impl<S: Fold> Found<S> {
         };
         let cause = match &restored.damage {
             Some((damage, _)) => Some(EpochCause::Damage(damage.to_string())),
-            None if before.was_in_outage() => Some(EpochCause::Outage),
+            None if before.was_in_outage() || restored.was_refused => Some(EpochCause::Outage),
             None => before.may_have_lost_writes().then_some(EpochCause::PowerLoss),
         };
         Ok(Self { highest: before.last().max(restored.last()), path, head, restored, cause })

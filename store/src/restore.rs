@@ -3,11 +3,13 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use tracing::warn;
+
 use crate::error::Unreadable;
 use crate::generation::{Generation, Header};
 use crate::head::Head;
-use crate::tail::{End, Tail};
-use crate::{Damage, Position, Record, Stamp, snapshot};
+use crate::tail::{End, Tail, TailReader};
+use crate::{Damage, Error, Position, Record, Stamp, snapshot};
 
 /// A state that is nothing but the records applied to it.
 pub trait Fold: Clone + Default + Send + 'static {
@@ -19,9 +21,8 @@ pub trait Fold: Clone + Default + Send + 'static {
 }
 
 /// Whether sled is to be opened at all.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Tails {
-    Trusted,
+pub(crate) enum Tails<'a> {
+    Trusted { before_opening: &'a mut dyn FnMut() },
     Distrusted,
 }
 
@@ -32,13 +33,17 @@ pub(crate) struct Restored<S> {
     pub(crate) reached: Option<(Header, End)>,
     /// The newest generation's tail, if all of it was read.
     pub(crate) tail: Option<Tail>,
+    /// The disk did not let a tail be opened, so the log cannot go on in it.
+    pub(crate) was_refused: bool,
+    /// Nor was there room for a copy of it, so the prefix ends early with nothing damaged.
+    was_cut_short: bool,
     /// The first damage met, and the generations from there on.
     pub(crate) damage: Option<(Damage, Vec<Generation>)>,
 }
 
 impl<S: Fold> Restored<S> {
     pub(crate) fn empty() -> Self {
-        Self { state: S::default(), reached: None, tail: None, damage: None }
+        Self { state: S::default(), reached: None, tail: None, was_refused: false, was_cut_short: false, damage: None }
     }
 
     /// Never fails for damage, which the result describes.
@@ -52,7 +57,7 @@ impl<S: Fold> Restored<S> {
                 break;
             }
         }
-        if restored.damage.is_none() {
+        if restored.damage.is_none() && !restored.was_cut_short {
             let checked = restored.check_end(&generations, head);
             restored.survive(checked, &generations[generations.len().saturating_sub(1)..])?;
         }
@@ -86,9 +91,16 @@ impl<S: Fold> Restored<S> {
         Ok(())
     }
 
-    fn replay_tails(&mut self, generations: &[Generation], tails: Tails) -> Result<(), Unreadable> {
+    fn replay_tails(&mut self, generations: &[Generation], mut tails: Tails) -> Result<(), Unreadable> {
         for (index, generation) in generations.iter().enumerate() {
-            let replayed = self.replay_tail(generation, tails);
+            let replayed = self.replay_tail(generation, &mut tails);
+            if let Err(Unreadable::Failed(error)) = &replayed
+                && error.is_full()
+            {
+                warn!("the newest commits cannot be read without room for a copy, and are left out: {error}");
+                self.was_cut_short = true;
+                break;
+            }
             if !self.survive(replayed, &generations[index..])? {
                 break;
             }
@@ -96,7 +108,7 @@ impl<S: Fold> Restored<S> {
         Ok(())
     }
 
-    fn replay_tail(&mut self, generation: &Generation, tails: Tails) -> Result<(), Unreadable> {
+    fn replay_tail(&mut self, generation: &Generation, tails: &mut Tails) -> Result<(), Unreadable> {
         self.tail = None;
         let header = generation.header()?;
         if self.reached.is_none_or(|(previous, end)| previous.epoch != header.epoch || end != header.start()) {
@@ -112,13 +124,37 @@ impl<S: Fold> Restored<S> {
             })?;
             (self.state, *end) =
                 (state, End { next: pack.sections[0].last.next(), chain: pack.chain.unwrap_or(end.chain) });
-        } else if tails == Tails::Distrusted {
-            return Err(Unreadable::damaged("the process kept dying while it read the store"));
-        } else {
-            self.tail =
-                Some(Tail::replay(&generation.tail_path(), end, |stamp, record| self.state.apply(stamp, record))?);
+            return Ok(());
         }
-        Ok(())
+        let Tails::Trusted { before_opening } = tails else {
+            return Err(Unreadable::damaged("the process kept dying while it read the store"));
+        };
+        before_opening();
+        match Tail::replay(&generation.tail_path(), end, |stamp, record| self.state.apply(stamp, record)) {
+            Err(Unreadable::Failed(refusal)) if !refusal.is_read_only() => {
+                self.replay_copy(generation, header, refusal)
+            }
+            other => other.map(|tail| self.tail = Some(tail)),
+        }
+    }
+
+    /// sled cannot open its files without writing to them. It goes on where the try in place ended.
+    fn replay_copy(&mut self, generation: &Generation, header: Header, refusal: Error) -> Result<(), Unreadable> {
+        self.was_refused = true;
+        let (applied, mut end) = (self.last(), header.start());
+        let read = TailReader::of_copy(&generation.tail_path()).and_then(|copy| {
+            copy.read(&mut end, |stamp, _, record| {
+                record.into_iter().filter(|_| stamp.position > applied).for_each(|it| self.state.apply(stamp, it));
+                ControlFlow::Continue(())
+            })
+        });
+        if end.next > applied {
+            self.reached = Some((header, end));
+        }
+        match read {
+            Err(Unreadable::Failed(_)) => Err(refusal.into()),
+            other => other.map(drop),
+        }
     }
 
     fn check_end(&self, generations: &[Generation], head: Option<Head>) -> Result<(), Unreadable> {
@@ -128,7 +164,7 @@ impl<S: Fold> Restored<S> {
             _ => Head::check(head, self.last()).map_err(Unreadable::Damaged)?,
         }
         // Only a generation that has a successor is sealed.
-        if self.reached.is_some() && self.tail.is_none() {
+        if self.reached.is_some() && self.tail.is_none() && !self.was_refused {
             Err(Unreadable::damaged("the newest generation is missing"))
         } else {
             Ok(())

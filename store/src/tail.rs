@@ -3,25 +3,29 @@
 //! A commit is one block, cut into values under the keys (first position, part). sled recovers
 //! writes in order, so a crash leaves at most the last commit short, and that one was never seen.
 
-use std::ops::ControlFlow;
+use std::ops::{Bound, ControlFlow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{env, fs, io, thread};
 
 use tempfile::TempDir;
 
 use crate::block::{self, Chain};
 use crate::error::{IoContext, Unreadable};
+use crate::syncer::Syncer;
+use crate::watchdog::{Watched, watched};
 use crate::{Error, Position, Record, Stamp, Time, codec, files};
 
 /// sled moves larger values into files that it never syncs.
 const VALUE_BYTES: usize = 4000;
 /// The log is read once, so a cache is of no use.
 const CACHE_BYTES: u64 = 256 << 10;
-/// `flush` only hands data to the OS. This timer is what calls fsync.
-const SYNC_EVERY_MS: u64 = 500;
+/// How many values are fetched at a time.
+const BATCH_VALUES: usize = 64;
+/// A container has this even when its root is read-only, or is on the disk that is full.
+const MEMORY_FOLDER: &str = "/dev/shm";
 /// What restoring a commit costs beyond its size, in bytes of equal cost.
 const COMMIT_WEIGHT: u64 = 512;
 
@@ -32,8 +36,12 @@ pub(crate) struct End {
     pub(crate) chain: Chain,
 }
 
+/// An open database. Closing one writes to it, and panics if that fails.
+struct Db(Option<sled::Db>);
+
 pub(crate) struct Tail {
-    db: Arc<sled::Db>,
+    db: Arc<Db>,
+    syncer: Syncer,
     path: Arc<Path>,
     end: End,
     /// An estimate of what restoring these commits costs, in bytes.
@@ -43,18 +51,36 @@ pub(crate) struct Tail {
 /// A tail as far as it had come, for as long as its writer has it open.
 #[derive(Clone)]
 pub(crate) struct OpenTail {
-    db: Weak<sled::Db>,
+    db: Weak<Db>,
     path: Arc<Path>,
     until: Position,
 }
 
 /// Reads commits beside their writer, or from a copy.
 pub(crate) struct TailReader {
-    db: Arc<sled::Db>,
+    db: Arc<Db>,
     path: Arc<Path>,
     /// The first position that may not be whole yet.
     until: Option<Position>,
     _copy: Option<TempDir>,
+}
+
+impl Db {
+    fn open(path: &Path) -> Result<Self, Unreadable> {
+        let owned = path.to_owned();
+        Ok(Self(Some(watched(path, move || open_db(&owned))?.map_err(|error| unreadable(path, error))?)))
+    }
+
+    fn sled(&self) -> &sled::Db {
+        self.0.as_ref().expect("only dropping takes it")
+    }
+}
+
+impl Drop for Db {
+    fn drop(&mut self) {
+        let db = self.0.take();
+        let _ = watched(Path::new(""), move || drop(db));
+    }
 }
 
 impl OpenTail {
@@ -70,10 +96,51 @@ impl OpenTail {
 impl TailReader {
     /// Opening sled writes to its files.
     pub(crate) fn of_copy(path: &Path) -> Result<Self, Unreadable> {
-        let copy = tempfile::tempdir().while_trying("create a folder in", &env::temp_dir())?;
-        files::copy_folder(path, copy.path())?;
-        let db = guarded(path, || open_db(copy.path()).map_err(|error| unreadable(path, error)))?;
+        Self::of_copy_in(path, &env::temp_dir()).or_else(|first| match first {
+            Unreadable::Failed(_) => Self::of_copy_in(path, Path::new(MEMORY_FOLDER)).map_err(|second| match second {
+                Unreadable::Failed(_) => first,
+                _ => second,
+            }),
+            _ => Err(first),
+        })
+    }
+
+    fn of_copy_in(path: &Path, folder: &Path) -> Result<Self, Unreadable> {
+        let copy = tempfile::tempdir_in(folder).while_trying("create a folder in", folder)?;
+        // What is in it is as private as the store.
+        let private = copy.path().join("tail");
+        files::create_private_folder(&private)?;
+        files::copy_folder(path, &private)?;
+        let db = Db::open(&private).map_err(|error| match error {
+            Unreadable::Damaged(damage) => Unreadable::damaged(format!("{damage}, a copy of {}", path.display())),
+            other => other,
+        })?;
         Ok(Self { db: Arc::new(db), path: path.into(), until: None, _copy: Some(copy) })
+    }
+
+    /// The keys and values in order, fetched under the watchdog.
+    fn entries(&self) -> Result<impl Iterator<Item = Result<(sled::IVec, sled::IVec), Unreadable>>, Unreadable> {
+        let until = self.until.map_or(Bound::Unbounded, |until| Bound::Excluded(key(until, 0)));
+        let mut entries = self.db.sled().range((Bound::Unbounded, until));
+        let batches = Watched::start(&self.path, move |batches| {
+            loop {
+                let mut batch = Vec::new();
+                let fetch = AssertUnwindSafe(|| entries.by_ref().take(BATCH_VALUES).for_each(|it| batch.push(it)));
+                // The values before a panic are still good.
+                let is_sound = catch_unwind(fetch).is_ok();
+                if is_sound && batch.is_empty() {
+                    drop(entries);
+                    return drop(batches.send(None));
+                }
+                if batches.send(Some(batch)).is_err() || !is_sound {
+                    return;
+                }
+            }
+        })?;
+        Ok(std::iter::from_fn(move || batches.next().transpose()).flat_map(|batch| match batch {
+            Ok(batch) => batch.into_iter().map(|entry| entry.map_err(|error| unreadable(&self.path, error))).collect(),
+            Err(error) => vec![Err(error)],
+        }))
     }
 
     /// Gives each frame from `end` on, with its record if it is known, and moves `end` past it.
@@ -86,8 +153,8 @@ impl TailReader {
         let broken = |at| Unreadable::damaged(format!("{} breaks off at position {at}", self.path.display()));
         let (mut commit, mut part, mut weight) = (Vec::new(), 0, 0);
         guarded(&self.path, || {
-            for entry in self.until.map_or_else(|| self.db.iter(), |until| self.db.range(..key(until, 0))) {
-                let (found, value) = entry.map_err(|error| unreadable(&self.path, error))?;
+            for entry in self.entries()? {
+                let (found, value) = entry?;
                 if found != key(end.next, part) {
                     return Err(broken(end.next));
                 }
@@ -121,25 +188,27 @@ impl TailReader {
 
 impl Tail {
     pub(crate) fn create(path: &Path, end: End) -> Result<Self, Error> {
-        let db = open_db(path).map_err(io::Error::from).while_trying("create", path)?;
+        let db = contained(|| open_db(path)).while_trying("create", path)?;
         files::sync(path)?;
-        Ok(Self { db: Arc::new(db), path: path.into(), end, weight: 0 })
+        Self::new(Arc::new(Db(Some(db))), path, end, 0)
+    }
+
+    fn new(db: Arc<Db>, path: &Path, end: End, weight: u64) -> Result<Self, Error> {
+        let syncer = Syncer::start(&path.join("db")).while_trying("sync", path)?;
+        Ok(Self { db, syncer, path: path.into(), end, weight })
     }
 
     /// Opens a tail that starts at `end`, and moves `end` past each record given to `apply`.
     /// After an error, those records are still a valid prefix.
     pub(crate) fn replay(path: &Path, end: &mut End, mut apply: impl FnMut(Stamp, Record)) -> Result<Self, Unreadable> {
-        guarded(path, || {
-            let db = Arc::new(open_db(path).map_err(|error| unreadable(path, error))?);
-            let reader = TailReader { db: db.clone(), path: path.into(), until: None, _copy: None };
-            let read = reader.read(end, |stamp, _, record| {
-                record.into_iter().for_each(|record| apply(stamp, record));
-                ControlFlow::Continue(())
-            })?;
-            let tail = Self { db, path: path.into(), end: *end, weight: read.continue_value().unwrap_or(0) };
-            tail.drop_unfinished_commit().map_err(|error| unreadable(path, error))?;
-            Ok(tail)
-        })
+        let reader = TailReader { db: Arc::new(Db::open(path)?), path: path.into(), until: None, _copy: None };
+        let read = reader.read(end, |stamp, _, record| {
+            record.into_iter().for_each(|record| apply(stamp, record));
+            ControlFlow::Continue(())
+        })?;
+        let (db, next) = (reader.db.sled().clone(), end.next);
+        watched(path, move || drop_unfinished_commit(db, next))?.map_err(|error| unreadable(path, error))?;
+        Ok(Self::new(reader.db, path, *end, read.continue_value().unwrap_or(0))?)
     }
 
     pub(crate) fn opened(&self) -> OpenTail {
@@ -148,12 +217,6 @@ impl Tail {
 
     pub(crate) fn into_reader(self) -> TailReader {
         TailReader { db: self.db, path: self.path, until: Some(self.end.next), _copy: None }
-    }
-
-    /// Goes from the last part to the first, so that another crash still leaves a short commit.
-    fn drop_unfinished_commit(&self) -> sled::Result<()> {
-        let parts: Vec<_> = self.db.range(key(self.end.next, 0)..).keys().collect::<Result<_, _>>()?;
-        parts.iter().rev().try_for_each(|part| self.db.remove(part).map(drop))
     }
 
     /// Returns once the OS has all of the records.
@@ -166,7 +229,8 @@ impl Tail {
     pub(crate) fn commit_frames(&mut self, time: Time, frames: &[u8], count: usize) -> Result<(), Error> {
         let mut chain = self.end.chain;
         let commit = chain.seal(&[&time.0.to_le_bytes(), frames].concat());
-        self.write_parts(&commit).map_err(io::Error::from).while_trying("write to", &self.path)?;
+        contained(|| self.write_parts(&commit)).while_trying("write to", &self.path)?;
+        self.syncer.note_write();
         self.end = End { next: Position(self.end.next.0 + count as u64), chain };
         self.weight += commit.len() as u64 + COMMIT_WEIGHT;
         Ok(())
@@ -174,14 +238,19 @@ impl Tail {
 
     pub(crate) fn write_parts(&self, commit: &[u8]) -> sled::Result<()> {
         for (part, value) in (0..).zip(commit.chunks(VALUE_BYTES)) {
-            self.db.insert(key(self.end.next, part), value)?;
+            self.db.sled().insert(key(self.end.next, part), value)?;
         }
-        self.db.flush().map(drop)
+        self.db.sled().flush().map(drop)
     }
 
     /// Returns once the disk has every commit.
     pub(crate) fn sync(&self) -> Result<(), Error> {
-        files::sync(&self.path.join("db"))
+        self.syncer.sync_now().while_trying("sync", &self.path)
+    }
+
+    /// Fails if the disk may have dropped a commit that it had taken.
+    pub(crate) fn check_synced(&self) -> Result<(), Error> {
+        self.syncer.check().while_trying("sync", &self.path)
     }
 
     pub(crate) fn end(&self) -> End {
@@ -193,10 +262,21 @@ impl Tail {
     }
 }
 
-/// sled panics on some kinds of damage.
+/// Goes from the last part to the first, so that another crash still leaves a short commit.
+fn drop_unfinished_commit(db: sled::Db, first: Position) -> sled::Result<()> {
+    let parts: Vec<_> = db.range(key(first, 0)..).keys().collect::<Result<_, _>>()?;
+    parts.iter().rev().try_for_each(|part| db.remove(part).map(drop))
+}
+
+/// A record that panics whoever takes it in would do so at every start.
 fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
     catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Unreadable::damaged(format!("sled panicked on {}", path.display()))))
+        .unwrap_or_else(|_| Err(Unreadable::damaged(format!("a record in {} caused a panic", path.display()))))
+}
+
+/// Damage that reading did not meet can make a write panic. That is one more way for it to fail.
+fn contained<T>(write: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+    Ok(catch_unwind(AssertUnwindSafe(write)).map_err(|_| io::Error::other("sled panicked"))??)
 }
 
 fn key(first: Position, part: u32) -> [u8; 12] {
@@ -207,7 +287,8 @@ fn key(first: Position, part: u32) -> [u8; 12] {
 }
 
 fn open_db(path: &Path) -> sled::Result<sled::Db> {
-    let open = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(Some(SYNC_EVERY_MS)).open();
+    remove_half_written(path)?;
+    let open = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open();
     // sled's threads can hold its file lock for a moment after the last handle is dropped.
     for _ in 0..500 {
         match open() {
@@ -218,13 +299,24 @@ fn open_db(path: &Path) -> sled::Result<sled::Db> {
     open()
 }
 
+/// A kill or a full disk can cut short two files that sled writes as it opens. It would take either for damage.
+fn remove_half_written(path: &Path) -> io::Result<()> {
+    // It makes `db` only once `conf` is written.
+    let is_new = !path.join("db").exists();
+    let is_half_written = |name: &str| name.ends_with(".generating") || (is_new && name == "conf");
+    let entries = files::entries(path).unwrap_or_default();
+    entries.iter().filter(|entry| is_half_written(files::name(entry))).try_for_each(fs::remove_file)
+}
+
 fn is_locked(error: &sled::Error) -> bool {
     matches!(error, sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock"))
 }
 
 /// Only a refusal by the OS is not damage. sled reports bad offsets as I/O errors too.
 fn unreadable(path: &Path, error: sled::Error) -> Unreadable {
-    let refused = |cause: &io::Error| cause.raw_os_error().is_some() && cause.kind() != io::ErrorKind::InvalidInput;
+    // An error that has passed between its threads has kept only its kind and its text.
+    let is_from_os = |cause: &io::Error| cause.raw_os_error().is_some() || cause.to_string().contains("Os { code");
+    let refused = |cause: &io::Error| is_from_os(cause) && cause.kind() != io::ErrorKind::InvalidInput;
     let locked = is_locked(&error);
     match error {
         sled::Error::Io(cause) if locked || refused(&cause) => Unreadable::reading(path, cause),

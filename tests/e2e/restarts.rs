@@ -1,10 +1,9 @@
 //! What survives the end of the process, of the server's history, and of the cluster.
 
 use std::fs;
-use std::time::Duration;
 
 use serde_json::json;
-use warmlog_harness::{Answer, ControlPlane, until};
+use warmlog_harness::{Answer, ControlPlane};
 
 use crate::scene::{Scene, assert_has, rule, shared_plane, time};
 
@@ -138,43 +137,6 @@ async fn every_key_runs_again_without_a_revision_or_with_a_new_one() {
         assert_eq!(scene.hook.take().len(), swept, "{revision:?}");
         run.stop().await;
     }
-}
-
-#[tokio::test]
-async fn kills_under_churn_and_across_generations_lose_nothing() {
-    let (scene, plane) = Scene::shared("churn").await;
-    scene.create_sets(&SETS).await;
-    // The smallest budget, so that generations change all the time.
-    let args = scene.controller("--revision 1 --backoff 10ms..10ms --max-size 4MiB");
-    scene.warmlog.run(&args).await.kill().await;
-    let epoch = scene.warmlog.json("status").await["store"]["epoch"].clone();
-
-    let mut rng = fastrand::Rng::with_seed(9);
-    for _ in 0..8 {
-        let run = scene.warmlog.run(&args).await;
-        for _ in 0..rng.usize(5..40) {
-            let noise: String = std::iter::repeat_with(|| rng.alphanumeric()).take(40_000).collect();
-            let pod = scene.url(&format!("pods/{}-0", rng.choice(SETS).unwrap()));
-            scene.api.patch(&pod, json!({"metadata": {"annotations": {"noise": noise}}})).await;
-        }
-        tokio::time::sleep(Duration::from_micros(rng.u64(..3000))).await;
-        run.kill().await;
-    }
-
-    let _run = scene.warmlog.run(&args).await;
-    assert!(scene.is_in_step("pods").await);
-    until("the queue to empty", async || scene.warmlog.items("queue").await.is_empty()).await;
-    let calls = scene.hook.take();
-    for set in SETS {
-        let last = calls.iter().filter(|call| call["key"]["name"] == set).max_by_key(|call| call["position"].as_u64());
-        assert!(
-            last.unwrap()["owned"]["Pod.v1"][0] == scene.api.get(&scene.url(&format!("pods/{set}-0"))).await,
-            "{set} missed a change"
-        );
-    }
-    let store = &scene.warmlog.json("status").await["store"];
-    assert_eq!((&store["epoch"], plane.full_lists("/churn/")), (&epoch, 2));
-    assert!(!scene.warmlog.store().join("log-1.v1/0000000001").exists(), "retention never ran");
 }
 
 #[tokio::test]

@@ -42,7 +42,10 @@ impl Tokens {
 
     pub(super) fn add_file(&self, path: &Path, right: Right) -> Result<(), AdminError> {
         let tokens = read(path)?;
-        locked(&self.0).push(Grant { right, file: Some(path.into()), tokens });
+        let mut grants = locked(&self.0);
+        if !grants.iter().any(|grant| grant.right == right && grant.file.as_deref() == Some(path)) {
+            grants.push(Grant { right, file: Some(path.into()), tokens });
+        }
         Ok(())
     }
 

@@ -13,8 +13,8 @@ mod viewer;
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 #[cfg(feature = "gateway")]
@@ -32,10 +32,12 @@ use turns::Turns;
 pub use viewer::Viewer;
 use warmlog_engine::driver::Handle;
 use warmlog_engine::report::GatewayStatus;
+use warmlog_store::{Store, is_full};
 
 use crate::query::Reader;
 use crate::run::AdminPlan;
-use crate::{address, listener};
+use crate::run::room::{self, Pending};
+use crate::{address, listener, locked};
 
 const READ_FILES_EVERY: Duration = Duration::from_secs(1);
 const MAX_CONNECTIONS: usize = 512;
@@ -46,7 +48,8 @@ pub(crate) struct Server {
     url: String,
     /// Where a command on this machine asks, with no TLS.
     plain: SocketAddr,
-    published: Option<File>,
+    published: Arc<Mutex<Option<File>>>,
+    publishing: Option<Pending>,
     tasks: JoinSet<()>,
 }
 
@@ -119,15 +122,38 @@ impl Server {
             listen(probes, None, routes::probes(&shared), &mut tasks).await?;
         }
         tasks.spawn(follow_files(shared.clone(), certificate));
-        Ok(Self { shared, url: format!("{scheme}://{bound}"), plain, published: None, tasks })
+        Ok(Self {
+            shared,
+            url: format!("{scheme}://{bound}"),
+            plain,
+            published: Arc::default(),
+            publishing: None,
+            tasks,
+        })
     }
 
     /// Starts answering for an engine, and tells readers of its store where to ask.
-    pub(crate) fn attach(&mut self, handle: Handle, store: &Path) -> Result<(), AdminError> {
-        let refused = |cause| AdminError::Publish(store.into(), cause);
-        self.shared.tokens.add_file(&address::ensure_token(store).map_err(refused)?, Right::Act)?;
+    pub(crate) fn attach(&mut self, handle: Handle, store: &Store) -> Result<(), AdminError> {
+        let (shared, published, plain) = (self.shared.clone(), Arc::downgrade(&self.published), self.plain);
+        // Before the first answer, or a good token would be refused for a moment. `publish` tells of a failure.
+        let _ = shared.admit_token_of(store);
         self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
-        self.published = Some(address::publish(store, self.plain).map_err(refused)?);
+        let store = store.clone();
+        let publish = move || {
+            shared.admit_token_of(&store)?;
+            if let Some(published) = published.upgrade() {
+                let file = address::publish(store.path(), plain);
+                *locked(&published) = Some(file.map_err(|cause| AdminError::Publish(store.path().into(), cause))?);
+            }
+            Ok(())
+        };
+        match publish() {
+            Err(AdminError::Publish(_, cause)) if is_full(&cause) => {
+                warn!("commands cannot find this process by its store until that has room: {cause}");
+                self.publishing = Some(room::keep_trying(move || publish().is_ok()));
+            }
+            other => other?,
+        }
         Ok(())
     }
 
@@ -143,10 +169,19 @@ impl Server {
     }
 }
 
+impl Shared {
+    fn admit_token_of(&self, store: &Store) -> Result<(), AdminError> {
+        // With no room for its marker, a file would make the folder look like someone else's.
+        let file =
+            if store.exists() { address::ensure_token(store.path()) } else { Err(io::ErrorKind::StorageFull.into()) };
+        self.tokens.add_file(&file.map_err(|cause| AdminError::Publish(store.path().into(), cause))?, Right::Act)
+    }
+}
+
 impl Drop for Server {
     /// The address is withdrawn before its port can become someone else's.
     fn drop(&mut self) {
-        self.published = None;
+        self.published = Arc::default();
         self.tasks.abort_all();
     }
 }

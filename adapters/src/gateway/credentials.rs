@@ -4,20 +4,26 @@
 use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
+use std::{
+    fs,
+    io::{self, Write},
+};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
-use rustls::ServerConfig;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::{RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tokio_rustls::TlsAcceptor;
 use tracing::warn;
-use warmlog_store::Store;
+use warmlog_store::{Store, is_full};
 
 use super::GatewayError;
 use crate::address::random_token;
+use crate::run::room::{self, Pending};
 
 const FILE: &str = "gateway.credentials";
 
@@ -26,6 +32,7 @@ pub(crate) struct Credentials {
     /// What clients are to trust, as PEM.
     pub(super) authority: String,
     pub(crate) tls: TlsAcceptor,
+    _saving: Option<Pending>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,18 +46,20 @@ struct Stored {
 impl Credentials {
     /// Reads them, or makes them. It needs no lock, so it never waits for a reader of the store.
     pub(super) fn of(store: &Store) -> Result<Self, GatewayError> {
-        store.create()?;
+        if let Some(error) = store.create().err().filter(|error| !error.is_full()) {
+            return Err(error.into());
+        }
         let path = store.path().join(FILE);
-        Self::at(&path).map_err(|cause| GatewayError::Credentials(path, cause))
+        Self::at(store, &path).map_err(|cause| GatewayError::Credentials(path, cause))
     }
 
     /// New ones, which are kept nowhere.
     pub(crate) fn fresh() -> Result<Self, GatewayError> {
-        let fresh = || Self::parse(&serde_json::to_vec(&Stored::generate(random_token()?)?)?);
+        let fresh = || Self::parse(&generate()?);
         fresh().map_err(|cause| GatewayError::Credentials("memory".into(), io::Error::other(cause)))
     }
 
-    fn at(path: &Path) -> io::Result<Self> {
+    fn at(store: &Store, path: &Path) -> io::Result<Self> {
         match fs::read(path).map(|bytes| Self::parse(&bytes)) {
             Ok(Ok(credentials)) => return Ok(credentials),
             Ok(Err(_)) => {
@@ -60,13 +69,15 @@ impl Credentials {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
-        let file = NamedTempFile::new_in(path.with_file_name("."))?;
-        serde_json::to_writer(&file, &Stored::generate(random_token()?).map_err(io::Error::other)?)?;
-        file.as_file().sync_all()?;
-        // Of two processes that start at once, both use what the first one wrote.
-        match file.persist_noclobber(path) {
-            Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
-            _ => Self::parse(&fs::read(path)?).map_err(io::Error::other),
+        let bytes = generate()?;
+        match save(store, &bytes) {
+            Err(error) if is_full(&error) => {
+                warn!("{} will be written once there is room: {error}", path.display());
+                let (credentials, store) = (Self::parse(&bytes).map_err(io::Error::other)?, store.clone());
+                Ok(Self { _saving: Some(room::keep_trying(move || save(&store, &bytes).is_ok())), ..credentials })
+            }
+            // Of two processes that start at once, both use what the first one wrote.
+            saved => saved.and_then(|()| Self::parse(&fs::read(path)?).map_err(io::Error::other)),
         }
     }
 
@@ -76,12 +87,37 @@ impl Credentials {
             return Err("the token is not one word".into());
         }
         let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
-        let mut tls = ServerConfig::builder_with_provider(Arc::new(crate::tls_provider()))
+        let provider = Arc::new(crate::tls_provider());
+        // A flipped bit can leave both certificates well formed, and every client refusing them.
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+        let client = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+        client.verify_server_cert(&chain[0], &[], &"localhost".try_into()?, &[], UnixTime::now())?;
+        let mut tls = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
         tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Self { token, authority, tls: Arc::new(tls).into() })
+        Ok(Self { token, authority, tls: Arc::new(tls).into(), _saving: None })
+    }
+}
+
+fn generate() -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Stored::generate(random_token()?).map_err(io::Error::other)?)?)
+}
+
+/// It leaves a file that is there already.
+fn save(store: &Store, bytes: &[u8]) -> io::Result<()> {
+    // With no room for its marker, a file would make the folder look like someone else's.
+    if !store.exists() {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
+    let mut file = NamedTempFile::new_in(store.path())?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(store.path().join(FILE)) {
+        Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
+        _ => Ok(()),
     }
 }
 

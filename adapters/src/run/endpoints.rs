@@ -1,17 +1,22 @@
 //! What a run listens on: the admin endpoint and the gateway, as far as they are compiled in.
 #![cfg_attr(not(feature = "gateway"), allow(unused_variables, reason = "each serves one of the features"))]
 
-use std::path::Path;
+#[cfg(feature = "gateway")]
+use std::sync::Arc;
 
+#[cfg(feature = "gateway")]
+use tokio::sync::Mutex;
 use warmlog_engine::driver::Handle;
 use warmlog_store::Store;
 
+#[cfg(feature = "gateway")]
+use super::room::{self, Pending};
 use super::{Plan, Sensitivity, StartError};
 #[cfg(feature = "admin")]
 use crate::admin;
 use crate::cluster::Cluster;
 #[cfg(feature = "gateway")]
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, GatewayError};
 use crate::telemetry::Metrics;
 
 /// They stop when it is dropped.
@@ -20,7 +25,9 @@ pub(super) struct Endpoints {
     #[cfg(feature = "admin")]
     admin: Option<admin::Server>,
     #[cfg(feature = "gateway")]
-    gateway: Option<Gateway>,
+    gateway: Option<Arc<Mutex<Gateway>>>,
+    #[cfg(feature = "gateway")]
+    kubeconfig: Option<Pending>,
 }
 
 impl Endpoints {
@@ -28,10 +35,8 @@ impl Endpoints {
     pub(super) async fn listen(plan: &Plan, store: &Store, cluster: &Cluster) -> Result<Self, StartError> {
         #[cfg(feature = "gateway")]
         if let Some(settings) = plan.gateway.clone() {
-            return Ok(Self {
-                admin: None,
-                gateway: Some(Gateway::listen(settings, store, cluster, plan.watch_timeout).await?),
-            });
+            let gateway = Gateway::listen(settings, store, cluster, plan.watch_timeout).await?;
+            return Ok(Self { gateway: Some(Arc::new(gateway.into())), ..Self::default() });
         }
         Ok(Self::default())
     }
@@ -42,10 +47,10 @@ impl Endpoints {
         {
             let report: admin::GatewayReport = Box::new(|| None);
             #[cfg(feature = "gateway")]
-            let report = match &mut self.gateway {
+            let report = match &self.gateway {
                 Some(gateway) => {
-                    gateway.publish()?;
-                    let counters = gateway.counters();
+                    self.kubeconfig = write_kubeconfig(gateway).await?;
+                    let counters = gateway.lock().await.counters();
                     crate::telemetry::count_gateway(&metrics.meters, &counters);
                     Box::new(move || Some(counters.report()))
                 }
@@ -58,10 +63,15 @@ impl Endpoints {
         Ok(())
     }
 
-    pub(super) fn attach(&mut self, handle: &Handle, store: &Path, sensitivity: Sensitivity) -> Result<(), StartError> {
+    pub(super) async fn attach(
+        &mut self,
+        handle: &Handle,
+        store: &Store,
+        sensitivity: Sensitivity,
+    ) -> Result<(), StartError> {
         #[cfg(feature = "gateway")]
-        if let Some(gateway) = &mut self.gateway {
-            gateway.attach(handle, sensitivity);
+        if let Some(gateway) = &self.gateway {
+            gateway.lock().await.attach(handle, sensitivity);
         }
         #[cfg(feature = "admin")]
         if let Some(admin) = &mut self.admin {
@@ -73,7 +83,20 @@ impl Endpoints {
     pub(super) async fn drain(&self) {
         #[cfg(feature = "gateway")]
         if let Some(gateway) = &self.gateway {
-            gateway.drain().await;
+            gateway.lock().await.drain().await;
         }
+    }
+}
+
+/// The kubeconfig of the last run still holds, if there is one.
+#[cfg(feature = "gateway")]
+async fn write_kubeconfig(gateway: &Arc<Mutex<Gateway>>) -> Result<Option<Pending>, GatewayError> {
+    match gateway.lock().await.publish() {
+        Err(GatewayError::Kubeconfig(path, cause)) if warmlog_store::is_full(&cause) => {
+            tracing::warn!("{} will be written once there is room: {cause}", path.display());
+            let gateway = Arc::downgrade(gateway);
+            Ok(Some(room::keep_trying(move || gateway.upgrade().is_none_or(|it| it.blocking_lock().publish().is_ok()))))
+        }
+        other => other.map(|()| None),
     }
 }

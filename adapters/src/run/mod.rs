@@ -9,6 +9,8 @@ mod plan;
 mod process;
 mod replicas;
 mod resolve;
+#[cfg(feature = "admin")]
+pub(crate) mod room;
 mod seed;
 mod sensitivity;
 mod wire;
@@ -94,7 +96,8 @@ pub(crate) async fn start(
     let workers = plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get())).collect();
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
     let Opened { log, state, new_epoch } = restore(&store, open).await?;
-    new_epoch.inspect(|cause| announce(cause, &store));
+    // The log has told of an outage of its own.
+    new_epoch.filter(|cause| log.is_durable() || *cause != EpochCause::Outage).inspect(|cause| announce(cause, &store));
     let (log, state) = match state.cache().tables().count() {
         0 if let Some(seed) = seed::fetch(&plan.seed, store.path(), retention, &sensitivity).await => {
             sow(log, seed).await?
@@ -104,14 +107,14 @@ pub(crate) async fn start(
     let identity = elect::identity(&log);
 
     let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
-    let (driver, handle) = driver::spawn(store, log, state, &metrics.meters)?;
+    let (driver, handle) = driver::spawn(store.clone(), log, state, &metrics.meters)?;
     metrics.attach(handle.clone(), workers, plan.lease.as_ref().map(|lease| lease.name.name.clone()));
     let campaign = OptionFuture::from(seat.map(|seat| seat.contest(identity, handle.clone()))).await;
     on_engine(&handle);
-    let (grace, path) = (plan.shutdown_grace, plan.store.clone());
+    let grace = plan.shutdown_grace;
     Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
-    info!("the store is {}", path.display());
-    endpoints.attach(&handle, &path, sensitivity)?;
+    info!("the store is {}", store.path().display());
+    endpoints.attach(&handle, &store, sensitivity).await?;
 
     let ready = handle.clone();
     tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });

@@ -100,7 +100,7 @@ fn a_tail_that_keeps_killing_the_process_is_given_up() {
     let mut rig = Rig::new(4);
     written(&mut rig);
     let mut log = rig.resume();
-    log.parts().1.set_unfinished_restores(3).unwrap();
+    log.parts().1.set_unfinished_restores(crate::recovery::MAX_UNFINISHED_RESTORES).unwrap();
     drop(log);
 
     let opened = rig.open();
@@ -119,4 +119,37 @@ fn what_was_set_aside_ages_out() {
         rig.store().usage().unwrap().set_aside
     });
     assert_eq!(set_aside_each_day, [1, 1, 1, 1, 1, 1, 1, 0]);
+}
+
+#[test]
+fn what_was_set_aside_counts_toward_the_budget() {
+    let mut rig = Rig::new(6);
+    written(&mut rig);
+    let snapshot = rig.generation(2).join("snapshot");
+    fs::write(snapshot, vec![1; 8 << 20]).unwrap();
+    let mut log = rig.open().log;
+    rig.maintain(&mut log);
+    let kept = rig.store().usage().unwrap();
+    assert!(kept.set_aside == 1 && kept.bytes > 8 << 20);
+    drop(log);
+
+    rig.retention.max_bytes = 8 << 20;
+    rig.maintain(&mut rig.resume());
+    let pruned = rig.store().usage().unwrap();
+    assert!(pruned.set_aside == 0 && pruned.bytes < rig.retention.max_bytes);
+}
+
+#[test]
+fn a_tail_that_hangs_sled_is_given_up() {
+    let mut rig = Rig::new(7);
+    written(&mut rig);
+    // Opening a pipe that nobody writes to never ends.
+    let settings = rig.generation(2).join("tail/conf");
+    fs::remove_file(&settings).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(settings).status().unwrap().success());
+    crate::watchdog::TEST_PATIENCE.set(Duration::from_secs(2));
+
+    let opened = rig.open();
+    assert!(matches!(opened.new_epoch, Some(EpochCause::Damage(what)) if what.contains("sled hung")));
+    assert!(opened.state == rig.history[15]);
 }

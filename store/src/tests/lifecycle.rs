@@ -45,6 +45,36 @@ fn a_commit_that_a_crash_cut_short_is_dropped_whole() {
 }
 
 #[test]
+fn files_that_a_kill_left_half_written_in_sled_are_no_damage() {
+    let mut rig = Rig::new(8);
+    let mut log = rig.resume();
+    rig.write(&mut log, 3);
+    drop(log);
+    fs::write(rig.generation(1).join("tail/snap.0000000000001000.generating"), "").unwrap();
+    assert!(rig.read().unwrap() == rig.model);
+    let mut log = rig.resume();
+
+    rig.next_day(&mut log);
+    drop(log);
+    let tail = rig.generation(2).join("tail");
+    let settings = fs::read(tail.join("conf")).unwrap();
+    fs::remove_file(tail.join("db")).unwrap();
+    fs::write(tail.join("conf"), &settings[..settings.len() - 4]).unwrap();
+    assert!(rig.read().unwrap() == rig.model);
+    rig.resume();
+}
+
+#[test]
+fn a_few_kills_in_a_row_during_the_restore_are_no_damage() {
+    let mut rig = Rig::new(9);
+    let mut log = rig.resume();
+    rig.write(&mut log, 3);
+    log.parts().1.set_unfinished_restores(9).unwrap();
+    drop(log);
+    rig.resume();
+}
+
+#[test]
 fn a_generation_without_its_snapshot_is_read_through_the_one_before() {
     let mut rig = Rig::new(2);
     let mut log = rig.resume();

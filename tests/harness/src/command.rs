@@ -1,6 +1,7 @@
 //! Running the `warmlog` command as a user would.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -191,6 +192,18 @@ impl Run {
     pub async fn kill(mut self) {
         assert_eq!(self.child.try_wait().unwrap(), None, "the process had ended by itself:\n{}", self.log());
         self.child.kill().await.unwrap();
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// kill -9, unless it has had that. Returns all that it logged.
+    pub async fn kill_if_running(mut self) -> String {
+        let _ = self.child.start_kill();
+        assert_eq!(self.child.wait().await.unwrap().signal(), Some(9), "the process had ended by itself");
+        while self.log.changed().await.is_ok() {}
+        self.log()
     }
 
     pub async fn send_sigterm(&self) {

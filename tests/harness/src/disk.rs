@@ -1,4 +1,4 @@
-//! A disk that stalls or is full on request, which a real one cannot be made to do without root.
+//! A disk that stalls, fills, turns read-only or fails on request, which a real one cannot be made to do without root.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,10 +6,11 @@ use std::process::Command;
 
 use crate::{Run, Warmlog};
 
+const FAULTS: [&str; 4] = ["STALL_WHILE", "FULL_WHILE", "READ_ONLY_WHILE", "LOSSY_WHILE"];
+
+/// It holds the store, the files beside it, and the process's temporary files.
 pub struct Disk {
-    library: PathBuf,
-    flag: PathBuf,
-    full: PathBuf,
+    folder: PathBuf,
 }
 
 impl Disk {
@@ -19,29 +20,56 @@ impl Disk {
         assert!(
             Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status().unwrap().success()
         );
-        Self { library, flag: warmlog.path("disk.stalled"), full: warmlog.path("disk.full") }
+        Self { folder: warmlog.path("") }
     }
 
-    /// Starts `warmlog run` on it.
-    pub fn spawn(&self, warmlog: &Warmlog, args: &str) -> Run {
+    /// `warmlog run` on it.
+    pub fn command(&self, warmlog: &Warmlog, args: &str) -> tokio::process::Command {
         let mut command = warmlog.command(&format!("run {args}"));
-        command.env("LD_PRELOAD", &self.library).env("STALL_WHILE", &self.flag).env("FULL_WHILE", &self.full);
+        command.env("LD_PRELOAD", self.folder.join("disk.so")).env("DISK_FOLDER", &self.folder);
+        command.env("TMPDIR", &self.folder).envs(FAULTS.map(|fault| (fault, self.folder.join(fault))));
+        command
+    }
+
+    pub fn spawn(&self, warmlog: &Warmlog, args: &str) -> Run {
+        Run::spawn(self.command(warmlog, args))
+    }
+
+    /// The process gets kill -9 just before its `nth` change to the disk, counting from the first to a path with `text`.
+    pub fn spawn_doomed(&self, warmlog: &Warmlog, args: &str, text: &str, nth: usize) -> Run {
+        let mut command = self.command(warmlog, args);
+        command.env("KILL_FROM", text).env("KILL_AT", nth.to_string());
         Run::spawn(command)
     }
 
     pub fn stall(&self) {
-        fs::write(&self.flag, "").unwrap();
+        self.begin("STALL_WHILE");
     }
 
     pub fn fill(&self) {
-        fs::write(&self.full, "").unwrap();
+        self.begin("FULL_WHILE");
+    }
+
+    pub fn turn_read_only(&self) {
+        self.begin("READ_ONLY_WHILE");
+    }
+
+    /// It takes writes, and fails every fsync.
+    pub fn turn_lossy(&self) {
+        self.begin("LOSSY_WHILE");
     }
 
     pub fn make_room(&self) {
-        fs::remove_file(&self.full).unwrap();
+        fs::remove_file(self.folder.join("FULL_WHILE")).unwrap();
     }
 
+    /// Ends every fault.
     pub fn recover(&self) {
-        fs::remove_file(&self.flag).unwrap();
+        let faults = FAULTS.map(|fault| self.folder.join(fault));
+        faults.iter().filter(|fault| fault.exists()).for_each(|fault| fs::remove_file(fault).unwrap());
+    }
+
+    fn begin(&self, fault: &str) {
+        fs::write(self.folder.join(fault), "").unwrap();
     }
 }
