@@ -55,7 +55,7 @@ pub use warmlog_engine::controller::Departure;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/controllers.md")]
-#[doc = include_str!("../docs/operations.md")]
+#[doc = include_str!("../docs/writes.md")]
 #[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/queries.md")]
 #[doc = include_str!("../docs/replay.md")]
