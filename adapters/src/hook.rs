@@ -16,7 +16,6 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use opentelemetry::Context;
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tracing::warn;
 use warmlog_engine::Position;
@@ -26,7 +25,8 @@ use warmlog_engine::text::with_causes;
 
 use crate::telemetry::pass_on;
 
-const MAX_REPLY_BYTES: usize = 1 << 20;
+/// Enough for a hook that answers with the object that it wrote.
+const MAX_REPLY_BYTES: usize = 8 << 20;
 /// Shorter than any common server's keep-alive, so that a call never races the server's close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -123,6 +123,9 @@ impl Hook {
         // The part that was lost may have asked for a requeue.
         let body =
             body.map_err(|error| Failure::new(format!("the hook's answer broke off: {}", with_causes(&error))))?;
+        if body.len() > MAX_REPLY_BYTES {
+            return Err(Failure::new(format!("the hook's answer is over the limit of {} MiB", MAX_REPLY_BYTES >> 20)));
+        }
         Ok(action(&body).unwrap_or_else(|| {
             warn!("{key:?}: ignoring the hook's requeueAfterSeconds, which must be a number and not negative");
             Action::await_change()
@@ -161,7 +164,7 @@ fn call_body(attempt: &Attempt) -> Result<Vec<u8>, Failure> {
 
 async fn read_start(body: Incoming) -> Result<BytesMut, hyper::Error> {
     let (mut chunks, mut bytes) = (body.into_data_stream(), BytesMut::new());
-    while bytes.len() < MAX_REPLY_BYTES
+    while bytes.len() <= MAX_REPLY_BYTES
         && let Some(chunk) = chunks.next().await
     {
         bytes.extend_from_slice(&chunk?);
@@ -171,11 +174,13 @@ async fn read_start(body: Incoming) -> Result<BytesMut, hyper::Error> {
 
 /// Returns `None` for a delay that makes no sense. A body that is not JSON asks for nothing.
 fn action(body: &[u8]) -> Option<Action> {
-    let reply: Value = serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)).unwrap_or_default();
-    match &reply["requeueAfterSeconds"] {
-        Value::Null => Some(Action::await_change()),
+    // The other members are left unread, so that they may nest to any depth.
+    let reply: BTreeMap<String, &RawValue> =
+        serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)).unwrap_or_default();
+    match serde_json::from_str(reply.get("requeueAfterSeconds").map_or("null", |seconds| seconds.get())).ok()? {
+        None => Some(Action::await_change()),
         // Zero is what a Go struct sends when the field is not set, and means none in controller-runtime.
-        seconds => match Duration::try_from_secs_f64(seconds.as_f64()?).ok()? {
+        Some(seconds) => match Duration::try_from_secs_f64(seconds).ok()? {
             Duration::ZERO => Some(Action::await_change()),
             delay => Some(Action::requeue(delay)),
         },
@@ -188,10 +193,12 @@ mod tests {
 
     #[test]
     fn only_a_positive_number_of_seconds_asks_for_a_requeue() {
-        let reply = |seconds| action(format!(r#"{{"requeueAfterSeconds": {seconds}}}"#).as_bytes());
+        let reply = |seconds: &str| action(format!(r#"{{"requeueAfterSeconds": {seconds}}}"#).as_bytes());
         assert_eq!(reply("1.5"), Some(Action::requeue(Duration::from_millis(1500))));
         assert_eq!(["0", "null"].map(reply), [const { Some(Action::await_change()) }; 2]);
         assert_eq!(["-1", "\"5\"", "1e300"].map(reply), [None, None, None]);
+        let beside_deep = format!(r#"2, "echo": {}{}"#, "[".repeat(500), "]".repeat(500));
+        assert_eq!(reply(&beside_deep), Some(Action::requeue(Duration::from_secs(2))));
         for body in ["", "OK", "[]", "{}"] {
             assert_eq!(action(body.as_bytes()), Some(Action::await_change()));
         }

@@ -21,6 +21,8 @@ use tracing::{debug, warn};
 const MAX_STREAMS: u32 = 1000;
 /// The API server's own limit.
 const MAX_HEADER_BYTES: u32 = 1 << 20;
+/// Whoever impersonates a user sends one for each of its groups. hyper's own limit is 100.
+const MAX_HEADERS: usize = 1024;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Above the 90 s after which Go closes an idle connection, so that the two never race.
 const IDLE_DEADLINE: Duration = Duration::from_mins(5);
@@ -102,6 +104,7 @@ where
     }
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_DEADLINE).max_buf_size(MAX_HEADER_BYTES as usize);
+    http.max_headers(MAX_HEADERS);
     // As Go writes them. Some WebSocket clients compare the names exactly.
     http.title_case_headers(true);
     let served = cut.run_until_cancelled(http.serve_connection(TokioIo::new(stream), service).with_upgrades());

@@ -1,9 +1,10 @@
 //! Feeds of every kind of resource, with what a real server does to them.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::json;
-use warmlog_harness::{Answer, Api, until};
+use warmlog_harness::{Answer, Api, Injection, until};
 
 use crate::scene::{Scene, assert_has, rule};
 
@@ -251,4 +252,26 @@ async fn a_role_for_one_name_is_enough_for_a_feed_of_that_name() {
     fs::write(scene.warmlog.path("c.yaml"), "watch: [{resource: cm, fieldSelector: metadata.name=zeta}]").unwrap();
     scene.warmlog.run("-n one-name --config c.yaml").await.kill().await;
     assert_has(&scene.warmlog.run("-n one-name --config c.yaml").await.log(), &["resumed 1 object"]);
+}
+
+#[tokio::test]
+async fn a_quiet_watch_outlasts_a_proxy_that_holds_its_headers_back() {
+    let (mut scene, _) = Scene::shared("late-headers").await;
+    let proxy = scene.proxy().await;
+    proxy.set_rule(|url| url.contains("watch=true").then_some(Injection::LateHeaders));
+    let run = scene.warmlog.run(&scene.watch("cm")).await;
+    // Longer than any other request may take.
+    tokio::time::sleep(Duration::from_secs(16)).await;
+    scene.create_config_maps(1).await;
+    scene.until_in_step("configmaps").await;
+    assert!(scene.warmlog.feed("configmaps").await["lastError"].is_null(), "{}", run.log());
+}
+
+#[tokio::test]
+async fn a_feed_that_selects_a_namespace_by_field_gets_every_page() {
+    let (scene, _) = Scene::shared("field-pages").await;
+    scene.create_config_maps(501).await;
+    let config = "watch: [{resource: cm, fieldSelector: metadata.namespace==field-pages}]";
+    fs::write(scene.warmlog.path("c.yaml"), config).unwrap();
+    assert_has(&scene.warmlog.run("--config c.yaml").await.log(), &["listed 501 objects"]);
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::response::Parts;
 use http::{Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
 use serde::Serialize;
@@ -18,14 +18,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::connect::build;
 use super::form::JSON;
+use super::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES, MAX_PAGE_BYTES};
 use super::renewed::Renewed;
 use super::{ApiError, ConnectError};
 
 /// For requests that are small and cheap.
 pub(super) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
-/// A page of the largest objects that etcd takes is smaller.
-const MAX_BODY_BYTES: usize = 2 << 30;
-const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// One API server. Cloning is cheap.
 #[derive(Clone)]
@@ -77,12 +75,13 @@ impl Cluster {
         Err(refusal(response).await)
     }
 
-    pub(super) async fn get(&self, path: &str, accept: &str, deadline: Duration) -> Result<Bytes, ApiError> {
-        Ok(self.fetch(path, accept, deadline).await?.1)
-    }
-
-    pub(super) async fn fetch(&self, path: &str, accept: &str, deadline: Duration) -> Result<(Parts, Bytes), ApiError> {
-        self.collect(Request::get(path).header(ACCEPT, accept), Vec::new(), deadline).await
+    pub(super) async fn get_list(
+        &self,
+        path: &str,
+        accept: &str,
+        deadline: Duration,
+    ) -> Result<(Parts, Bytes), ApiError> {
+        self.collect(Request::get(path).header(ACCEPT, accept), Vec::new(), deadline, MAX_PAGE_BYTES).await
     }
 
     async fn collect(
@@ -90,17 +89,22 @@ impl Cluster {
         request: http::request::Builder,
         body: Vec<u8>,
         deadline: Duration,
+        max_bytes: usize,
     ) -> Result<(Parts, Bytes), ApiError> {
         self.within(deadline, async {
             let (head, body) = self.open_with(request, body).await?.into_parts();
-            let collected = Limited::new(body, MAX_BODY_BYTES).collect().await;
-            Ok((head, collected.map_err(|error| self.unreachable(&*error))?.to_bytes()))
+            match Limited::new(body, max_bytes).collect().await {
+                Ok(body) => Ok((head, body.to_bytes())),
+                Err(error) if error.is::<LengthLimitError>() => Err(ApiError::too_large("the answer", max_bytes)),
+                Err(error) => Err(self.unreachable(&*error)),
+            }
         })
         .await
     }
 
     pub(super) async fn get_json<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
-        let body = self.get(path, accept, SHORT_DEADLINE).await?;
+        let request = Request::get(path).header(ACCEPT, accept);
+        let (_, body) = self.collect(request, Vec::new(), SHORT_DEADLINE, MAX_DOCUMENT_BYTES).await?;
         serde_json::from_slice(&body).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
     }
 
@@ -114,7 +118,7 @@ impl Cluster {
     ) -> Result<T, ApiError> {
         let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
         let body = body.map(serde_json::to_vec).transpose().map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let (_, answer) = self.collect(request, body.unwrap_or_default(), deadline).await?;
+        let (_, answer) = self.collect(request, body.unwrap_or_default(), deadline, MAX_DOCUMENT_BYTES).await?;
         serde_json::from_slice(&answer).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
     }
 

@@ -14,6 +14,8 @@ use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 use warmlog_engine::text::with_causes;
 
+use super::limits::MAX_HEADERS;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// With the three probes that follow, a peer that has vanished is noticed within a minute.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -101,6 +103,6 @@ pub(super) fn tcp(config: &Config) -> HttpConnector {
 
 pub(super) fn pool() -> legacy::Builder {
     let mut pool = legacy::Client::builder(TokioExecutor::new());
-    pool.pool_timer(TokioTimer::new());
+    pool.pool_timer(TokioTimer::new()).http1_max_headers(MAX_HEADERS);
     pool
 }

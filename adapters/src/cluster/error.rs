@@ -82,6 +82,10 @@ impl ApiError {
         Self::Malformed(format!("{what} {problem}"))
     }
 
+    pub(super) fn too_large(what: &str, max_bytes: usize) -> Self {
+        Self::Malformed(format!("{what} is over the limit of {} MiB", max_bytes >> 20))
+    }
+
     pub(super) fn malformed_protobuf(what: &str) -> Self {
         Self::Malformed(format!("{what} is not the protobuf that the Kubernetes API sends"))
     }

@@ -8,8 +8,12 @@ mod error;
 mod event;
 mod feed;
 mod form;
+mod frames;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod identity;
 mod lease;
+mod limits;
 mod read;
 #[cfg(feature = "gateway")]
 mod relay;

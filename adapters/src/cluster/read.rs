@@ -9,11 +9,13 @@ use warmlog_engine::FieldSelector;
 use warmlog_engine::feed::{Incoming, Page, Sighting};
 use warmlog_engine::protobuf::{self, Unknown};
 use warmlog_store::record::{Encoding, FeedSpec};
-use warmlog_store::{Key, ResourceVersion};
+use warmlog_store::{Key, ResourceVersion, Text};
 
 use super::client::SHORT_DEADLINE;
+use super::limits::MAX_OBJECT_BYTES;
 use super::{ApiError, Cluster, Form};
 use crate::documents::group_path;
+use crate::run::Namespace;
 
 const PAGE_SIZE: &str = "500";
 /// The server gives up on a request after a minute.
@@ -45,8 +47,20 @@ pub(super) fn url(spec: &FeedSpec, parameters: &[(&str, &str)]) -> String {
 }
 
 pub(super) async fn list_page(cluster: &Cluster, spec: &FeedSpec, token: Option<&str>) -> Result<Page, ApiError> {
-    let url = url(spec, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
-    parse_page(&cluster.get(&url, &Form::of(spec).accept(true), PAGE_DEADLINE).await?, spec)
+    let scope = FeedSpec { namespace: spec.namespace.clone().or_else(|| selected_namespace(spec)), ..spec.clone() };
+    let url = url(&scope, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
+    let page = parse_page(&cluster.get_list(&url, &Form::of(spec).accept(true), PAGE_DEADLINE).await?.1, spec)?;
+    if token.is_some() && page.token.as_deref() == token {
+        return Err(ApiError::Malformed("the list would never end: a page leads to itself".into()));
+    }
+    Ok(page)
+}
+
+/// Asked across namespaces for one of them, the server makes its continue token relative to that namespace and
+/// reads it relative to the whole resource. So the second page is empty, or is the first again.
+fn selected_namespace(spec: &FeedSpec) -> Option<Text> {
+    let mut selected = spec.fields.split(',').filter_map(|term| term.strip_prefix("metadata.namespace="));
+    selected.find(|name| spec.resource.namespaced && name.parse::<Namespace>().is_ok()).map(Into::into)
 }
 
 /// Looks up one key within the feed's selectors. It is a list, so it needs no right to get, and
@@ -60,7 +74,7 @@ pub(super) async fn look_up(
     let fields = field_selector(spec).with_name(key.name()).to_string();
     let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, encoding: Encoding::Json, ..spec.clone() };
     let url = url(&one, &[if consistent { ("limit", "1") } else { ("resourceVersion", "0") }]);
-    let page = parse_page(&cluster.get(&url, &Form::METADATA.accept(true), SHORT_DEADLINE).await?, &one)?;
+    let page = parse_page(&cluster.get_list(&url, &Form::METADATA.accept(true), SHORT_DEADLINE).await?.1, &one)?;
     // An aggregated server may ignore the selector.
     let found = page.objects.iter().map(Incoming::envelope).find(|found| found.key == *key);
     Ok(Sighting {
@@ -100,6 +114,7 @@ pub(super) fn parse_page(body: &Bytes, spec: &FeedSpec) -> Result<Page, ApiError
 fn json_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
     let List { metadata, items } =
         serde_json::from_slice(body).map_err(|error| ApiError::malformed("the list", &error))?;
+    check_sizes(items.iter().flatten().map(|item| item.get().len()))?;
     Ok(Page {
         objects: items.into_iter().flatten().map(|item| Incoming::parse(item.get(), spec)).collect::<Result<_, _>>()?,
         version: metadata.resource_version.unwrap_or_default(),
@@ -111,10 +126,18 @@ fn json_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
 fn protobuf_page(body: &Bytes) -> Result<Page, ApiError> {
     let list = Unknown::open(body).and_then(|unknown| unknown.content());
     let protobuf::List { metadata, items } = list.ok_or_else(|| ApiError::malformed_protobuf("the list"))?;
+    check_sizes(items.iter().map(|item| item.len()))?;
     Ok(Page {
         objects: items.iter().map(|item| Incoming::from_protobuf(item)).collect::<Result<_, _>>()?,
         version: metadata.resource_version.as_str().into(),
         token: Some(metadata.token),
         remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()),
     })
+}
+
+fn check_sizes(mut sizes: impl Iterator<Item = usize>) -> Result<(), ApiError> {
+    if sizes.any(|size| size > MAX_OBJECT_BYTES) {
+        return Err(ApiError::too_large("an object in the list", MAX_OBJECT_BYTES));
+    }
+    Ok(())
 }

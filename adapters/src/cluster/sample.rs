@@ -4,6 +4,7 @@
 use http::HeaderValue;
 use http::header::WARNING;
 use serde::Deserialize;
+use warmlog_engine::FieldSelector;
 use warmlog_engine::protobuf::Unknown;
 use warmlog_store::record::{Encoding, FeedSpec};
 
@@ -30,10 +31,10 @@ struct Typed {
 /// The selectors of `spec` go to the server as they are spelled.
 pub(crate) async fn sample(cluster: &Cluster, spec: &FeedSpec, forms: &[Form]) -> Result<Sample, ApiError> {
     let key = probe_key(spec);
-    let fields = format!("{},metadata.name={}", spec.fields, key.name());
+    let fields = format!("{},{}", spec.fields, FieldSelector::default().with_name(key.name()));
     let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, ..spec.clone() };
     let accept = Vec::from_iter(forms.iter().map(|form| form.offer(true))).join(",");
-    let (head, body) = cluster.fetch(&url(&one, &[("resourceVersion", "0")]), &accept, SHORT_DEADLINE).await?;
+    let (head, body) = cluster.get_list(&url(&one, &[("resourceVersion", "0")]), &accept, SHORT_DEADLINE).await?;
 
     let (encoding, list_kind) = match Unknown::open(&body) {
         Some(unknown) => (Encoding::Protobuf, unknown.type_meta.kind),

@@ -1,27 +1,24 @@
 //! One watch, from its socket to batches of events.
 
 use std::time::Duration;
-use std::{future, io};
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use http::Request;
 use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http_body_util::BodyExt;
-use kube::client::Body;
 use tokio::time::Instant;
-use tokio_util::codec::{FramedRead, LengthDelimitedCodec, LinesCodec};
-use tokio_util::io::StreamReader;
 use warmlog_engine::feed::Event;
 use warmlog_store::ResourceVersion;
-use warmlog_store::record::{Encoding, FeedSpec};
+use warmlog_store::record::FeedSpec;
 
-use super::client::SHORT_DEADLINE;
-use super::{ApiError, Cluster, Form, event, read};
+use super::limits::MAX_OBJECT_BYTES;
+use super::{ApiError, Cluster, Form, frames, read};
 
 /// Events that have already arrived share a commit, up to this many.
 const BATCH: usize = 128;
-const MAX_EVENT_BYTES: usize = 128 << 20;
+/// Some proxies hold the headers back until the first event. After this long, the watch counts as open without them.
+const WAIT_FOR_HEADERS: Duration = Duration::from_secs(5);
 /// How long after its timeout a watch that has not ended counts as dead.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -50,8 +47,17 @@ impl Watch {
         let request = Request::get(read::url(spec, &parameters))
             .header(ACCEPT, Form::of(spec).accept(false))
             .header(ACCEPT_ENCODING, "identity");
-        let body = cluster.within(SHORT_DEADLINE, cluster.open(request)).await?.into_body();
-        let batches = events(body, cluster.clone(), spec.clone()).ready_chunks(BATCH).boxed();
+        let cluster = cluster.clone();
+        let mut answer = async move {
+            let body = cluster.open(request).await?.into_body();
+            Ok(body.into_data_stream().map_err(move |error| cluster.unreachable(&error)))
+        }
+        .boxed();
+        let chunks = match tokio::time::timeout(WAIT_FOR_HEADERS, &mut answer).await {
+            Ok(answered) => answered?.boxed(),
+            Err(_) => answer.try_flatten_stream().boxed(),
+        };
+        let batches = frames::events(chunks, spec.clone(), MAX_OBJECT_BYTES).ready_chunks(BATCH).boxed();
         Ok(Self { batches, deadline: Instant::now() + timeout + GRACE, held_error: None })
     }
 
@@ -64,20 +70,5 @@ impl Watch {
         let batch = cluster.within(patience, async { Ok(self.batches.next().await) }).await?;
         let hold = |event: Result<_, _>| event.map_err(|error| self.held_error = Some(error)).ok();
         Ok(batch.map(|batch| batch.into_iter().map_while(hold).collect()))
-    }
-}
-
-fn events(body: Body, cluster: Cluster, spec: FeedSpec) -> BoxStream<'static, Result<Event, ApiError>> {
-    let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-    match spec.encoding {
-        Encoding::Json => FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_EVENT_BYTES))
-            .try_filter(|line| future::ready(!line.trim().is_empty()))
-            .map(move |line| event::from_json(&line.map_err(|error| cluster.unreachable(&error))?, &spec))
-            .boxed(),
-        Encoding::Protobuf => LengthDelimitedCodec::builder()
-            .max_frame_length(MAX_EVENT_BYTES)
-            .new_read(bytes)
-            .map(move |frame| event::from_protobuf(frame.map_err(|error| cluster.unreachable(&error))?.freeze()))
-            .boxed(),
     }
 }

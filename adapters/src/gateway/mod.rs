@@ -14,6 +14,8 @@ mod encode;
 mod error;
 mod feeds;
 mod forward;
+#[cfg(test)]
+mod fuzz;
 mod kubeconfig;
 mod list;
 mod local;

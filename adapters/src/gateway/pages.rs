@@ -36,7 +36,10 @@ impl Token {
 
     pub(super) fn parse(text: &str) -> Option<Self> {
         let token: Self = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
-        (token.format == TOKEN_FORMAT && token.start.ends_with('\0')).then_some(token)
+        // The server refuses a start that is not a clean path.
+        let mut segments = token.start.strip_prefix('/').unwrap_or(&token.start).split('/');
+        let is_clean = segments.all(|segment| !["", ".", ".."].contains(&segment));
+        (token.format == TOKEN_FORMAT && token.version > 0 && is_clean && token.start.ends_with('\0')).then_some(token)
     }
 
     pub(super) fn encode(&self) -> String {

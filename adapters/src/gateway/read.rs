@@ -298,41 +298,4 @@ mod tests {
             assert_eq!(forms(accept), Err(Upstream::Form), "{accept}");
         }
     }
-
-    #[test]
-    fn no_query_panics() {
-        let mut rng = fastrand::Rng::with_seed(7);
-        let names = [
-            "watch",
-            "limit",
-            "timeout",
-            "timeoutSeconds",
-            "resourceVersion",
-            "continue",
-            "labelSelector",
-            "fieldSelector",
-        ];
-        let pieces = [
-            "",
-            "1",
-            "0",
-            "true",
-            "99999999999999999999",
-            "65535h",
-            "s",
-            "%C3%A9",
-            "%",
-            "a",
-            "%3D",
-            ",",
-            "!",
-            "eyJ2Ijo",
-        ];
-        let understood = (0..20_000).filter(|_| {
-            let mut pick = |from: &[&'static str]| from[rng.usize(..from.len())];
-            let pairs = [(); 2].map(|()| format!("{}={}{}", pick(&names), pick(&pieces), pick(&pieces)));
-            want(&pairs.join("&")).is_ok()
-        });
-        assert!(understood.count() > 100);
-    }
 }

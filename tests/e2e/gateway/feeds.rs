@@ -294,3 +294,30 @@ async fn at_the_limit_a_feed_that_has_long_been_idle_gives_way() {
     until("room", async || List::get(&gateway, &gate.url("services?resourceVersion=0"), JSON).await.is_local).await;
     assert_eq!(gate.feeds().await, ["services"]);
 }
+
+#[tokio::test]
+async fn a_paged_list_that_selects_a_namespace_by_field_is_whole_across_a_restart() {
+    let (gate, _) = Gate::shared("by-field").await;
+    gate.create_config_maps(3).await;
+    let (run, gateway) = gate.start().await;
+    let url = "/api/v1/configmaps?fieldSelector=metadata.namespace%3Dby-field";
+    let whole = List::get(&gateway, &format!("{url}&resourceVersion=0"), JSON).await;
+    let at = format!("resourceVersion={}&resourceVersionMatch=NotOlderThan", whole.version);
+    let first = List::get(&gateway, &format!("{url}&{at}&limit=2"), JSON).await;
+    run.kill().await;
+    let (_run, gateway) = gate.start().await;
+    let second = List::get(&gateway, &format!("{url}&limit=2&continue={}", first.token.as_ref().unwrap()), JSON).await;
+    assert!(first.is_local && !second.is_local);
+    assert_eq!([first.names(), second.names()].concat(), whole.names());
+}
+
+#[tokio::test]
+async fn a_name_that_a_selector_must_escape_has_a_feed() {
+    let (gate, _) = Gate::shared("escaped-name").await;
+    let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/escaped-name/roles";
+    gate.api.create(roles, json!({"metadata": {"name": "cn=a,b"}})).await;
+    let (_run, gateway) = gate.start().await;
+    let url = format!("{roles}?resourceVersion=0&fieldSelector=metadata.name%3Dcn%5C%3Da%5C%2Cb");
+    let list = List::get(&gateway, &url, JSON).await;
+    assert_eq!((list.is_local, list.names()), (true, vec!["cn=a,b".into()]));
+}

@@ -199,3 +199,13 @@ async fn writes_are_logged_with_their_outcome_in_any_encoding() {
     ]);
     assert_eq!(shown.collect::<serde_json::Value>(), expected);
 }
+
+#[tokio::test]
+async fn a_write_that_draws_a_hundred_warnings_gets_its_answer() {
+    let (gate, _) = Gate::shared("many-warnings").await;
+    let (_run, gateway) = gate.start().await;
+    let mut object = json!({"metadata": {"name": "a"}});
+    (0..100).for_each(|number| object[format!("f{number}")] = 0.into());
+    let reply = gateway.send("POST", &gate.url("configmaps"), &[("content-type", JSON)], object.to_string()).await;
+    assert_eq!((reply.status.as_u16(), reply.headers.get_all("warning").iter().count()), (201, 100));
+}

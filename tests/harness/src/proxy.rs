@@ -30,6 +30,10 @@ pub enum Injection {
     PlainJson,
     /// Each part of the answer is held back this long.
     Lag(Duration),
+    /// The headers are held back until there is some of the body, as some proxies do.
+    LateHeaders,
+    /// It gets a 200 with these bytes, as gzip.
+    Gzipped(Vec<u8>),
     /// The server acts on it, and the client gets a 502.
     LoseAnswer,
 }
@@ -92,9 +96,12 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         Some(Injection::Silence) => {
             return Response::new(Body::from_stream(stream::pending::<Result<Bytes, Infallible>>()));
         }
+        Some(Injection::Gzipped(bytes)) => {
+            return Response::builder().header("content-encoding", "gzip").body(bytes.clone().into()).unwrap();
+        }
         Some(Injection::PlainJson) => drop(head.headers.remove("accept")),
         Some(Injection::Rewrite(_)) => drop(head.headers.remove("accept-encoding")),
-        Some(Injection::Lag(_) | Injection::LoseAnswer | Injection::Stream(_)) | None => {}
+        Some(Injection::Lag(_) | Injection::LateHeaders | Injection::LoseAnswer | Injection::Stream(_)) | None => {}
     }
     head.headers.remove("host");
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
@@ -114,6 +121,11 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
                 part
             }))
         }),
+        Some(Injection::LateHeaders) => {
+            let (head, body) = response.into_parts();
+            let (first, rest) = Body::new(body).into_data_stream().into_future().await;
+            Response::from_parts(head, Body::from_stream(stream::iter(first).chain(rest)))
+        }
         Some(Injection::LoseAnswer) => Response::builder().status(502).body(Body::empty()).unwrap(),
         _ => response.map(Body::new),
     }

@@ -1,0 +1,15 @@
+# A hook under a Lease, whose pods each keep their store on a volume.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: counter
+namePrefix: counter-
+resources: [operator.yaml]
+components:
+  - ../../components/sidecar
+  - ../../components/own-namespace
+  - ../../components/lease
+  - ../../components/readiness
+  - ../../components/volume
+configMapGenerator:
+  - name: warmlog
+    files: [warmlog.yaml]
