@@ -68,6 +68,10 @@ impl Generation {
         Ok(Self { number, path })
     }
 
+    pub(crate) fn is_followed_by(&self, next: &Self) -> bool {
+        self.number.checked_add(1) == Some(next.number)
+    }
+
     /// Gives back the space of one that could not be finished.
     pub(crate) fn discard(&self) {
         let _ = fs::remove_dir_all(&self.path);

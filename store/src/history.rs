@@ -202,7 +202,10 @@ impl History {
                 (Ok(ControlFlow::Break(())), _) => return Ok(()),
                 (Ok(ControlFlow::Continue(())), _) => break,
                 (Err(Error::DamagedHistory(damage)), Some(earlier)) => {
-                    warn!("reading from an earlier snapshot, because {damage}");
+                    // Otherwise a live writer has just thinned it out.
+                    if self.segments[first].has_snapshot() {
+                        warn!("reading from an earlier snapshot, because {damage}");
+                    }
                     first = earlier;
                 }
                 (Err(error), _) => return Err(error),

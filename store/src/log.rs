@@ -304,7 +304,7 @@ impl Log {
     fn generation_is_full(&self, now: Time) -> bool {
         let Some((header, tail)) = &self.current else { return false };
         // Retention works in whole generations, so none may span much of the age limit.
-        let old = tail.weight() > 0 && now.since(header.created) > self.retention.max_age / 8;
+        let old = tail.weight() > 0 && now.since(header.created) > self.retention.longest_stretch();
         old || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
     }
 
@@ -314,7 +314,10 @@ impl Log {
         let work = move || {
             first();
             let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);
-            let pruned = retention.prune(&store, &path, snapshot_bytes + tail_bytes, now);
+            let thinned = retention.thin(&path);
+            let pruned = retention
+                .prune(&store, &path, snapshot_bytes + tail_bytes, now)
+                .and_then(|fits| thinned.map(|()| fits));
             let in_budget = pruned.inspect_err(|error| warn!("old history was not deleted: {error}")).unwrap_or(true);
             Upkeep { snapshot_bytes, in_budget }
         };

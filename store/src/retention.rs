@@ -1,12 +1,19 @@
 //! Keeping the store inside its budget. sled never gives space back, so whole generations go.
+//!
+//! A restore wants snapshots close together, and history wants the disk for commits. So older snapshots are thinned out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::IoContext;
-use crate::generation::Generation;
+use crate::generation::{Generation, Header};
 use crate::{Error, Stamp, Store, Time, files};
+
+/// History is deleted in stretches of about this part of either limit.
+const STRETCHES: u32 = 8;
+/// The newest snapshot, and one to fall back on if that is damaged.
+const RESTORE_SNAPSHOTS: usize = 2;
 
 /// How much history a store keeps. What a restart needs is kept whatever the limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +70,42 @@ impl Store {
 }
 
 impl Retention {
+    /// The most time that history may span between two snapshots.
+    pub(crate) fn longest_stretch(self) -> Duration {
+        self.max_age / STRETCHES
+    }
+
+    /// Deletes each older snapshot whose state the commits since the one before can rebuild at little cost.
+    pub(crate) fn thin(self, log: &Path) -> Result<(), Error> {
+        let generations = Generation::list(log)?;
+        let with_snapshot = (0..generations.len()).rev().filter(|index| generations[*index].has_snapshot());
+        let needed_from = with_snapshot.take(RESTORE_SNAPSHOTS).last().unwrap_or(0);
+
+        for unbroken in generations[..needed_from].chunk_by(Generation::is_followed_by) {
+            // The last snapshot that stays, and the bytes of the commits since.
+            let mut stretch: Option<(Header, u64)> = None;
+            for generation in unbroken {
+                let (header, snapshot) = (generation.header().ok(), generation.snapshot_path());
+                let snapshot_bytes = files::footprint(&snapshot);
+                let commit_bytes = files::footprint(&generation.path).saturating_sub(snapshot_bytes);
+                let enough_bytes = (snapshot_bytes * 3 / 2).min(self.max_bytes / u64::from(STRETCHES));
+                let goes_on = stretch.zip(header).filter(|((start, bytes), header)| {
+                    let is_short =
+                        *bytes < enough_bytes && header.created.since(start.created) < self.longest_stretch();
+                    start.epoch == header.epoch && (is_short || snapshot_bytes == 0)
+                });
+                stretch = match goes_on {
+                    Some(((start, bytes), _)) => Some((start, bytes + commit_bytes)),
+                    None => header.filter(|_| snapshot_bytes > 0).map(|header| (header, commit_bytes)),
+                };
+                if goes_on.is_some() && snapshot_bytes > 0 {
+                    delete(&snapshot)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes the oldest history until `reserve` more bytes fit. Says whether the store is in budget.
     pub(crate) fn prune(self, store: &Store, log: &Path, reserve: u64, now: Time) -> Result<bool, Error> {
         let mut generations = Generation::list(log)?;

@@ -39,10 +39,13 @@ impl History {
             }
             let mut has_dictionaries = reached.is_some();
             if segment.has_snapshot() {
-                bodies = Bodies::default();
-                verified.snapshots += 1;
-                has_dictionaries =
-                    self.survive(segment, segment.snapshot(|record| bodies.check(record)), &mut verified)?.is_some();
+                let mut saved = Bodies::default();
+                let read = segment.snapshot(|record| saved.check(record));
+                // Unless a live writer has just thinned it out.
+                if read.is_ok() || segment.has_snapshot() {
+                    verified.snapshots += 1;
+                    (bodies, has_dictionaries) = (saved, self.survive(segment, read, &mut verified)?.is_some());
+                }
             }
             let mut count = 0;
             let read = segment.records(None, |_, record| {

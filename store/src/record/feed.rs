@@ -5,6 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{IndexId, Position, ResourceVersion, Text, Uid};
 
@@ -144,7 +145,7 @@ pub struct Schema {
 }
 
 /// Why a feed listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, VariantArray)]
 #[serde(rename_all = "camelCase")]
 pub enum ListReason {
     /// The store had not recorded the feed.

@@ -136,3 +136,45 @@ fn damage_to_old_history_is_found_and_spares_the_rest() {
         rig.resume();
     }
 }
+
+#[test]
+fn older_snapshots_are_thinned_out_and_every_commit_still_reads_back() {
+    let mut rig = Rig::new(20);
+    // A generation begins every day, and by its age each snapshot is kept.
+    rig.retention.max_age = Duration::from_hours(7 * 24 + 12);
+    let (mut log, mut states) = (rig.resume(), Vec::new());
+    rig.write(&mut log, 100);
+    for day in 1..=7 {
+        rig.next_day(&mut log);
+        if day == 3 {
+            log.begin_epoch(rig.now, &mut rig.model, record::EpochCause::PowerLoss);
+        }
+        rig.write(&mut log, 1);
+        states.push((log.next_position().previous(), rig.model.clone()));
+    }
+    drop(log);
+    let kept = |rig: &Rig| Vec::from_iter((1..=9).filter(|number| rig.generation(*number).join("snapshot").exists()));
+    assert_eq!(kept(&rig).len(), 9);
+
+    rig.retention.max_age = Duration::from_hours(1000 * 24);
+    let mut log = rig.resume();
+    rig.maintain(&mut log);
+    drop(log);
+    // The first, one behind many commits, the start of an epoch, and the two that a restore may need.
+    assert_eq!(kept(&rig), [1, 2, 5, 8, 9]);
+    let history = History::of_stopped(&rig.store()).unwrap();
+    for (position, state) in states {
+        assert!(state_at(&history, Moment::Position(position)) == state, "{position}");
+    }
+    assert_eq!(history.verify().unwrap().damage, []);
+}
+
+#[test]
+fn a_reader_goes_around_a_snapshot_that_is_thinned_out_under_it() {
+    let mut rig = Rig::new(21);
+    let (log, states) = written(&mut rig);
+    let live = History::of_live(&rig.store(), &log.open_tails(), states[119].0).unwrap();
+    fs::remove_file(rig.generation(2).join("snapshot")).unwrap();
+    assert!(state_at(&live, Moment::Position(states[30].0.position)) == states[30].1);
+    assert_eq!(live.verify().unwrap().damage, []);
+}
