@@ -20,10 +20,10 @@ mod ui;
 mod values;
 mod why;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use warmlog::QueryError;
 use warmlog_adapters::telemetry::Export;
 
@@ -74,5 +74,11 @@ async fn execute(source: SourceArgs, command: Command) -> anyhow::Result<()> {
         Command::Action(command) => actions::take(&reader.await?, command).await,
         Command::Ui(args) => ui::show(reader.await?, args).await,
         Command::Serve(args) => serve::serve(&reader.await?, args).await,
+        Command::Completion { shell } => {
+            // Straight into a closed pipe, it would panic.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "warmlog", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
     }
 }

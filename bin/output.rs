@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 use warmlog::Reader;
+pub use warmlog_engine::text::word;
 use warmlog_engine::text::{printable, span, steers};
 
 use crate::args::{Output, SourceArgs};
@@ -86,11 +87,6 @@ fn distance(time: Timestamp) -> String {
 /// `5s ago` or `in 5s`.
 pub fn relative(time: Timestamp) -> String {
     if time > Timestamp::now() { format!("in {}", distance(time)) } else { format!("{} ago", distance(time)) }
-}
-
-/// An enum as JSON spells it, so that both outputs use one word.
-pub fn word(value: impl Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default().trim_matches('"').into()
 }
 
 pub fn or_dash(text: Option<&str>) -> String {

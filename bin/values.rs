@@ -17,7 +17,9 @@ pub struct Parsed<T>(pub T);
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+        let text =
+            Option::<String>::deserialize(deserializer)?.ok_or_else(|| de::Error::custom("a value is missing"))?;
+        text.parse().map(Self).map_err(de::Error::custom)
     }
 }
 

@@ -16,6 +16,7 @@ pub enum ActionCommand {
         key: String,
     },
     /// Make one key of a controller due, or all of them
+    #[command(after_help = "Examples:\n  warmlog trigger website shop/blog\n  warmlog trigger website")]
     Trigger {
         #[command(flatten)]
         target: Target,
@@ -23,10 +24,13 @@ pub enum ActionCommand {
         key: Option<String>,
     },
     /// Keep a controller from starting attempts until it is resumed, also across restarts
+    #[command(after_help = "Example:\n  warmlog pause website")]
     Pause(Target),
     /// Let a paused controller run what has become due
+    #[command(after_help = "Example:\n  warmlog resume website")]
     Resume(Target),
     /// Make the feeds of a resource list again
+    #[command(after_help = "Example:\n  warmlog relist pods -n shop")]
     Relist {
         /// A resource, named as in kubectl
         resource: String,

@@ -8,13 +8,20 @@ use std::path::PathBuf;
 
 pub use actions::*;
 use clap::{Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 pub use reading::*;
 pub use run::*;
 use warmlog_adapters::cluster::Connection;
 
 /// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
 #[derive(Parser)]
-#[command(version, max_term_width = 110)]
+#[command(name = "warmlog", version, max_term_width = 110)]
+#[command(after_help = "Examples:
+  warmlog run --store ./store --gateway 16443 --gateway-kubeconfig ./gateway.kubeconfig
+  warmlog status --store ./store
+  warmlog why rs web -n shop --store ./store
+
+Each command's --help has more.")]
 pub struct Args {
     #[command(flatten)]
     pub source: SourceArgs,
@@ -56,8 +63,12 @@ pub enum Command {
 Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends each request.")]
     Run(Box<RunArgs>),
     /// Show the store, its feeds and its controllers
+    #[command(after_help = "Examples:
+  warmlog status --store ./store
+  warmlog status --store http://127.0.0.1:8080 --token-file admin.token -o json")]
     Status(Format),
     /// Show the keys that are running, failing, due or on a timer
+    #[command(after_help = "Example:\n  warmlog queue --store ./store -o json")]
     Queue(QueueArgs),
     /// Show recorded objects
     #[command(after_help = "Examples:
@@ -99,6 +110,7 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
   kubectl exec my-pod -c warmlog -- warmlog export - >incident.warmlog")]
     Export(ExportArgs),
     /// Check that all of a store or an archive can be read
+    #[command(after_help = "Example:\n  warmlog verify --store incident.warmlog")]
     Verify(Format),
     /// Serve the recorded cluster as a read-only Kubernetes API, and print the writes that it refuses
     #[command(after_help = "Example:
@@ -112,6 +124,15 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
     Ui(UiArgs),
     #[command(flatten)]
     Action(ActionCommand),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Examples:
+  source <(warmlog completion bash)
+  warmlog completion zsh >~/.zfunc/_warmlog
+  warmlog completion fish >~/.config/fish/completions/warmlog.fish")]
+    Completion {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 #[derive(Clone, clap::Args)]
@@ -146,4 +167,26 @@ pub enum Output {
     Table,
     Json,
     Yaml,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let root = Args::command();
+        for command in root.get_subcommands().chain([&root]) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let lines = help.lines().filter_map(|line| line.strip_prefix("  ")?.rsplit_once("warmlog ").map(|_| line));
+            let examples = Vec::from_iter(lines.map(|line| line.rsplit(" -- ").next().unwrap_or(line)));
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = example.trim().trim_start_matches("source <(").split(['>', ')']).next().unwrap();
+                assert_eq!(Args::try_parse_from(words.split_whitespace()).err().map(|error| error.to_string()), None);
+            }
+        }
+    }
 }

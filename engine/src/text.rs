@@ -4,6 +4,8 @@ use std::error::Error;
 use std::fmt::Write;
 use std::time::Duration;
 
+use serde::Serialize;
+
 /// Whether a terminal may obey the character, or reorder text for it.
 pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -25,6 +27,11 @@ pub fn printable(text: &str) -> String {
 pub fn clipped(text: &str, bytes: usize) -> String {
     let text = text.trim();
     if text.len() <= bytes { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(bytes)]) }
+}
+
+/// A variant without fields, as JSON spells it, so that tables, labels and spans use the same word.
+pub fn word(variant: impl Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(Into::into)).unwrap_or_default()
 }
 
 /// An error and its sources, leaving out those that the text already holds.

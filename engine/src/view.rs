@@ -8,6 +8,7 @@ use warmlog_store::record::FeedId;
 
 use crate::State;
 use crate::cache::{Cache, Table};
+use crate::lease::Tenure;
 
 /// The state, and the feeds of it that may be served. It never changes, and cloning is cheap.
 #[derive(Clone, Default)]
@@ -18,6 +19,7 @@ pub struct View {
     pub(crate) stopping: bool,
     pub(crate) has_wound_down: bool,
     pub(crate) is_standing_by: bool,
+    pub(crate) tenure: Option<Tenure>,
 }
 
 /// Whether an open feed may be served.
@@ -51,7 +53,8 @@ impl View {
 
     /// Whether its controllers may run: it holds its lease, or has none to hold.
     pub fn is_leading(&self) -> bool {
-        self.declared && !self.is_standing_by
+        // A tenure lapses even while the engine is stuck, and publishes nothing.
+        self.declared && !self.is_standing_by && !self.tenure.as_ref().is_some_and(Tenure::has_lapsed)
     }
 
     /// The cache, if all of `feeds` have caught up.

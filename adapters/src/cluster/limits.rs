@@ -1,7 +1,7 @@
 //! The most that is taken from an API server. `docs/limits.md` states them.
 
-/// One object or watch event. It is twice what client-go takes in a watch.
-pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
+/// One watch event. It is twice what client-go takes, and what the engine takes for its object.
+pub(super) const MAX_EVENT_BYTES: usize = 32 << 20;
 /// One page of a list, once it is unzipped. A page of the largest objects that etcd takes is smaller.
 pub(super) const MAX_PAGE_BYTES: usize = 2 << 30;
 /// Any other answer, of which discovery is the largest.

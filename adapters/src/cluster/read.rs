@@ -12,7 +12,6 @@ use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Key, ResourceVersion, Text};
 
 use super::client::SHORT_DEADLINE;
-use super::limits::MAX_OBJECT_BYTES;
 use super::{ApiError, Cluster, Form};
 use crate::documents::group_path;
 use crate::run::Namespace;
@@ -114,7 +113,6 @@ pub(super) fn parse_page(body: &Bytes, spec: &FeedSpec) -> Result<Page, ApiError
 fn json_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
     let List { metadata, items } =
         serde_json::from_slice(body).map_err(|error| ApiError::malformed("the list", &error))?;
-    check_sizes(items.iter().flatten().map(|item| item.get().len()))?;
     Ok(Page {
         objects: items.into_iter().flatten().map(|item| Incoming::parse(item.get(), spec)).collect::<Result<_, _>>()?,
         version: metadata.resource_version.unwrap_or_default(),
@@ -126,18 +124,10 @@ fn json_page(body: &[u8], spec: &FeedSpec) -> Result<Page, ApiError> {
 fn protobuf_page(body: &Bytes) -> Result<Page, ApiError> {
     let list = Unknown::open(body).and_then(|unknown| unknown.content());
     let protobuf::List { metadata, items } = list.ok_or_else(|| ApiError::malformed_protobuf("the list"))?;
-    check_sizes(items.iter().map(|item| item.len()))?;
     Ok(Page {
         objects: items.iter().map(|item| Incoming::from_protobuf(item)).collect::<Result<_, _>>()?,
         version: metadata.resource_version.as_str().into(),
         token: Some(metadata.token),
         remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()),
     })
-}
-
-fn check_sizes(mut sizes: impl Iterator<Item = usize>) -> Result<(), ApiError> {
-    if sizes.any(|size| size > MAX_OBJECT_BYTES) {
-        return Err(ApiError::too_large("an object in the list", MAX_OBJECT_BYTES));
-    }
-    Ok(())
 }

@@ -12,7 +12,7 @@ use warmlog_engine::feed::Event;
 use warmlog_store::ResourceVersion;
 use warmlog_store::record::FeedSpec;
 
-use super::limits::MAX_OBJECT_BYTES;
+use super::limits::MAX_EVENT_BYTES;
 use super::{ApiError, Cluster, Form, frames, read};
 
 /// Events that have already arrived share a commit, up to this many.
@@ -57,7 +57,7 @@ impl Watch {
             Ok(answered) => answered?.boxed(),
             Err(_) => answer.try_flatten_stream().boxed(),
         };
-        let batches = frames::events(chunks, spec.clone(), MAX_OBJECT_BYTES).ready_chunks(BATCH).boxed();
+        let batches = frames::events(chunks, spec.clone(), MAX_EVENT_BYTES).ready_chunks(BATCH).boxed();
         Ok(Self { batches, deadline: Instant::now() + timeout + GRACE, held_error: None })
     }
 

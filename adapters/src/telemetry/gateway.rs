@@ -5,41 +5,22 @@ use std::sync::Arc;
 
 use opentelemetry::KeyValue;
 use serde::Serialize;
-use warmlog_engine::report::{GatewayStatus, Local, Upstream};
-use warmlog_engine::telemetry::{Meters, word};
+use strum::VariantArray;
+use warmlog_engine::report::GatewayStatus;
+use warmlog_engine::telemetry::Meters;
+use warmlog_engine::text::word;
 
 use crate::gateway::Counters;
-
-const LOCAL: [Local; 5] = [Local::List, Local::ConsistentList, Local::Page, Local::StreamingList, Local::Watch];
-const UPSTREAM: [Upstream; 14] = {
-    use Upstream::*;
-    [
-        Write,
-        Get,
-        Discovery,
-        Upgrade,
-        Impersonation,
-        Form,
-        Parameters,
-        NoFeed,
-        TinyFeed,
-        FeedLimit,
-        Refused,
-        NotCaughtUp,
-        VersionNotHeld,
-        Bypass,
-    ]
-};
 
 /// Reports for as long as `counters` lives.
 pub(crate) fn count_gateway(meters: &Meters, counters: &Arc<Counters>) {
     let help = "Requests that a feed answered, by kind.";
     meters.total("warmlog_gateway_local_requests_total", help, counters, |counters, observe| {
-        observe_each("kind", &LOCAL, counters.report().local, observe);
+        observe_each("kind", counters.report().local, observe);
     });
     let help = "Requests that went to the API server, by reason.";
     meters.total("warmlog_gateway_upstream_requests_total", help, counters, |counters, observe| {
-        observe_each("reason", &UPSTREAM, counters.report().upstream, observe);
+        observe_each("reason", counters.report().upstream, observe);
     });
     let total = |name, help, read: fn(GatewayStatus) -> u64| {
         meters.total(name, help, counters, move |counters, observe| observe(read(counters.report()), &[]));
@@ -52,13 +33,12 @@ pub(crate) fn count_gateway(meters: &Meters, counters: &Arc<Counters>) {
     });
 }
 
-/// Those of `known` that have not happened yet show as zero.
-fn observe_each<V: Copy + Ord + Serialize>(
+/// Those that have not happened yet show as zero.
+fn observe_each<V: Copy + Ord + Serialize + VariantArray>(
     label: &'static str,
-    known: &[V],
     mut counts: BTreeMap<V, u64>,
     observe: &dyn Fn(u64, &[KeyValue]),
 ) {
-    known.iter().for_each(|variant| _ = counts.entry(*variant).or_default());
+    V::VARIANTS.iter().for_each(|variant| _ = counts.entry(*variant).or_default());
     counts.into_iter().for_each(|(variant, count)| observe(count, &[KeyValue::new(label, word(variant))]));
 }

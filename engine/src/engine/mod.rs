@@ -199,6 +199,7 @@ impl Engine {
             stopping: self.stop_by.is_some(),
             has_wound_down: self.has_wound_down,
             is_standing_by: self.is_standing_by(),
+            tenure: self.tenure().cloned(),
         }
     }
 

@@ -11,16 +11,17 @@ use tracing::{Instrument, error_span, warn};
 use warmlog_store::record::{ControllerId, Outcome};
 use warmlog_store::{Key, Record, Time};
 
+use super::Span;
 use super::hot::HotKeys;
 use super::queues::{QueueMetrics, Series, result_of};
 use super::spans::{naming, number, system_time};
 use super::triggers::{Pending, Trigger, Triggers};
-use super::{Span, word};
 use crate::cache::Cache;
 use crate::controller::{Attempt, label};
 use crate::driver::Commit;
 use crate::history::Way;
 use crate::state::ControllerState;
+use crate::text::word;
 
 pub(super) struct Attempts {
     pub(super) series: Series,

@@ -6,20 +6,17 @@ use std::sync::Arc;
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::trace::SpanBuilder;
 use opentelemetry::{Context, KeyValue};
+use strum::VariantArray;
 use warmlog_store::record::{FeedId, FeedSpec, ListReason};
 use warmlog_store::{Record, Time};
 
+use super::Span;
 use super::meters::{Counter, Meters};
 use super::spans::{number, system_time};
-use super::{Span, word};
 use crate::cache::Table;
 use crate::driver::Commit;
+use crate::text::word;
 use crate::{Standing, View};
-
-const LIST_REASONS: [ListReason; 10] = {
-    use ListReason::*;
-    [FirstUse, Gap, Unproven, ServerChanged, DefinitionChanged, Rewound, OtherCluster, Sensitive, Unfinished, Asked]
-};
 
 pub(super) struct Feeds {
     pub(super) open: BTreeMap<FeedId, Open>,
@@ -85,7 +82,7 @@ impl Feeds {
         let open = Open { resource, behind_since: None, heard: now, catch_up: None, list: None, changes: 0 };
         self.changes.add(0, &[open.label()]);
         self.resumes.add(0, &[open.label()]);
-        for reason in LIST_REASONS {
+        for &reason in ListReason::VARIANTS {
             self.lists.add(0, &[KeyValue::new("reason", word(reason)), open.label()]);
         }
         self.open.insert(feed, open);

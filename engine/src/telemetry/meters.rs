@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use opentelemetry::metrics::{self, Meter, MeterProvider};
 use opentelemetry::{KeyValue, global};
-use serde::Serialize;
 
 use super::spans::scope;
 
@@ -89,11 +88,6 @@ impl Histogram {
     pub(super) fn record(&self, time: Duration, labels: &[KeyValue]) {
         self.0.iter().for_each(|histogram| histogram.record(time.as_secs_f64(), labels));
     }
-}
-
-/// A variant without fields, as the JSON of `status` and `why` spells it.
-pub fn word(variant: impl Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(Into::into)).unwrap_or_default()
 }
 
 fn unit(name: &str) -> &'static str {

@@ -25,7 +25,7 @@ use attempts::Attempts;
 use feeds::Feeds;
 use gauges::Gauged;
 use meters::{Counter, Histogram};
-pub use meters::{Meters, Observe, word};
+pub use meters::{Meters, Observe};
 use queues::QueueMetrics;
 pub use spans::{Span, traceparent};
 

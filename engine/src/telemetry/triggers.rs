@@ -8,12 +8,13 @@ use opentelemetry::trace::TraceContextExt;
 use warmlog_store::record::{Cause, FeedSpec, Lane};
 use warmlog_store::{Key, Record, Stamp};
 
+use super::Span;
 use super::spans::{naming, number, system_time};
-use super::{Span, word};
 use crate::cache::Cache;
 use crate::controller::Queue;
 use crate::driver::Commit;
 use crate::history::Way;
+use crate::text::word;
 
 /// Later triggers of a key are only counted.
 const MAX_KEPT: usize = 8;

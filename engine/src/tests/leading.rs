@@ -113,3 +113,15 @@ fn a_takeover_before_the_controller_has_joined_still_owes_the_read_after_a_crash
         assert!(matches!(world.feeds[SETS].order.request, Request::Probe { consistent: true, .. }));
     }
 }
+
+#[test]
+fn a_view_stops_leading_when_its_tenure_lapses_though_the_engine_takes_no_step() {
+    let mut world = World::settled(&["a"]);
+    world.has_lease = true;
+    world.restart();
+    world.lead(None, "one");
+    let view = world.engine.view();
+    assert!(view.is_leading());
+    world.engine.tenure().unwrap().end();
+    assert!(!view.is_leading());
+}

@@ -182,7 +182,7 @@ async fn an_attempt_that_a_stop_cuts_off_is_still_exported() {
     run.send_sigterm().await;
     run.wait_for("stopping; running attempts").await;
     run.send_sigterm().await;
-    let line = run.wait_for("stopping before the attempt has ended").await;
+    let line = run.wait_for("the attempt was cut off by a stop").await;
     assert!(run.exit().await.success());
 
     let spans = collector.spans();
