@@ -1,16 +1,14 @@
 //! A client-go informer from its start to a synced cache: straight from the API server, and through the gateway.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use serde_json::json;
-use tokio::process::Command;
-use warmlog_harness::{Run, Warmlog, free_port, workload};
+use warmlog_harness::free_port;
 
+use crate::cluster::{Cluster, MISSED_CHANGES};
+use crate::peers::informer;
+use crate::runs;
 use crate::samples::{Samples, mebibytes};
-use crate::{Cluster, RUNS};
-
-const MISSED_CHANGES: usize = 50;
 
 #[derive(Default)]
 struct Sync {
@@ -26,7 +24,7 @@ enum Read {
 
 pub async fn run(cluster: &Cluster) {
     assert!(cluster.plane.has_progress_requests(), "streaming lists need etcd 3.5; use ./dev bench, which fetches it");
-    let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), cluster.plane.kubeconfig());
+    let warmlog = cluster.warmlog();
     let (direct, through) = (cluster.plane.kubeconfig(), warmlog.path("gateway.kubeconfig"));
     let flags = format!("--gateway {} --gateway-kubeconfig gateway.kubeconfig", free_port());
     let mut gateway = warmlog.run(&flags).await;
@@ -34,19 +32,18 @@ pub async fn run(cluster: &Cluster) {
 
     let [mut listed, mut warm, mut restarted, mut streamed, mut quiet] = <[Sync; 5]>::default();
     let mut memory = Samples::default();
-    for round in 1..=RUNS {
-        eprintln!("gateway, round {round} of {RUNS}");
+    for round in 1..=runs() {
+        eprintln!("gateway, round {round} of {}", runs());
         listed.measure(cluster, &direct, Read::List, async {}).await;
-        write_elsewhere(cluster).await;
+        cluster.write_elsewhere().await;
         streamed.measure(cluster, &direct, Read::Streaming, async {}).await;
 
         let lists = cluster.plane.lists_by_anyone("/pods");
         warm.measure(cluster, &through, Read::List, async {}).await;
-        write_elsewhere(cluster).await;
+        cluster.write_elsewhere().await;
         quiet.measure(cluster, &through, Read::Streaming, async {}).await;
         gateway.kill().await;
-        let missed = (0..cluster.pods).step_by(cluster.pods / MISSED_CHANGES).take(MISSED_CHANGES);
-        workload::restart_containers(&cluster.api, missed, RUNS + round).await;
+        cluster.update(MISSED_CHANGES).await;
         let restart = async {
             let mut run = warmlog.spawn(&flags);
             run.wait_for("the gateway is at").await;
@@ -57,27 +54,19 @@ pub async fn run(cluster: &Cluster) {
         assert_eq!(cluster.plane.lists_by_anyone("/pods"), lists, "the server listed:\n{}", gateway.log());
     }
 
-    println!("\nA client-go informer of {} pods, on protobuf; median (range) of {RUNS} runs\n", cluster.pods);
-    println!("{:<58}{:<26}{:<26}share", "", "start to synced, s", "servers' CPU, s");
+    println!("\nA client-go informer of {} pods, on protobuf; median (range) of {} runs\n", cluster.pods, runs());
+    println!("| | Start to synced, s | Servers' CPU, s | Of direct |\n|---|---|---|---|");
     for (name, sync, base) in [
-        ("list, direct", &listed, &listed),
-        ("list, through a warm gateway", &warm, &listed),
-        ("list, through a gateway that restarts with it", &restarted, &listed),
-        ("consistent streaming list, direct", &streamed, &streamed),
-        ("consistent streaming list, through a warm gateway", &quiet, &streamed),
+        ("List, direct", &listed, &listed),
+        ("List, through a warm gateway", &warm, &listed),
+        ("List, through a gateway that restarts with it", &restarted, &listed),
+        ("Consistent streaming list, direct", &streamed, &streamed),
+        ("Consistent streaming list, through a warm gateway", &quiet, &streamed),
     ] {
         let share = 100.0 * sync.server_seconds.median() / base.server_seconds.median();
-        println!("{name:<58}{:26.3}{:26.3}{share:.1}%", sync.seconds, sync.server_seconds);
+        println!("| {name} | {:.2} | {:.3} | {share:.1}% |", sync.seconds, sync.server_seconds);
     }
     println!("\nThe restarted gateway's peak RSS is {memory} MiB.");
-}
-
-/// Moves the cluster's version past that of every pod, so that only a bookmark shows a feed to be up to date.
-async fn write_elsewhere(cluster: &Cluster) {
-    cluster
-        .api
-        .create("/api/v1/namespaces/default/configmaps", json!({"metadata": {"generateName": "elsewhere-"}}))
-        .await;
 }
 
 impl Sync {
@@ -89,15 +78,10 @@ impl Sync {
         read: Read,
         first: impl Future<Output = T>,
     ) -> T {
-        // The server collects the garbage of the run before.
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        cluster.calm_down().await;
         let (server_time, start) = (cluster.plane.cpu_time(), Instant::now());
         let result = first.await;
-        let mut informer = Command::new("warmlog-bench-informer");
-        informer
-            .env("KUBECONFIG", kubeconfig)
-            .env("KUBE_FEATURE_WatchListClient", (read == Read::Streaming).to_string());
-        let mut informer = Run::spawn(informer);
+        let mut informer = informer(kubeconfig, read == Read::Streaming);
         informer.wait_for(&format!("holds {} pods", cluster.pods)).await;
         self.seconds.add(start.elapsed().as_secs_f64());
         self.server_seconds.add((cluster.plane.cpu_time() - server_time).as_secs_f64());

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use warmlog_engine::feed::{Event, Identity, Incoming, Page, Reply};
 use warmlog_engine::{Engine, State};
-use warmlog_harness::{Run, Warmlog};
+use warmlog_harness::Run;
 use warmlog_store::record::{FeedId, FeedSpec, Resource};
 use warmlog_store::{Log, Opened, Position, Retention, Store, Time};
 
+use crate::cluster::Cluster;
+use crate::runs;
 use crate::samples::{Samples, mebibytes};
-use crate::{Cluster, RUNS};
 
 const PODS: usize = 50_000;
 const LENGTHS: [u64; 2] = [250_000, 1_000_000];
@@ -31,45 +32,49 @@ struct Writer {
     version: u64,
 }
 
-pub async fn run(cluster: &Cluster) {
-    let pods = cluster.api.items("/api/v1/pods?limit=1000").await;
+/// Returns the bytes that the store keeps for each change.
+pub async fn run(cluster: &Cluster) -> f64 {
+    let pods = cluster.api.items("/api/v1/pods").await;
     let (name, namespace) = (pods[0]["metadata"]["name"].as_str().expect("a name"), &pods[0]["metadata"]["namespace"]);
     let one = format!("pod {name}-0 -n {}", namespace.as_str().expect("a namespace"));
-    println!("\nA log of changes to {PODS} pods; median (range) of {RUNS} runs\n");
-    println!("{:<52}{:<26}{:<20}of a restore", "", "seconds", "peak RSS, MiB");
+    let mut sizes = Vec::new();
     for length in LENGTHS {
         eprintln!("writing {length} records");
-        let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), cluster.plane.kubeconfig());
+        let warmlog = cluster.warmlog();
         let store = Store::at(warmlog.store()).expect("the folder is new");
         Writer::new(&store, &pods).write(length);
 
         let mut restore = Samples::default();
-        for _ in 0..RUNS {
+        for _ in 0..runs() {
             let start = Instant::now();
             let opened = open(&store);
             restore.add(start.elapsed().as_secs_f64());
             assert_eq!(opened.state.cache().tables().map(|(_, table)| table.count()).sum::<usize>(), PODS);
         }
         let usage = store.usage().expect("the store can be measured");
-        println!("{length} records, {} generations, {:.0} MiB", usage.generations, mebibytes(usage.bytes));
-        println!("{:<52}{restore:26.3}", "  a warm restore, without the process's start");
+        sizes.push(usage.bytes as f64);
+        let size = mebibytes(usage.bytes);
+        println!("\n{length} changes to {PODS} pods, in {size:.0} MiB; median (range) of {} runs\n", runs());
+        println!("| | Seconds | Peak RSS, MiB | Warm restores |\n|---|---|---|---|");
+        println!("| A warm restore | {restore:.2} | | 1 |");
         let middle = Position::new(length / 2);
         for (name, args) in [
-            ("get one pod --at the middle", format!("get {one} --at @{middle} -o json")),
-            ("get all pods --at the middle, as names", format!("get pods -A --at @{middle} -o name")),
-            ("history of one pod", format!("history {one}")),
+            ("`get` one pod `--at`", format!("get {one} --at @{middle} -o json")),
+            ("`get` all pods `--at`, as names", format!("get pods -A --at @{middle} -o name")),
+            ("`history` of one pod", format!("history {one}")),
         ] {
             let (mut seconds, mut memory) = <(Samples, Samples)>::default();
-            for _ in 0..RUNS {
+            for _ in 0..runs() {
                 let mut command = warmlog.command(&args);
                 command.stdout(Stdio::null());
                 let (elapsed, peak) = Run::spawn(command).measure().await;
                 seconds.add(elapsed.as_secs_f64());
                 memory.add(mebibytes(peak));
             }
-            println!("  {name:<50}{seconds:26.3}{memory:20}{:.1}", seconds.median() / restore.median());
+            println!("| {name} | {seconds:.2} | {memory} | {:.1} |", seconds.median() / restore.median());
         }
     }
+    (sizes[1] - sizes[0]) / (LENGTHS[1] - LENGTHS[0]) as f64
 }
 
 fn open(store: &Store) -> Opened<State> {

@@ -1,55 +1,80 @@
 //! Whole processes against a real API server: warmlog beside its peers.
 //!
-//! `./dev bench [PODS] [PART]...` runs it. `docs/performance.md` has the method and the figures.
+//! `./dev bench [PODS] [PART]...` runs it, and prints tables in Markdown. `docs/performance.md` has the method and
+//! the figures.
 
+mod churn;
+mod cluster;
+mod controllers;
 mod gateway;
 mod history;
-mod restart;
+mod peers;
 mod samples;
 mod soak;
+mod starts;
+mod targets;
+mod wire;
 
 use std::env;
 
-use warmlog_harness::{Api, ControlPlane, workload};
+use warmlog_harness::workload::Variety;
 
-const RUNS: usize = 5;
-const PARTS: [&str; 4] = ["restart", "gateway", "history", "soak"];
+use crate::cluster::Cluster;
+use crate::peers::Peer;
 
-/// A control plane with the reference workload.
-pub struct Cluster {
-    plane: ControlPlane,
-    api: Api,
-    pods: usize,
+const PARTS: [&str; 8] = ["starts", "churn", "controllers", "growth", "varied", "gateway", "history", "soak"];
+/// The parts that run only by name.
+const LONG_PARTS: [&str; 1] = ["soak"];
+
+/// How often each thing is measured.
+fn runs() -> usize {
+    env::var("WARMLOG_RUNS").map_or(5, |runs| runs.parse().expect("WARMLOG_RUNS is a number"))
 }
 
 #[tokio::main]
 async fn main() {
-    if let Some(kubeconfig) = env::var_os(restart::PEER) {
-        return restart::reflect(Api::new(kubeconfig.as_ref()).await).await;
+    if let Some(peer) = Peer::of_this_process() {
+        return peer.run().await;
     }
     let words = env::args().skip(1).filter(|word| word != "--bench");
     let (parts, counts): (Vec<_>, Vec<_>) = words.partition(|word| PARTS.contains(&word.as_str()));
-    let pods = counts.first().map_or(Ok(10_000), |count| count.parse::<usize>());
-    let pods = pods.ok().filter(|pods| *pods >= 100 && pods.is_multiple_of(10));
+    let pods = counts.first().map_or(Ok(50_000), |count| count.parse::<usize>());
+    let pods = pods.ok().filter(|pods| *pods >= 1000 && pods.is_multiple_of(100));
     let pods =
-        pods.unwrap_or_else(|| panic!("give a number of pods, a multiple of 10 from 100 up, or any of {PARTS:?}"));
-    let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+        pods.unwrap_or_else(|| panic!("give a number of pods, a multiple of 100 from 1000 up, or any of {PARTS:?}"));
+    let wants =
+        |part: &str| (parts.is_empty() && !LONG_PARTS.contains(&part)) || parts.iter().any(|wanted| wanted == part);
 
-    eprintln!("creating {pods} pods");
-    let plane = ControlPlane::start().await;
-    let cluster = Cluster { api: plane.api().await, plane, pods };
-    workload::create(&cluster.api, pods).await;
-    if wants("restart") {
-        restart::run(&cluster).await;
+    let mut found = targets::Found::default();
+    if ["starts", "churn", "controllers"].into_iter().any(wants) {
+        let mut cluster = Cluster::with(pods, Variety::Alike).await;
+        if wants("starts") {
+            found.starts = Some(starts::run(&mut cluster).await);
+        }
+        if wants("churn") {
+            found.churn = Some(churn::run(&cluster).await);
+        }
+        if wants("controllers") {
+            found.controllers = Some(controllers::run(&cluster).await);
+        }
     }
-    if wants("gateway") {
-        gateway::run(&cluster).await;
+    if ["growth", "gateway"].into_iter().any(wants) {
+        let mut cluster = Cluster::with(pods / 10, Variety::Alike).await;
+        if wants("growth") {
+            found.smaller_starts = Some(starts::run(&mut cluster).await);
+        }
+        if wants("gateway") {
+            gateway::run(&cluster).await;
+        }
+    }
+    if wants("varied") {
+        starts::run(&mut Cluster::with(pods / 10, Variety::Noisy).await).await;
     }
     if wants("history") {
-        history::run(&cluster).await;
+        found.bytes_per_update = Some(history::run(&Cluster::with(pods / 10, Variety::Alike).await).await);
     }
-    // It takes long, and so runs only by name.
-    if !parts.is_empty() && wants("soak") {
-        soak::run(&cluster).await;
+    if wants("soak") {
+        soak::run(&Cluster::with(1000, Variety::Alike).await).await;
     }
+    targets::print(&found);
 }

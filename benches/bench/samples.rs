@@ -11,17 +11,19 @@ impl Samples {
     }
 
     pub fn median(&self) -> f64 {
-        self.0[self.0.len() / 2]
+        self.percentile(50)
+    }
+
+    pub fn percentile(&self, percent: usize) -> f64 {
+        self.0[self.0.len() * percent / 100]
     }
 }
 
-/// The median and the range. It takes a width and a precision.
+/// The median and the range. It takes a precision.
 impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (width, digits) = (f.width().unwrap_or(0), f.precision().unwrap_or(0));
-        let text =
-            format!("{:.digits$} ({:.digits$} to {:.digits$})", self.median(), self.0[0], self.0[self.0.len() - 1]);
-        write!(f, "{text:<width$}")
+        let digits = f.precision().unwrap_or(0);
+        write!(f, "{:.digits$} ({:.digits$} to {:.digits$})", self.median(), self.0[0], self.0[self.0.len() - 1])
     }
 }
 

@@ -2,19 +2,18 @@
 
 use std::env;
 
-use warmlog_harness::{Warmlog, soak};
+use warmlog_harness::soak;
 
-use crate::Cluster;
+use crate::cluster::Cluster;
 use crate::samples::mebibytes;
 
 const BUDGET: u64 = 32 << 20;
 
-pub async fn run(Cluster { plane, api, pods }: &Cluster) {
+pub async fn run(cluster: &Cluster) {
     let events = env::var("WARMLOG_ROUNDS").map_or(5_000_000, |count| count.parse().expect("a number of events"));
-    let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), plane.kubeconfig());
-    let soaked = soak(warmlog, api, None, events, BUDGET).await;
+    let soaked = soak(cluster.warmlog(), &cluster.api, None, events, BUDGET).await;
 
-    let (seconds, attempts) = (soaked.elapsed.as_secs(), soaked.attempts);
+    let (pods, seconds, attempts) = (cluster.pods, soaked.elapsed.as_secs(), soaked.attempts);
     println!("\n{events} events on copies of {pods} pods, and {attempts} attempts, in {seconds} s");
     println!("The budget is {} MiB. Peaks in each tenth of the events:\n", mebibytes(BUDGET));
     println!("{:>10}{:>12}{:>12}", "RSS, MiB", "disk, MiB", "open files");

@@ -145,7 +145,7 @@ async fn an_etcd_restore_is_noticed_at_start_and_on_a_reconnect() {
     let scene = Scene::on(&plane, "restore").await;
     scene.create_sets(&["a", "b"]).await;
     plane.halt();
-    plane.back_up();
+    plane.back_up(&scene.warmlog.path("backup"));
     plane.resume().await;
 
     let args = scene.controller("--revision 1");
@@ -161,7 +161,7 @@ async fn an_etcd_restore_is_noticed_at_start_and_on_a_reconnect() {
         let lists = scene.warmlog.feed("pods").await["lists"]["rewound"].as_u64().unwrap_or(0);
         let survivor = if stays_up { Some(run) } else { (run.kill().await, None).1 };
         plane.halt();
-        plane.restore();
+        plane.restore(&scene.warmlog.path("backup"));
         plane.resume().await;
         run = match survivor {
             Some(run) => run,
@@ -179,14 +179,14 @@ async fn an_etcd_restore_is_noticed_after_its_revision_has_passed_the_cursor() {
     let scene = Scene::on(&plane, "overtaken").await;
     scene.create_sets(&["a", "b"]).await;
     plane.halt();
-    plane.back_up();
+    plane.back_up(&scene.warmlog.path("backup"));
     plane.resume().await;
     scene.create_config_maps(50).await;
     scene.create_sets(&["undone"]).await;
     scene.warmlog.run(&scene.watch("pods")).await.kill().await;
 
     plane.halt();
-    plane.restore();
+    plane.restore(&scene.warmlog.path("backup"));
     plane.resume().await;
     scene.create_config_maps(200).await;
     scene.touch("pods/b-0").await;

@@ -55,7 +55,7 @@ async fn every_common_kind_reads_as_the_servers_json() {
         .current_dir(scene.warmlog.path(""));
     let output = kubectl.env("KUBECONFIG", plane.kubeconfig()).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    workload::create(&scene.api, 10).await;
+    workload::create(&scene.api, 10, workload::Variety::Alike).await;
     // Newer than the table.
     scene.api.patch(&scene.url("pods/rich/status"), json!({"status": {"observedGeneration": 1}})).await;
 

@@ -150,7 +150,10 @@ impl Run {
 
     /// Waits for a line of the log that holds `text`, and returns it.
     pub async fn wait_for(&mut self, text: &str) -> String {
-        let _ = tokio::time::timeout(patience(), self.log.wait_for(|log| log.contains(text))).await;
+        // The log grows by whole lines, so no part is searched twice.
+        let mut searched = 0;
+        let has_text = |log: &String| log[std::mem::replace(&mut searched, log.len())..].contains(text);
+        let _ = tokio::time::timeout(patience(), self.log.wait_for(has_text)).await;
         let log = self.log();
         log.lines().find(|line| line.contains(text)).unwrap_or_else(|| panic!("no line has {text:?}:\n{log}")).into()
     }
@@ -166,6 +169,19 @@ impl Run {
 
     pub fn resident_bytes(&self) -> Option<u64> {
         self.memory("VmRSS:")
+    }
+
+    /// The processor time that it has used, to 10 ms. Only Linux tells.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id().unwrap())).unwrap();
+        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        Duration::from_millis(user_and_system.map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum())
+    }
+
+    /// What it has sent to the disk, in bytes. Only Linux tells.
+    pub fn written_bytes(&self) -> u64 {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.child.id().unwrap())).unwrap();
+        counts.lines().find_map(|line| line.strip_prefix("write_bytes: ")).unwrap().parse().unwrap()
     }
 
     pub fn open_files(&self) -> usize {

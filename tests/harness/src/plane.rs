@@ -23,10 +23,17 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start() -> Self {
+        let mut plane = Self::halted();
+        plane.resume().await;
+        plane
+    }
+
+    /// One that has not run yet.
+    pub fn halted() -> Self {
         let folder = Folder::new("warmlog-plane-");
         let token = format!("{:032x}", fastrand::u128(..));
         let ports = [(); 3].map(|()| free_port());
-        let mut plane = Self { manager: None, server: None, etcd: None, folder, ports, token };
+        let plane = Self { manager: None, server: None, etcd: None, folder, ports, token };
 
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let accounts = KeyPair::generate().unwrap();
@@ -42,7 +49,6 @@ impl ControlPlane {
             fs::write(plane.folder.join(name), content).unwrap();
         }
         plane.write_kubeconfig(&plane.kubeconfig(), json!({"token": plane.token}));
-        plane.resume().await;
         plane
     }
 
@@ -128,15 +134,15 @@ impl ControlPlane {
         }
     }
 
-    /// Copies etcd's data. The plane must be halted.
-    pub fn back_up(&self) {
-        self.copy("etcd", "backup");
+    /// Copies etcd's data to a new folder. The plane must be halted.
+    pub fn back_up(&self, to: &Path) {
+        copy(&self.folder.join("etcd"), to);
     }
 
-    /// Puts the copy back. The plane must be halted.
-    pub fn restore(&self) {
-        fs::remove_dir_all(self.folder.join("etcd")).unwrap();
-        self.copy("backup", "etcd");
+    /// Puts such a copy in its place. The plane must be halted.
+    pub fn restore(&self, from: &Path) {
+        let _ = fs::remove_dir_all(self.folder.join("etcd"));
+        copy(from, &self.folder.join("etcd"));
     }
 
     /// The lists that the server's audit log shows from warmlog, but for lookups of one name.
@@ -177,10 +183,10 @@ impl ControlPlane {
         let log = fs::read_to_string(self.folder.join(format!("{program}.log"))).unwrap_or_default();
         log.lines().skip(log.lines().count().saturating_sub(10)).collect::<Vec<_>>().join("\n")
     }
+}
 
-    fn copy(&self, from: &str, to: &str) {
-        assert!(Command::new("cp").current_dir(&*self.folder).args(["-R", from, to]).status().unwrap().success());
-    }
+fn copy(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-R").args([from, to]).status().unwrap().success());
 }
 
 pub(crate) fn write_kubeconfig(path: &Path, cluster: Value, user: Value) {

@@ -5,25 +5,38 @@
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use crate::Api;
 
 const NAMESPACES: usize = 20;
-const PODS_PER_SET: usize = 10;
+pub const PODS_PER_SET: usize = 10;
 const WRITERS: usize = 16;
 const CONTAINERS: [(&str, u16); 2] = [("app", 8080), ("proxy", 9090)];
 
-pub async fn create(api: &Api, pods: usize) {
+/// How much the pods have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variety {
+    Alike,
+    /// Each also has from 1 to 8 annotations of 1 KB that no other has, and that look random.
+    Noisy,
+}
+
+/// Changes with anything that changes the objects.
+pub fn fingerprint() -> u64 {
+    xxh3_64(include_bytes!("workload.rs"))
+}
+
+pub async fn create(api: &Api, pods: usize, variety: Variety) {
     for set in 0..NAMESPACES {
         api.create_namespace(&namespace(set)).await;
     }
-    stream::iter(0..pods / PODS_PER_SET).for_each_concurrent(WRITERS, |set| create_set(api, set)).await;
+    stream::iter(0..pods / PODS_PER_SET).for_each_concurrent(WRITERS, |set| create_set(api, set, variety)).await;
 }
 
-/// Gives each of these pods the status that it has after this many restarts.
-pub async fn restart_containers(api: &Api, pods: impl IntoIterator<Item = usize>, restarts: usize) {
-    stream::iter(pods).for_each_concurrent(WRITERS, |pod| set_status(api, pod, restarts)).await;
+/// Gives each pod the status that it has after that many restarts.
+pub async fn restart_containers(api: &Api, changes: impl IntoIterator<Item = (usize, usize)>) {
+    stream::iter(changes).for_each_concurrent(WRITERS, |(pod, restarts)| set_status(api, pod, restarts)).await;
 }
 
 /// 64 hex digits that look random.
@@ -35,7 +48,7 @@ fn namespace(set: usize) -> String {
     format!("team-{}", set % NAMESPACES)
 }
 
-fn set_name(set: usize) -> String {
+pub fn set_name(set: usize) -> String {
     format!("svc-{set}-{:.10}", digest(format!("set {set}")))
 }
 
@@ -43,7 +56,7 @@ fn pod_name(pod: usize) -> String {
     format!("{}-{:.5}{}", set_name(pod / PODS_PER_SET), digest(format!("pod {pod}")), pod % PODS_PER_SET)
 }
 
-async fn create_set(api: &Api, set: usize) {
+async fn create_set(api: &Api, set: usize, variety: Variety) {
     let (namespace, name, template) = (namespace(set), set_name(set), template(set));
     let spec = json!({"replicas": PODS_PER_SET, "selector": {"matchLabels": {"app": format!("svc-{set}")}}, "template": template});
     let created = api
@@ -61,6 +74,13 @@ async fn create_set(api: &Api, set: usize) {
         pod["metadata"]["name"] = pod_name(number).into();
         pod["metadata"]["ownerReferences"] = json!([owner]);
         pod["spec"]["nodeName"] = format!("node-{}", number % 500).into();
+        if variety == Variety::Noisy {
+            let mut rng = fastrand::Rng::with_seed(number as u64);
+            for _ in 0..rng.usize(1..=8) {
+                let mut noise = |length| String::from_iter((0..length).map(|_| rng.alphanumeric()));
+                pod["metadata"]["annotations"][noise(20)] = noise(1000).into();
+            }
+        }
         api.create(&format!("/api/v1/namespaces/{namespace}/pods?fieldManager=kube-controller-manager"), pod).await;
         set_status(api, number, 0).await;
     }
