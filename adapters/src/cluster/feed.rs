@@ -8,15 +8,16 @@ use warmlog_engine::driver::Handle;
 use warmlog_engine::feed::{Fault, Order, Reply, Request};
 use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
+use super::read::Pages;
 use super::sample::sample;
 use super::watch::Watch;
 use super::{ApiError, Cluster, Form, identity, read};
 use crate::documents::definition_path;
 
-/// Runs until the feed is closed. It reads nothing more until the last reply is committed.
+/// Runs until the feed is closed. Until the last reply is committed, it reads at most one page more.
 pub(crate) async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, opening: Opening) {
     let Opening { mut order, closed } = opening;
-    let mut errand = Errand { cluster, handle: handle.clone(), spec, watch: None };
+    let mut errand = Errand { cluster, handle: handle.clone(), spec, pages: Pages::default(), watch: None };
     let work = async {
         loop {
             let reply = errand.carry_out(order).await;
@@ -46,6 +47,7 @@ struct Errand {
     cluster: Cluster,
     handle: Handle,
     spec: FeedSpec,
+    pages: Pages,
     watch: Option<Watch>,
 }
 
@@ -53,6 +55,9 @@ impl Errand {
     async fn carry_out(&mut self, Order { after, request }: Order) -> Reply {
         if request != Request::Read {
             self.watch = None;
+        }
+        if !matches!(request, Request::List { .. }) {
+            self.pages = Pages::default();
         }
         if !after.is_zero() {
             tokio::time::sleep(after).await;
@@ -70,7 +75,7 @@ impl Errand {
     }
 
     async fn ask(&mut self, request: Request) -> Result<Reply, ApiError> {
-        let Self { cluster, handle, spec, watch } = self;
+        let Self { cluster, handle, spec, pages, watch } = self;
         Ok(match request {
             Request::Identify => {
                 let identity = identity::identify(cluster, &spec.resource).await?;
@@ -92,7 +97,7 @@ impl Errand {
                         .call(move |engine| engine.note_document(&path, presentation.to_string().as_bytes()))
                         .await;
                 }
-                Reply::Page(read::list_page(cluster, spec, token.as_deref()).await?)
+                Reply::Page(pages.read(cluster, spec, token.as_deref()).await?)
             }
             Request::Watch { from, timeout, nudge } => {
                 if nudge {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio_util::task::AbortOnDropHandle;
 use warmlog_engine::FieldSelector;
 use warmlog_engine::feed::{Incoming, Page, Sighting};
 use warmlog_engine::protobuf::{self, Unknown};
@@ -45,14 +47,46 @@ pub(super) fn url(spec: &FeedSpec, parameters: &[(&str, &str)]) -> String {
     format!("{}{scope}/{}?{query}", group_path(&spec.resource.group, &spec.resource.version), spec.resource.plural)
 }
 
-pub(super) async fn list_page(cluster: &Cluster, spec: &FeedSpec, token: Option<&str>) -> Result<Page, ApiError> {
+/// The pages of a list. The server works on the next while the engine takes in the last.
+#[derive(Default)]
+pub(super) struct Pages {
+    /// The next page's token, and its body.
+    ahead: Option<(String, AbortOnDropHandle<Result<Bytes, ApiError>>)>,
+}
+
+impl Pages {
+    pub(super) async fn read(
+        &mut self,
+        cluster: &Cluster,
+        spec: &FeedSpec,
+        token: Option<&str>,
+    ) -> Result<Page, ApiError> {
+        let ahead = self.ahead.take().filter(|(next, _)| Some(next.as_str()) == token);
+        let body = match OptionFuture::from(ahead.map(|(_, body)| body)).await {
+            Some(Ok(body)) => body?,
+            _ => fetch_page(cluster, spec, token).await?,
+        };
+        let page = parse_page(&body, spec)?;
+        if token.is_some() && page.token.as_deref() == token {
+            return Err(ApiError::Malformed("the list would never end: a page leads to itself".into()));
+        }
+        self.ahead = page.token.clone().map(|next| {
+            let body = tokio::spawn(fetch_page(cluster, spec, Some(&next)));
+            (next, AbortOnDropHandle::new(body))
+        });
+        Ok(page)
+    }
+}
+
+fn fetch_page(
+    cluster: &Cluster,
+    spec: &FeedSpec,
+    token: Option<&str>,
+) -> impl Future<Output = Result<Bytes, ApiError>> + use<> {
     let scope = FeedSpec { namespace: spec.namespace.clone().or_else(|| selected_namespace(spec)), ..spec.clone() };
     let url = url(&scope, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
-    let page = parse_page(&cluster.get_list(&url, &Form::of(spec).accept(true), PAGE_DEADLINE).await?.1, spec)?;
-    if token.is_some() && page.token.as_deref() == token {
-        return Err(ApiError::Malformed("the list would never end: a page leads to itself".into()));
-    }
-    Ok(page)
+    let (cluster, accept) = (cluster.clone(), Form::of(spec).accept(true));
+    async move { Ok(cluster.get_list(&url, &accept, PAGE_DEADLINE).await?.1) }
 }
 
 /// Asked across namespaces for one of them, the server makes its continue token relative to that namespace and

@@ -49,20 +49,20 @@ impl Cached {
 
     /// The server's JSON. A sensitive object that went while the process was down has only its envelope.
     pub fn json(&self) -> Result<Box<RawValue>, DecodeError> {
-        let text = String::from_utf8(self.bytes()?).map_err(|error| self.error(error))?;
-        RawValue::from_string(text).map_err(|error| self.error(error))
+        RawValue::from_string(self.text()?).map_err(|error| self.error(error))
     }
 
     /// The object as a Rust type. An error names the field.
     pub fn decode<K: DeserializeOwned>(&self) -> Result<K, DecodeError> {
-        let bytes = self.bytes()?;
+        // Checking the whole for UTF-8 is faster than checking each string.
+        let text = self.text()?;
         // Tracking the path is slow, so it is done only for the message.
-        serde_json::from_slice(&bytes).map_err(|error| {
+        serde_json::from_str(&text).map_err(|error| {
             // The error has no kind of its own, and its path would be of no use.
             if error.to_string().starts_with("recursion limit exceeded") {
                 return self.error("it is nested more than 127 levels deep");
             }
-            match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_slice(&bytes)) {
+            match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_str(&text)) {
                 Err(error) if self.feed.sensitive => self.error(format_args!("{}: invalid value", error.path())),
                 Err(error) => self.error(error),
                 Ok(_) => self.error(error),
@@ -133,6 +133,10 @@ impl Cached {
 
     fn unpacked(&self) -> Result<Option<Vec<u8>>, DecodeError> {
         self.dictionaries.unpack(&self.object.body).map_err(|damage| self.error(damage))
+    }
+
+    fn text(&self) -> Result<String, DecodeError> {
+        String::from_utf8(self.bytes()?).map_err(|error| self.error(error))
     }
 
     fn bytes(&self) -> Result<Vec<u8>, DecodeError> {
