@@ -30,7 +30,7 @@ pub struct Setup {
 pub enum Call {
     Boot,
     SetTime(Time),
-    LoseRecords,
+    LoseRecords(Time),
     Open([FeedId; 2]),
     Attach { revision: Option<u8> },
     Identify { kind: usize, cluster: u64, release: u64 },
@@ -88,8 +88,12 @@ impl Model {
         match call {
             Call::Boot => self.boot(),
             Call::SetTime(time) => self.set_time(time),
-            // An epoch begins with a record of its own.
-            Call::LoseRecords => (self.is_sweep_owed, self.last_record) = (true, now),
+            // An epoch begins with a record of its own. Small steps of the clock since the one before count as one.
+            Call::LoseRecords(time) => {
+                self.now = self.last_record;
+                self.set_time(time);
+                (self.is_sweep_owed, self.last_record) = (true, time);
+            }
             Call::Open(ids) => self.ids = Some(ids),
             Call::Attach { revision } => {
                 self.is_sweep_owed |= revision.is_none() || revision != self.revision;

@@ -159,9 +159,7 @@ impl Simulation {
     pub fn lose_power(&mut self) {
         let past = self.disk.next_position();
         (self.disk, self.model) = self.synced.clone();
-        [Call::Boot, Call::SetTime(self.now), Call::LoseRecords]
-            .into_iter()
-            .for_each(|call| self.model.take_call(call));
+        [Call::Boot, Call::LoseRecords(self.now)].into_iter().for_each(|call| self.model.take_call(call));
         let mut state = self.disk.restore();
         self.disk.begin_epoch(&mut state, self.now, past, EpochCause::PowerLoss);
         self.committed = state.clone();
@@ -279,7 +277,7 @@ impl Simulation {
             self.committed = state.clone();
             self.disk.next_position()
         });
-        self.model.take_call(Call::LoseRecords);
+        self.model.take_call(Call::LoseRecords(self.now));
         self.sync();
     }
 
