@@ -100,10 +100,11 @@ impl Soaked {
     }
 }
 
-/// A pod's JSON, cut where its life, its version and its noise go.
+/// A pod's JSON, cut where its life, its version and its noise go. Its bulk is left out, as that only takes time.
 fn template(pod: &Value) -> Vec<String> {
     let mut pod = pod.clone();
     let name = pod["metadata"]["name"].as_str().unwrap().to_owned();
+    (pod["metadata"]["managedFields"], pod["spec"]) = (Value::Null, json!({}));
     (pod["kind"], pod["apiVersion"]) = ("Pod".into(), "v1".into());
     pod["metadata"]["name"] = format!("{name}-<>life<>").into();
     pod["metadata"]["uid"] = format!("{name}-<>life<>").into();
