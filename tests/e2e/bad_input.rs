@@ -60,13 +60,14 @@ async fn bad_flags_and_names() {
 async fn bad_config_files() {
     let (scene, _) = Scene::shared("bad-config").await;
     let controller = format!("- for: rs\n  hook: {}\n", scene.hook.url);
-    let files: [(String, &[&str]); 8] = [
+    let files: [(String, &[&str]); 9] = [
         ("watch: [pods]\nnamespace: shop".into(), &["0.yaml", "unknown field `namespace`", "namespaces", "line 2"]),
         (format!("controllers:\n{controller}  backoff: fast"), &["\"fast\" is not a range", "line 4"]),
         ("watch:\n- resource: pods\n  selecter: a".into(), &["unknown field `selecter`", "line 3"]),
         ("watch: [pods\n".into(), &["3.yaml", "line "]),
         ("watch: [pods]\n---\nwatch: [cm]".into(), &["more than one YAML document"]),
         (format!("controllers:\n{controller}{controller}"), &["two controllers are named \"replicaset\""]),
+        ("controllers:\n- for: rs\n  hook:".into(), &["a value is missing", "line 3"]),
         (format!("controllers:\n{controller}  revision: ''"), &["revision must be one line of text"]),
         (
             "watch:\n- {resource: pods, fieldSelector: spec.colour=red}".into(),

@@ -6,6 +6,7 @@ mod admin;
 mod bad_input;
 mod caches;
 mod campaign;
+mod completion;
 mod controllers;
 mod deploy;
 mod embedded;
