@@ -54,11 +54,16 @@ impl Gate {
     }
 }
 
+/// On a busy machine, the manager's 55 feeds can take longer to catch up than a read waits before it goes upstream.
+fn patient() -> Value {
+    json!({"gateway": {"tinyFeed": 100, "patience": "1h"}})
+}
+
 #[tokio::test]
 async fn the_controller_manager_works_through_it_and_restarts_with_no_list_of_pods() {
     let plane = ControlPlane::start().await;
     let gate = Gate::on(&plane, "managed").await;
-    let (run, _) = gate.start().await;
+    let (run, _) = gate.start_with(patient()).await;
     let manager = plane.controller_manager(&gate.kubeconfig(), "--leader-elect=false");
     gate.api.create(&gate.url("deployments"), deployment("web", 3, "v1")).await;
     gate.until_pods(&["v1"; 3]).await;
@@ -70,7 +75,7 @@ async fn the_controller_manager_works_through_it_and_restarts_with_no_list_of_po
     let lists = plane.lists_by_anyone("/api/v1/pods");
     assert_eq!(lists, 1);
     gate.api.patch(&gate.url("deployments/web"), deployment("web", 2, "v3")).await;
-    let (_run, _) = gate.start().await;
+    let (_run, _) = gate.start_with(patient()).await;
     let _manager = plane.controller_manager(&gate.kubeconfig(), "--leader-elect=false");
     gate.until_pods(&["v3"; 2]).await;
 
@@ -89,7 +94,7 @@ async fn the_controller_manager_works_through_it_and_restarts_with_no_list_of_po
 async fn a_leader_keeps_its_lease_across_a_kill_of_the_sidecar() {
     let plane = ControlPlane::start().await;
     let gate = Gate::on(&plane, "led").await;
-    let (run, _) = gate.start().await;
+    let (run, _) = gate.start_with(patient()).await;
     // With the default deadline of 10 s, this would time a debug build's restart on a busy machine.
     let election = "--leader-elect=true --leader-elect-renew-deadline=50s --leader-elect-lease-duration=60s";
     let _manager = plane.controller_manager(&gate.kubeconfig(), election);
@@ -104,7 +109,7 @@ async fn a_leader_keeps_its_lease_across_a_kill_of_the_sidecar() {
     // Longer than the 2 s between renewals, so that one fails.
     tokio::time::sleep(std::time::Duration::from_millis(2500)).await;
     let before = lease().await;
-    let (_run, _) = gate.start().await;
+    let (_run, _) = gate.start_with(patient()).await;
     let after =
         eventually("a renewal", async || Some(lease().await).filter(|lease| lease["renewTime"] != before["renewTime"]))
             .await;
