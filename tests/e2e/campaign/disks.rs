@@ -33,6 +33,14 @@ impl Rig {
         self.until_ready(self.disk.spawn(&self.scene.warmlog, &self.flags)).await
     }
 
+    /// An attempt whose end does not reach the disk counts as a crash, and its key then waits out the hour.
+    async fn until_idle(&self) {
+        for resource in ["replicasets", "pods"] {
+            self.scene.until_in_step(resource).await;
+        }
+        self.scene.warmlog.settle().await;
+    }
+
     /// An event of its own spares a feed the wait for a bookmark.
     async fn until_ready(&self, mut run: Run) -> Run {
         until("the process to be ready", async || {
@@ -71,7 +79,8 @@ impl Rig {
     }
 
     async fn failing_key(&self) -> Option<Value> {
-        self.admin.get("/v1/queue").await["items"].as_array().unwrap().iter().find(|key| key["failures"] == 1).cloned()
+        let queue = self.admin.get("/v1/queue").await;
+        queue["items"].as_array().unwrap().iter().find(|key| key["name"] == "a" && key["failures"] == 1).cloned()
     }
 
     /// The next process goes on in the epoch that this one has recovered into.
@@ -93,6 +102,7 @@ async fn a_start_on_a_full_disk_keeps_the_queue() {
     rig.scene.hook.answer("a", Answer::With(500, "no".into()));
     let mut run = rig.start().await;
     let failing = warmlog_harness::eventually("a failure", async || rig.failing_key().await).await;
+    rig.until_idle().await;
     rig.disk.fill();
 
     // The second start finds what the first has left.
