@@ -24,7 +24,16 @@ const NAME: &str = "metadata.name";
 impl FieldSelector {
     /// The one name that it allows.
     pub fn name(&self) -> Option<&str> {
-        self.0.iter().find(|term| term.path == NAME && term.equals).map(|term| term.value.as_str())
+        self.required(NAME)
+    }
+
+    /// The one namespace that it allows.
+    pub fn namespace(&self) -> Option<&str> {
+        self.required("metadata.namespace")
+    }
+
+    fn required(&self, path: &str) -> Option<&str> {
+        self.0.iter().find(|term| term.path == path && term.equals).map(|term| term.value.as_str())
     }
 
     /// Narrows it to one name.

@@ -68,7 +68,10 @@ impl Fold for State {
             }
             Record::FeedDemanded { feed, demanded } => self.table(feed, |table| table.set_demanded(demanded)),
             Record::ListAsked { feed } => self.table(feed, |table| table.owes_list = true),
-            Record::FeedSaved { feed, progress } => self.table(feed, |table| table.progress = progress),
+            Record::FeedSaved { feed, progress } => self.table(feed, |table| {
+                table.progress = progress;
+                table.build_index();
+            }),
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
             Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
@@ -226,6 +229,7 @@ impl State {
         table.progress.unchanged_since = cursor.number();
         table.progress.cursor = Some(cursor);
         table.owes_list = false;
+        table.build_index();
         if table.progress.schema.replace(schema).is_none() {
             self.each_controller(|controller| {
                 if controller.spec.feeds().any(|read| read == feed) {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::response::Parts;
 use http::{Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
 use serde::Serialize;
@@ -75,37 +75,50 @@ impl Cluster {
         Err(refusal(response).await)
     }
 
+    /// The answer is read into `buffer`, which is empty.
     pub(super) async fn get_list(
         &self,
         path: &str,
         accept: &str,
         deadline: Duration,
+        buffer: BytesMut,
     ) -> Result<(Parts, Bytes), ApiError> {
-        self.collect(Request::get(path).header(ACCEPT, accept), Vec::new(), deadline, MAX_PAGE_BYTES).await
+        let request = Request::get(path).header(ACCEPT, accept);
+        self.within(deadline, async { self.read(self.open(request).await?, buffer, MAX_PAGE_BYTES).await }).await
     }
 
-    async fn collect(
+    async fn document<T: DeserializeOwned>(
         &self,
         request: http::request::Builder,
         body: Vec<u8>,
         deadline: Duration,
+    ) -> Result<T, ApiError> {
+        let what = format!("the answer to {}", request.uri_ref().map(ToString::to_string).unwrap_or_default());
+        let answer =
+            async { self.read(self.open_with(request, body).await?, BytesMut::new(), MAX_DOCUMENT_BYTES).await };
+        let (_, answer) = self.within(deadline, answer).await?;
+        serde_json::from_slice(&answer).map_err(|error| ApiError::malformed(&what, &error))
+    }
+
+    async fn read(
+        &self,
+        response: Response<Body>,
+        mut buffer: BytesMut,
         max_bytes: usize,
     ) -> Result<(Parts, Bytes), ApiError> {
-        self.within(deadline, async {
-            let (head, body) = self.open_with(request, body).await?.into_parts();
-            match Limited::new(body, max_bytes).collect().await {
-                Ok(body) => Ok((head, body.to_bytes())),
-                Err(error) if error.is::<LengthLimitError>() => Err(ApiError::too_large("the answer", max_bytes)),
-                Err(error) => Err(self.unreachable(&*error)),
+        let (head, mut body) = response.into_parts();
+        while let Some(frame) = body.frame().await {
+            let chunk = frame.map_err(|error| self.unreachable(&error))?.into_data().unwrap_or_default();
+            if buffer.len() + chunk.len() > max_bytes {
+                return Err(ApiError::too_large("the answer", max_bytes));
             }
-        })
-        .await
+            buffer.extend_from_slice(&chunk);
+        }
+        Ok((head, buffer.freeze()))
     }
 
     pub(super) async fn get_json<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
-        let request = Request::get(path).header(ACCEPT, accept);
-        let (_, body) = self.collect(request, Vec::new(), SHORT_DEADLINE, MAX_DOCUMENT_BYTES).await?;
-        serde_json::from_slice(&body).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
+        self.document(Request::get(path).header(ACCEPT, accept), Vec::new(), SHORT_DEADLINE).await
     }
 
     /// A small request that is answered with the same kind of object as it may send.
@@ -118,8 +131,7 @@ impl Cluster {
     ) -> Result<T, ApiError> {
         let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
         let body = body.map(serde_json::to_vec).transpose().map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let (_, answer) = self.collect(request, body.unwrap_or_default(), deadline, MAX_DOCUMENT_BYTES).await?;
-        serde_json::from_slice(&answer).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
+        self.document(request, body.unwrap_or_default(), deadline).await
     }
 
     pub(super) async fn within<T>(

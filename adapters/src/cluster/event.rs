@@ -31,10 +31,21 @@ struct BookmarkMetadata {
 }
 
 pub(super) fn from_json(line: &str, spec: &FeedSpec) -> Result<Event, ApiError> {
+    if let Some((kind, object)) = usual_change(line, spec) {
+        return event(kind, &[], || Ok(object), || None);
+    }
     let Line { kind, object } =
         serde_json::from_str(line).map_err(|error| ApiError::malformed("a watch event", &error))?;
     let bookmark = || Some(serde_json::from_str::<Bookmark>(object.get()).ok()?.metadata.resource_version);
     event(kind, object.get().as_bytes(), || Incoming::parse(object.get(), spec), bookmark)
+}
+
+/// A change as the API server spells it. Its object is then scanned once, and not first to find its end.
+fn usual_change<'a>(line: &'a str, spec: &FeedSpec) -> Option<(&'a str, Incoming)> {
+    let (kind, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
+    let object = rest.strip_prefix(r#","object":"#)?.strip_suffix('}')?;
+    matches!(kind, "ADDED" | "MODIFIED" | "DELETED").then_some(())?;
+    Some((kind, Incoming::parse(object, spec).ok()?))
 }
 
 pub(super) fn from_protobuf(frame: Bytes) -> Result<Event, ApiError> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -64,14 +64,17 @@ impl Pages {
         let ahead = self.ahead.take().filter(|(next, _)| Some(next.as_str()) == token);
         let body = match OptionFuture::from(ahead.map(|(_, body)| body)).await {
             Some(Ok(body)) => body?,
-            _ => fetch_page(cluster, spec, token).await?,
+            _ => fetch_page(cluster, spec, token, BytesMut::new()).await?,
         };
         let page = parse_page(&body, spec)?;
         if token.is_some() && page.token.as_deref() == token {
             return Err(ApiError::Malformed("the list would never end: a page leads to itself".into()));
         }
+        // A buffer of megabytes for each page would leave the heap of each thread with holes of that size.
+        let mut buffer = body.try_into_mut().unwrap_or_default();
+        buffer.clear();
         self.ahead = page.token.clone().map(|next| {
-            let body = tokio::spawn(fetch_page(cluster, spec, Some(&next)));
+            let body = tokio::spawn(fetch_page(cluster, spec, Some(&next), buffer));
             (next, AbortOnDropHandle::new(body))
         });
         Ok(page)
@@ -82,18 +85,19 @@ fn fetch_page(
     cluster: &Cluster,
     spec: &FeedSpec,
     token: Option<&str>,
+    buffer: BytesMut,
 ) -> impl Future<Output = Result<Bytes, ApiError>> + use<> {
     let scope = FeedSpec { namespace: spec.namespace.clone().or_else(|| selected_namespace(spec)), ..spec.clone() };
     let url = url(&scope, &[("limit", PAGE_SIZE), ("continue", token.unwrap_or_default())]);
     let (cluster, accept) = (cluster.clone(), Form::of(spec).accept(true));
-    async move { Ok(cluster.get_list(&url, &accept, PAGE_DEADLINE).await?.1) }
+    async move { Ok(cluster.get_list(&url, &accept, PAGE_DEADLINE, buffer).await?.1) }
 }
 
 /// Asked across namespaces for one of them, the server makes its continue token relative to that namespace and
 /// reads it relative to the whole resource. So the second page is empty, or is the first again.
 fn selected_namespace(spec: &FeedSpec) -> Option<Text> {
-    let mut selected = spec.fields.split(',').filter_map(|term| term.strip_prefix("metadata.namespace="));
-    selected.find(|name| spec.resource.namespaced && name.parse::<Namespace>().is_ok()).map(Into::into)
+    let is_usable = |name: &&str| spec.resource.namespaced && name.parse::<Namespace>().is_ok();
+    field_selector(spec).namespace().filter(is_usable).map(Into::into)
 }
 
 /// Looks up one key within the feed's selectors. It is a list, so it needs no right to get, and
@@ -107,7 +111,8 @@ pub(super) async fn look_up(
     let fields = field_selector(spec).with_name(key.name()).to_string();
     let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, encoding: Encoding::Json, ..spec.clone() };
     let url = url(&one, &[if consistent { ("limit", "1") } else { ("resourceVersion", "0") }]);
-    let page = parse_page(&cluster.get_list(&url, &Form::METADATA.accept(true), SHORT_DEADLINE).await?.1, &one)?;
+    let (_, body) = cluster.get_list(&url, &Form::METADATA.accept(true), SHORT_DEADLINE, BytesMut::new()).await?;
+    let page = parse_page(&body, &one)?;
     // An aggregated server may ignore the selector.
     let found = page.objects.iter().map(Incoming::envelope).find(|found| found.key == *key);
     Ok(Sighting {

@@ -1,6 +1,7 @@
 //! A client's list, asked for one name. The answer shows what the server makes of the client's
 //! selectors and `Accept` header, at next to no cost.
 
+use bytes::BytesMut;
 use http::HeaderValue;
 use http::header::WARNING;
 use serde::Deserialize;
@@ -34,7 +35,8 @@ pub(crate) async fn sample(cluster: &Cluster, spec: &FeedSpec, forms: &[Form]) -
     let fields = format!("{},{}", spec.fields, FieldSelector::default().with_name(key.name()));
     let one = FeedSpec { namespace: key.namespace().map(Into::into), fields, ..spec.clone() };
     let accept = Vec::from_iter(forms.iter().map(|form| form.offer(true))).join(",");
-    let (head, body) = cluster.get_list(&url(&one, &[("resourceVersion", "0")]), &accept, SHORT_DEADLINE).await?;
+    let url = url(&one, &[("resourceVersion", "0")]);
+    let (head, body) = cluster.get_list(&url, &accept, SHORT_DEADLINE, BytesMut::new()).await?;
 
     let (encoding, list_kind) = match Unknown::open(&body) {
         Some(unknown) => (Encoding::Protobuf, unknown.type_meta.kind),

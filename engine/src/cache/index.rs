@@ -1,32 +1,34 @@
 //! From a term, such as a label or an owner's UID, to the keys that may have it.
+//!
+//! It may name keys that do not, so readers check what they find. That lets it keep a term as a short hash, and be built
+//! in one sort, which is several times faster and smaller than a tree that takes the objects one by one.
 
-use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use imbl::OrdSet;
+use itertools::Itertools;
 use warmlog_store::{IndexId, Key, Object, Uid};
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// The hash of what is looked up. It keeps entries small, and readers check what they find.
+/// The hash of what is looked up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Term(u64);
+pub(super) struct Term(u32);
 
 impl Term {
     pub(super) fn label(name: &str, value: &str) -> Self {
-        Self::of(("label", name, value))
+        Self::of(xxh3_64(name.as_bytes()), value)
     }
 
     pub(super) fn owner(uid: &Uid) -> Self {
-        Self::of(("owner", uid))
+        Self::of(0, uid.as_str())
     }
 
     pub(super) fn custom(index: IndexId, value: &str) -> Self {
-        Self::of(("custom", index, value))
+        Self::of(index.0, value)
     }
 
-    fn of(value: impl Hash) -> Self {
-        let mut hasher = Xxh3Default::new();
-        value.hash(&mut hasher);
-        Self(hasher.finish())
+    fn of(kind: u64, value: &str) -> Self {
+        Self(xxh3_64_with_seed(value.as_bytes(), kind) as u32)
     }
 
     fn all(Object { envelope, indexed, .. }: &Object) -> impl Iterator<Item = Self> {
@@ -36,10 +38,32 @@ impl Term {
     }
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Index(OrdSet<(Term, Key)>);
+#[derive(Clone)]
+pub(super) struct Index {
+    /// The objects that it was built from, which may have changed or gone since.
+    built: Arc<Sorted>,
+    /// The objects whose terms have changed since.
+    changed: OrdSet<(Term, Key)>,
+}
+
+struct Sorted {
+    keys: Box<[Key]>,
+    /// Each with a place in `keys`.
+    terms: Box<[(Term, u32)]>,
+}
 
 impl Index {
+    /// `objects` are in order of key.
+    pub(super) fn of<'a>(objects: impl ExactSizeIterator<Item = &'a Object>) -> Self {
+        let (mut keys, mut terms) = (Vec::with_capacity(objects.len()), Vec::new());
+        for (place, object) in (0..).zip(objects) {
+            keys.push(object.envelope.key.clone());
+            terms.extend(Term::all(object).map(|term| (term, place)));
+        }
+        terms.sort_unstable_by_key(|(Term(hash), place)| u64::from(*hash) << 32 | u64::from(*place));
+        Self { built: Arc::new(Sorted { keys: keys.into(), terms: terms.into() }), changed: OrdSet::new() }
+    }
+
     pub(super) fn replace(&mut self, old: Option<&Object>, new: Option<&Object>) {
         let same_terms = |object: &Object, other: &Object| {
             object.envelope.labels == other.envelope.labels
@@ -50,15 +74,19 @@ impl Index {
             return;
         }
         if let Some(old) = old {
-            Term::all(old).for_each(|term| drop(self.0.remove(&(term, old.envelope.key.clone()))));
+            Term::all(old).for_each(|term| drop(self.changed.remove(&(term, old.envelope.key.clone()))));
         }
         if let Some(new) = new {
-            self.0.extend(Term::all(new).map(|term| (term, new.envelope.key.clone())));
+            self.changed.extend(Term::all(new).map(|term| (term, new.envelope.key.clone())));
         }
     }
 
-    /// The keys under `term`, in order, starting at `from`.
+    /// The keys under `term`, in order and each once, starting at `from`.
     pub(super) fn keys(&self, term: Term, from: Key) -> impl Iterator<Item = &Key> {
-        self.0.range((term, from)..).take_while(move |(found, _)| *found == term).map(|(_, key)| key)
+        let Sorted { keys, terms } = &*self.built;
+        let entry = |(term, place): &(Term, u32)| (*term, &keys[*place as usize]);
+        let built = terms[terms.partition_point(|other| entry(other) < (term, &from))..].iter().map(entry);
+        let changed = self.changed.range((term, from)..).map(|(term, key)| (*term, key));
+        built.merge(changed).take_while(move |(found, _)| *found == term).map(|(_, key)| key).dedup()
     }
 }

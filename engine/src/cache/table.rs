@@ -23,7 +23,8 @@ pub struct Table {
     pub(crate) dictionaries: Dictionaries,
     /// A namespace is a range of keys, and needs no index.
     objects: OrdMap<Key, Arc<Object>>,
-    index: Index,
+    /// `None` until a list or a snapshot has brought all of the objects. Until then, readers look at each.
+    index: Option<Index>,
     recent: Recent,
 }
 
@@ -86,11 +87,7 @@ impl Table {
     ) -> impl Iterator<Item = Cached> {
         let start = Key::start_of(namespace);
         let from = after.filter(|after| **after > start).cloned().unwrap_or(start);
-        let candidates: Box<dyn Iterator<Item = &Arc<Object>>> = match selector.required_label() {
-            Some((name, value)) => Box::new(self.under(Term::label(name, value), from)),
-            None => Box::new(self.objects.range(from..).map(|(_, object)| object)),
-        };
-        candidates
+        self.under(selector.required_label().map(|(name, value)| Term::label(name, value)), from)
             .take_while(move |object| namespace.is_none() || object.envelope.key.namespace() == namespace)
             .filter(move |object| Some(&object.envelope.key) != after && selector.matches(&object.envelope))
             .map(|object| self.cached(object))
@@ -98,7 +95,7 @@ impl Table {
 
     /// The objects that name `owner`. As for the garbage collector, a reference cannot cross namespaces.
     pub fn owned_by<'a>(&'a self, namespace: Option<&'a str>, owner: &'a Uid) -> impl Iterator<Item = Cached> {
-        self.under(Term::owner(owner), Key::start_of(namespace))
+        self.under(Some(Term::owner(owner)), Key::start_of(namespace))
             .take_while(move |child| namespace.is_none() || child.envelope.key.namespace() == namespace)
             .filter(move |child| child.envelope.owners.iter().any(|reference| reference.uid == *owner))
             .map(|child| self.cached(child))
@@ -106,7 +103,7 @@ impl Table {
 
     /// The objects that a custom index has under `value`.
     pub fn indexed<'a>(&'a self, index: IndexId, value: &'a str) -> impl Iterator<Item = Cached> {
-        self.under(Term::custom(index, value), Key::start_of(None))
+        self.under(Some(Term::custom(index, value)), Key::start_of(None))
             .filter(move |object| object.indexed.as_slice().iter().any(|found| found.0 == index && found.1 == value))
             .map(|object| self.cached(object))
     }
@@ -128,8 +125,12 @@ impl Table {
     /// Returns the object that it replaces.
     pub(crate) fn put(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let old = self.objects.insert(object.envelope.key.clone(), object.clone());
-        self.index.replace(old.as_deref(), Some(&object));
+        self.index.iter_mut().for_each(|index| index.replace(old.as_deref(), Some(&object)));
         old
+    }
+
+    pub(crate) fn build_index(&mut self) {
+        self.index = Some(Index::of(self.objects.values().map(Arc::as_ref)));
     }
 
     pub(crate) fn start_list(&mut self, reason: ListReason) {
@@ -165,7 +166,7 @@ impl Table {
 
     pub(crate) fn remove(&mut self, key: &Key) {
         let old = self.objects.remove(key);
-        self.index.replace(old.as_deref(), None);
+        self.index.iter_mut().for_each(|index| index.replace(old.as_deref(), None));
     }
 
     pub(super) fn fill_in(&mut self, stand_ins: &[Value]) {
@@ -218,7 +219,11 @@ impl Table {
         *self = Self { spec: self.spec.clone(), progress, ..Self::default() };
     }
 
-    fn under(&self, term: Term, from: Key) -> impl Iterator<Item = &Arc<Object>> {
-        self.index.keys(term, from).filter_map(|key| self.objects.get(key))
+    /// The objects from `from` on that may have `term`, or with `None` all of them.
+    fn under(&self, term: Option<Term>, from: Key) -> Box<dyn Iterator<Item = &Arc<Object>> + '_> {
+        match self.index.as_ref().zip(term) {
+            Some((index, term)) => Box::new(index.keys(term, from).filter_map(|key| self.objects.get(key))),
+            None => Box::new(self.objects.range(from..).map(|(_, object)| object)),
+        }
     }
 }

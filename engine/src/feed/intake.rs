@@ -93,6 +93,11 @@ impl Sink<'_> {
 /// Whether nothing but the resourceVersion differs.
 fn same_content(old: &Cached, new: &Incoming) -> bool {
     let (old_version, new_version) = (&old.envelope().version, &new.envelope.version);
+    // Most changes alter the length, which spares unpacking the old body.
+    let same_length = |old: usize| old + new_version.as_str().len() == new.bytes.len() + old_version.as_str().len();
+    if old_version != new_version && !old.object.body.size().is_some_and(same_length) {
+        return false;
+    }
     let Ok(Some(old_bytes)) = old.dictionaries.unpack(&old.object.body) else {
         return old.feed.sensitive && old_version == new_version;
     };
