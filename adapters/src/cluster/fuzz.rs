@@ -1,7 +1,5 @@
 //! Generated watch streams, whole and damaged, arriving in pieces of any size.
 
-use std::ops::Range;
-
 use bytes::Bytes;
 use fastrand::Rng;
 use futures::executor::block_on_stream;
@@ -10,18 +8,12 @@ use prost::Message;
 use serde_json::json;
 use warmlog_engine::feed::Event;
 use warmlog_engine::protobuf::{ObjectMeta, Wrapper, begin_field};
+use warmlog_rounds::seeds;
 use warmlog_store::record::{Encoding, FeedSpec};
 
 use super::frames;
 
 const MAX_BYTES: usize = 600;
-
-/// One for each input: `WARMLOG_ROUNDS` of them, from `WARMLOG_SEED`.
-pub(crate) fn seeds(usual_rounds: u64) -> Range<u64> {
-    let setting = |name, usual| std::env::var(name).map_or(usual, |number| number.parse().unwrap());
-    let first = setting("WARMLOG_SEED", 0);
-    first..first + setting("WARMLOG_ROUNDS", usual_rounds)
-}
 
 /// Flips, inserts, drops or repeats some of it.
 pub(crate) fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {

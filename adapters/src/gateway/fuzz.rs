@@ -15,7 +15,7 @@ use warmlog_store::record::FeedSpec;
 
 use super::pages::Token;
 use super::read::{At, Read, Scope, Want};
-use crate::cluster::fuzz::{damage, seeds};
+use crate::cluster::fuzz::damage;
 use crate::documents::group_path;
 
 /// One of the alternatives, which stand between bars.
@@ -114,7 +114,7 @@ fn means_the_same(Read { scope, want, .. }: &Read, given: &BTreeMap<String, Stri
 #[test]
 fn a_request_that_is_answered_locally_means_what_it_does_to_the_server() {
     let (mut local, mut upstream) = (0, 0);
-    for seed in seeds(20_000) {
+    for seed in warmlog_rounds::seeds(20_000) {
         let Some((uri, headers)) = request(&mut Rng::with_seed(seed)) else { continue };
         let Ok(read) = Read::parse(&Method::GET, &uri, &headers) else {
             upstream += 1;
@@ -143,7 +143,7 @@ fn a_request_that_is_answered_locally_means_what_it_does_to_the_server() {
 #[test]
 fn a_continue_token_is_taken_only_if_the_server_would_and_leads_back_to_its_key() {
     let mut taken = 0;
-    for seed in seeds(10_000) {
+    for seed in warmlog_rounds::seeds(10_000) {
         let mut rng = Rng::with_seed(seed);
         let text = String::from_utf8_lossy(&at_times_damaged(token(&mut rng), &mut rng)).into_owned();
         let spec = FeedSpec { namespace: rng.bool().then(|| "shop".into()), ..FeedSpec::default() };

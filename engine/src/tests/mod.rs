@@ -9,7 +9,6 @@ mod interventions;
 mod leading;
 mod limits;
 mod queue;
-mod rounds;
 mod routing;
 mod server;
 mod simulation;

@@ -1,9 +1,8 @@
 //! Generated records and files, mutated and then given good checksums, so that the damage reaches the decoders.
 
-use std::env;
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use warmlog_rounds::fuzz;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
@@ -16,23 +15,6 @@ use crate::record::*;
 type Block = (u64, u64, u64);
 type Section = (Epoch, Stamp, Position, Vec<Block>, Vec<(Position, Block)>, Block);
 type Directory = (Vec<Section>, About, Option<Chain>);
-
-/// Runs `WARMLOG_ROUNDS` rounds from `WARMLOG_SEED` on. Each says whether its mutated input was still taken.
-fn fuzz(quick: u64, mut round: impl FnMut(&mut Rng) -> bool) {
-    let number = |name| Some(env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a number")));
-    let (first, rounds): (u64, u64) = (number("WARMLOG_SEED").unwrap_or(0), number("WARMLOG_ROUNDS").unwrap_or(quick));
-    let is_taken = |seed: &u64| {
-        catch_unwind(AssertUnwindSafe(|| round(&mut Rng::with_seed(*seed))))
-            .unwrap_or_else(|_| panic!("seed {seed} failed; repeat it with WARMLOG_SEED={seed} WARMLOG_ROUNDS=1"))
-    };
-    let taken = (first..first.saturating_add(rounds)).filter(is_taken).count() as u64;
-    println!("{rounds} inputs, of which {taken} were taken");
-    assert!(rounds < quick || (rounds / 50..rounds).contains(&taken), "{taken} of {rounds} is too few or too many");
-
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 1 << 20, "the process has used {peak} kB");
-}
 
 fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
     // bincode's marks of a longer number, each with the largest that it can hold, and a length of 200 MiB.

@@ -1,4 +1,4 @@
-//! Seeded rounds, and a count of what happened in them. `WARMLOG_ROUNDS` gives their number, and `WARMLOG_SEED` the first seed.
+//! Seeded rounds, and a count of what happened in them.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -23,9 +23,8 @@ pub struct Rounds {
 
 impl Rounds {
     pub fn new(name: &'static str, quick: u64) -> Self {
-        let number = |variable, default| std::env::var(variable).map_or(default, |text| text.parse().expect(variable));
-        let first = number("WARMLOG_SEED", 0);
-        let seeds = first..first + number("WARMLOG_ROUNDS", quick);
+        let seeds = warmlog_rounds::seeds(quick);
+        let first = seeds.start;
         Self { name, seeds, next: first.into(), passed: 0.into(), counts: RefCell::default(), began: Instant::now() }
     }
 

@@ -4,24 +4,8 @@ mod archives;
 mod objects;
 mod texts;
 
-use std::fs;
-
 use fastrand::Rng;
-
-use super::rounds;
-
-/// Each round says whether its mutated input was still taken, so that a fuzzer which gets nowhere fails.
-pub(crate) fn fuzz(quick: u64, mut round: impl FnMut(&mut Rng) -> bool) {
-    let (seeds, mut taken) = (rounds::seeds(quick), 0);
-    let rounds = seeds.end - seeds.start;
-    rounds::for_each(seeds, |seed| taken += u64::from(round(&mut Rng::with_seed(seed))));
-    println!("{rounds} inputs, of which {taken} were taken");
-    assert!(rounds < quick || (rounds / 50..rounds).contains(&taken), "{taken} of {rounds} is too few or too many");
-
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 1 << 20, "the process has used {peak} kB");
-}
+pub(crate) use warmlog_rounds::fuzz;
 
 /// `tokens` are pieces that mean something to the parser.
 pub(crate) fn mutated(bytes: &[u8], tokens: &[&[u8]], rng: &mut Rng) -> Vec<u8> {

@@ -17,8 +17,6 @@ use process::Simulation;
 use warmlog_store::record::Outcome;
 use warmlog_store::{Record, Stamp};
 
-use super::rounds;
-
 const STEPS: usize = 600;
 const QUICK_SEEDS: u64 = 200;
 
@@ -47,8 +45,8 @@ fn event_of(record: &Record) -> String {
 
 #[test]
 fn the_engine_agrees_with_the_model_after_every_commit() {
-    let (seeds, mut events, mut commits) = (rounds::seeds(QUICK_SEEDS), BTreeMap::<_, u64>::new(), 0);
-    rounds::for_each(seeds.clone(), |seed| {
+    let (seeds, mut events, mut commits) = (warmlog_rounds::seeds(QUICK_SEEDS), BTreeMap::<_, u64>::new(), 0);
+    warmlog_rounds::for_each(seeds.clone(), |seed| {
         let simulation = simulate(seed);
         commits += simulation.commits;
         simulation.trace.iter().for_each(|(_, record)| *events.entry(event_of(record)).or_default() += 1);
@@ -65,8 +63,8 @@ fn the_engine_agrees_with_the_model_after_every_commit() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let seeds = rounds::seeds(QUICK_SEEDS);
-    rounds::for_each(seeds.start..seeds.end.min(seeds.start + 20 + (seeds.end - seeds.start) / 100), |seed| {
+    let seeds = warmlog_rounds::seeds(QUICK_SEEDS);
+    warmlog_rounds::for_each(seeds.start..seeds.end.min(seeds.start + 20 + (seeds.end - seeds.start) / 100), |seed| {
         assert!(trace_of(seed) == trace_of(seed), "two runs logged different records");
     });
 }
