@@ -4,6 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::{Intervention, Receipt};
 
 use crate::args::{ActionCommand, Target};
@@ -24,7 +25,7 @@ pub async fn take(reader: &Reader, command: ActionCommand) -> Result<()> {
             (Intervention::Relist { resource, namespace: namespace.map(|namespace| namespace.as_str().into()) }, format)
         }
     };
-    output::report(&reader.intervene(intervention).await?, format.output, |Receipt { position, message }| {
+    output::report(&command::intervene(reader, intervention).await?, format.output, |Receipt { position, message }| {
         line(&mut io::stdout(), 0, &format!("@{position}  {message}"))
     })
 }

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::history::{ExportQuery, VerifyQuery, VerifyReport};
 use warmlog_engine::text::counted;
 
@@ -47,7 +48,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     let refused = |error: io::Error| anyhow!("cannot write {name}: {}", error.kind());
     // It gets its name only once it has been read back whole.
     let partial = NamedTempFile::with_prefix_in(".warmlog-export-", args.file.with_file_name(".")).map_err(refused)?;
-    reader.export(query, partial.reopen().map_err(refused)?).await?;
+    command::export(reader, query, partial.reopen().map_err(refused)?).await?;
     partial.as_file().sync_all().map_err(refused)?;
     let content = read_back(partial.path()).await?;
     partial.persist_noclobber(&args.file).map_err(|failure| refused(failure.error))?;
@@ -62,24 +63,24 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
 async fn export_to_stdout(reader: &Reader, query: ExportQuery) -> Result<()> {
     // A pod may have nowhere to write, so only an archive whose notes could hold a surprise is read back.
     if query.redact.is_empty() && query.namespaces.is_empty() {
-        return Ok(reader.export(query, io::stdout()).await?);
+        return Ok(command::export(reader, query, io::stdout()).await?);
     }
     let mut copy = NamedTempFile::new()
         .map_err(|error| anyhow!("cannot make a temporary file: {}; set TMPDIR to a writable folder", error.kind()))?;
-    reader.export(query, copy.reopen()?).await?;
+    command::export(reader, query, copy.reopen()?).await?;
     output::notices(&read_back(copy.path()).await?.notices);
     io::copy(&mut copy, &mut io::stdout())?;
     Ok(io::stdout().flush()?)
 }
 
 async fn read_back(archive: &Path) -> Result<VerifyReport> {
-    let content = Reader::open(archive).await?.ask(VerifyQuery {}).await?;
+    let content = command::ask(&Reader::open(archive).await?, VerifyQuery {}).await?;
     ensure!(content.damage.is_empty(), "the archive does not read back: {}", content.damage.join("; "));
     Ok(content)
 }
 
 pub async fn verify(reader: &Reader, format: Output) -> Result<()> {
-    let report = reader.ask(VerifyQuery {}).await?;
+    let report = command::ask(reader, VerifyQuery {}).await?;
     output::notices(&report.notices);
     output::report(&report, format, |report| {
         let mut out = io::stdout();

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::history::{DiffQuery, DiffReport, HistoryQuery, HistoryReport};
 use warmlog_engine::text::counted;
 
@@ -14,8 +15,11 @@ use crate::output::{self, notice};
 pub async fn history(reader: &Reader, args: HistoryArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
     let (since, until, managed_fields) = (args.period.since, args.period.until, args.show_managed_fields);
-    let report =
-        reader.ask(HistoryQuery { resource, namespace, name, since, until, limit: args.limit, managed_fields }).await?;
+    let report = command::ask(
+        reader,
+        HistoryQuery { resource, namespace, name, since, until, limit: args.limit, managed_fields },
+    )
+    .await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print_history)
 }
@@ -47,7 +51,7 @@ pub async fn diff(reader: &Reader, args: DiffArgs) -> Result<()> {
         limit: args.limit,
         managed_fields: args.show_managed_fields,
     };
-    let report = reader.ask(query).await?;
+    let report = command::ask(reader, query).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print_diff)
 }

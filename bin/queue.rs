@@ -4,6 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::Key;
 use warmlog_engine::report::{QueueQuery, QueueReport, QueuedKey};
 use warmlog_engine::text::clipped;
@@ -15,7 +16,7 @@ use crate::output::{self, notice, or_dash, relative, table, word};
 const ERROR_BYTES: usize = 120;
 
 pub async fn show(reader: &Reader, QueueArgs { at, format }: QueueArgs) -> Result<()> {
-    output::report(&reader.ask(QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
+    output::report(&command::ask(reader, QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
 }
 
 fn print(QueueReport { items, .. }: &QueueReport) -> io::Result<()> {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use serde::Serialize;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::report::{
     ControllerStatus, FeedState, FeedStatus, GatewayStatus, LeaseStatus, ListenerStatus, Status, StatusQuery,
 };
@@ -16,7 +17,7 @@ use crate::args::Output;
 use crate::output::{self, or_dash, relative, table, word};
 
 pub async fn show(reader: &Reader, output: Output) -> Result<()> {
-    output::report(&reader.ask(StatusQuery {}).await?, output, print)
+    output::report(&command::ask(reader, StatusQuery {}).await?, output, print)
 }
 
 fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gateway }: &Status) -> io::Result<()> {

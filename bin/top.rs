@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::Key;
 use warmlog_engine::history::{BusyKey, TopQuery, TopReport};
 use warmlog_engine::text::{counted, span};
@@ -22,7 +23,7 @@ pub async fn show(reader: &Reader, args: TopArgs) -> Result<()> {
         until: args.period.until,
         limit: args.limit,
     };
-    let report = reader.ask(query).await?;
+    let report = command::ask(reader, query).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }

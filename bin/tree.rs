@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::history::{Node, NodeState, Termination, TreeQuery, TreeReport};
 use warmlog_engine::text::span;
 
@@ -14,7 +15,7 @@ use crate::output;
 
 pub async fn show(reader: &Reader, args: TreeArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
-    let report = reader.ask(TreeQuery { resource, namespace, name, at: args.at }).await?;
+    let report = command::ask(reader, TreeQuery { resource, namespace, name, at: args.at }).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use jiff::Timestamp;
 use warmlog::Reader;
+use warmlog_adapters::query::command;
 use warmlog_engine::Key;
 use warmlog_engine::history::{
     AttemptReport, AttemptResult, Change, ClientWriteReport, Trigger, Way, WhyQuery, WhyReport,
@@ -17,16 +18,11 @@ use crate::output::{self, notice, word};
 
 pub async fn show(reader: &Reader, args: WhyArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
-    let report = reader
-        .ask(WhyQuery {
-            resource,
-            namespace,
-            name,
-            since: args.period.since,
-            until: args.period.until,
-            limit: args.limit,
-        })
-        .await?;
+    let report = command::ask(
+        reader,
+        WhyQuery { resource, namespace, name, since: args.period.since, until: args.period.until, limit: args.limit },
+    )
+    .await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }

@@ -3,8 +3,8 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -70,6 +70,12 @@ impl Store {
     /// Whether the store has been made.
     pub fn exists(&self) -> bool {
         self.marker().exists()
+    }
+
+    /// The folder, for a file beside the log. A writer's store lacks its marker only if the disk had no room for it,
+    /// and a file would then make the folder look like someone else's.
+    pub fn marked_path(&self) -> io::Result<&Path> {
+        if self.exists() { Ok(&self.path) } else { Err(io::ErrorKind::StorageFull.into()) }
     }
 
     /// Makes the folder and marks it as a store, unless it is one.

@@ -22,13 +22,11 @@ impl Key {
     }
 
     /// From `namespace/name`, or the name of a cluster-scoped object.
-    #[doc(hidden)]
     pub fn parse(text: &str) -> Self {
         text.split_once('/').map_or_else(|| Self::new(None, text), |(namespace, name)| Self::new(Some(namespace), name))
     }
 
     /// Sorts before every key in `namespace`, or before every key at all.
-    #[doc(hidden)]
     pub fn start_of(namespace: Option<&str>) -> Self {
         namespace.map_or_else(|| Self("".into()), |namespace| Self::new(Some(namespace), ""))
     }

@@ -12,7 +12,6 @@ use crate::Time;
 pub struct Position(pub(crate) u64);
 
 impl Position {
-    #[doc(hidden)]
     pub fn new(number: u64) -> Self {
         Self(number)
     }
@@ -22,7 +21,6 @@ impl Position {
         self.0
     }
 
-    #[doc(hidden)]
     #[must_use]
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))

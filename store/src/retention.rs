@@ -30,6 +30,12 @@ impl Default for Retention {
     }
 }
 
+/// A snapshot that stays, and the commits since.
+struct Stretch {
+    start: Header,
+    commit_bytes: u64,
+}
+
 /// What a store takes up.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
@@ -81,29 +87,34 @@ impl Retention {
         let with_snapshot = (0..generations.len()).rev().filter(|index| generations[*index].has_snapshot());
         let needed_from = with_snapshot.take(RESTORE_SNAPSHOTS).last().unwrap_or(0);
 
-        for unbroken in generations[..needed_from].chunk_by(Generation::is_followed_by) {
-            // The last snapshot that stays, and the bytes of the commits since.
-            let mut stretch: Option<(Header, u64)> = None;
-            for generation in unbroken {
-                let (header, snapshot) = (generation.header().ok(), generation.snapshot_path());
-                let snapshot_bytes = files::footprint(&snapshot);
-                let commit_bytes = files::footprint(&generation.path).saturating_sub(snapshot_bytes);
-                let enough_bytes = (snapshot_bytes * 3 / 2).min(self.max_bytes / u64::from(STRETCHES));
-                let goes_on = stretch.zip(header).filter(|((start, bytes), header)| {
-                    let is_short =
-                        *bytes < enough_bytes && header.created.since(start.created) < self.longest_stretch();
-                    start.epoch == header.epoch && (is_short || snapshot_bytes == 0)
-                });
-                stretch = match goes_on {
-                    Some(((start, bytes), _)) => Some((start, bytes + commit_bytes)),
-                    None => header.filter(|_| snapshot_bytes > 0).map(|header| (header, commit_bytes)),
-                };
-                if goes_on.is_some() && snapshot_bytes > 0 {
-                    delete(&snapshot)?;
+        let mut unbroken = generations[..needed_from].chunk_by(Generation::is_followed_by);
+        unbroken.try_for_each(|generations| self.thin_unbroken(generations))
+    }
+
+    fn thin_unbroken(self, generations: &[Generation]) -> Result<(), Error> {
+        let mut stretch: Option<Stretch> = None;
+        for generation in generations {
+            let (header, snapshot) = (generation.header().ok(), generation.snapshot_path());
+            let snapshot_bytes = files::footprint(&snapshot);
+            let commit_bytes = files::footprint(&generation.path).saturating_sub(snapshot_bytes);
+            match (&mut stretch, header) {
+                (Some(stretch), Some(header)) if self.goes_on(stretch, &header, snapshot_bytes) => {
+                    stretch.commit_bytes += commit_bytes;
+                    if snapshot_bytes > 0 {
+                        delete(&snapshot)?;
+                    }
                 }
+                _ => stretch = header.filter(|_| snapshot_bytes > 0).map(|start| Stretch { start, commit_bytes }),
             }
         }
         Ok(())
+    }
+
+    /// Whether the next generation can be read by way of the stretch, with no snapshot of its own.
+    fn goes_on(self, Stretch { start, commit_bytes }: &Stretch, next: &Header, snapshot_bytes: u64) -> bool {
+        let enough_bytes = (snapshot_bytes * 3 / 2).min(self.max_bytes / u64::from(STRETCHES));
+        let is_short = *commit_bytes < enough_bytes && next.created.since(start.created) < self.longest_stretch();
+        start.epoch == next.epoch && (is_short || snapshot_bytes == 0)
     }
 
     /// Deletes the oldest history until `reserve` more bytes fit. Says whether the store is in budget.

@@ -135,9 +135,6 @@ impl Server {
     /// Starts answering for an engine, and tells readers of its store where to ask.
     pub(crate) fn attach(&mut self, handle: Handle, store: &Store) -> Result<(), AdminError> {
         let (shared, published, plain) = (self.shared.clone(), Arc::downgrade(&self.published), self.plain);
-        // Before the first answer, or a good token would be refused for a moment. `publish` tells of a failure.
-        let _ = shared.admit_token_of(store);
-        self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
         let store = store.clone();
         let publish = move || {
             shared.admit_token_of(&store)?;
@@ -147,7 +144,10 @@ impl Server {
             }
             Ok(())
         };
-        match publish() {
+        // Before the first answer, or a good token would be refused for a moment.
+        let published = publish();
+        self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
+        match published {
             Err(AdminError::Publish(_, cause)) if is_full(&cause) => {
                 warn!("commands cannot find this process by its store until that has room: {cause}");
                 self.publishing = Some(room::keep_trying(move || publish().is_ok()));
@@ -171,9 +171,7 @@ impl Server {
 
 impl Shared {
     fn admit_token_of(&self, store: &Store) -> Result<(), AdminError> {
-        // With no room for its marker, a file would make the folder look like someone else's.
-        let file =
-            if store.exists() { address::ensure_token(store.path()) } else { Err(io::ErrorKind::StorageFull.into()) };
+        let file = store.marked_path().and_then(address::ensure_token);
         self.tokens.add_file(&file.map_err(|cause| AdminError::Publish(store.path().into(), cause))?, Right::Act)
     }
 }

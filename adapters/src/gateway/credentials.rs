@@ -108,11 +108,7 @@ fn generate() -> io::Result<Vec<u8>> {
 
 /// It leaves a file that is there already.
 fn save(store: &Store, bytes: &[u8]) -> io::Result<()> {
-    // With no room for its marker, a file would make the folder look like someone else's.
-    if !store.exists() {
-        return Err(io::ErrorKind::StorageFull.into());
-    }
-    let mut file = NamedTempFile::new_in(store.path())?;
+    let mut file = NamedTempFile::new_in(store.marked_path()?)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(store.path().join(FILE)) {

@@ -18,12 +18,6 @@ use super::{QueryError, Reader};
 const CHUNK_BYTES: usize = 64 << 10;
 
 impl Reader {
-    /// Not for users of the library.
-    #[doc(hidden)]
-    pub async fn export(&self, query: ExportQuery, out: impl Write) -> Result<(), QueryError> {
-        save(self.archive(query, None, ()).await?, out).await
-    }
-
     /// A reader in this process that has the newest state. Another process's is fetched into `download`.
     pub(crate) async fn newest_state(self, download: &Path, max_bytes: u64) -> Result<Self, QueryError> {
         if self.process().is_none() {

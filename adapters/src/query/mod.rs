@@ -1,6 +1,7 @@
 //! Asking a store for objects, as `kubectl get` asks a server. `warmlog get` is built on this.
 
 mod archive;
+pub mod command;
 mod error;
 mod manifests;
 mod process;
@@ -15,7 +16,6 @@ use std::sync::Arc;
 
 pub use error::QueryError;
 use manifests::Manifests;
-#[doc(hidden)]
 pub use manifests::decode_text;
 pub use reader::Reader;
 pub use visit::{Found, WatchEvent};

@@ -104,12 +104,6 @@ impl Reader {
         Ok(stream::unfold(follower, async |mut follower| Some((Ok(follower.next().await?), follower))).boxed())
     }
 
-    /// Not for users of the library, which does not export the reports.
-    #[doc(hidden)]
-    pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, QueryError> {
-        self.ask_holding(question, ()).await
-    }
-
     /// `turn` ends with the work, and not with a caller that has gone.
     pub(crate) async fn ask_holding<Q: Question>(
         &self,
@@ -131,9 +125,7 @@ impl Reader {
         if let Source::Engine(live) = &self.0 { Some(&live.handle) } else { None }
     }
 
-    /// Nor is this, the one call that changes a store.
-    #[doc(hidden)]
-    pub async fn intervene(&self, intervention: Intervention) -> Result<Receipt, QueryError> {
+    pub(crate) async fn intervene(&self, intervention: Intervention) -> Result<Receipt, QueryError> {
         match &self.0 {
             Source::Process(process) => process.post(Intervention::ROUTE, &intervention).await,
             Source::Engine(live) => {

@@ -226,7 +226,7 @@ impl<'a> Run<'a> {
     }
 
     async fn page(&mut self, target: &Target, request: PageQuery) -> Result<ObjectPage, QueryError> {
-        let page = self.reader.ask(request).await?;
+        let page = self.reader.ask_holding(request, ()).await?;
         if let (Some(name), None, true) = (&target.name, &target.namespace, page.namespaced) {
             return Err(QueryError::Invalid(format!(
                 "{} {name:?} cannot be found across all namespaces; give its namespace",

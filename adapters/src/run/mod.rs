@@ -21,6 +21,7 @@ use futures::future::{OptionFuture, try_join_all};
 use http::StatusCode;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::{error, info, warn};
 use warmlog_engine::State;
@@ -93,7 +94,6 @@ pub(crate) async fn start(
     let seat = OptionFuture::from(plan.lease.as_ref().map(|lease| Seat::find(lease, &cluster))).await.transpose()?;
 
     let (retention, sensitivity) = (plan.retention, resolver.sensitivity());
-    let workers = plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get())).collect();
     let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
     let Opened { log, state, new_epoch } = restore(&store, open).await?;
     // The log has told of an outage of its own.
@@ -108,11 +108,12 @@ pub(crate) async fn start(
 
     let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
     let (driver, handle) = driver::spawn(store.clone(), log, state, &metrics.meters)?;
-    metrics.attach(handle.clone(), workers, plan.lease.as_ref().map(|lease| lease.name.name.clone()));
+    let workers = watch::Sender::default();
+    metrics.attach(handle.clone(), workers.subscribe(), plan.lease.as_ref().map(|lease| lease.name.name.clone()));
     let campaign = OptionFuture::from(seat.map(|seat| seat.contest(identity, handle.clone()))).await;
     on_engine(&handle);
     let grace = plan.shutdown_grace;
-    Wiring::new(plan, cluster, handle.clone(), recorded).start(catalog).await;
+    Wiring::new(plan, cluster, handle.clone(), recorded, workers).start(catalog).await;
     info!("the store is {}", store.path().display());
     endpoints.attach(&handle, &store, sensitivity).await?;
 

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tracing::{error, warn};
 use warmlog_engine::Awaited;
 use warmlog_engine::driver::{Handle, Stopped};
@@ -13,6 +14,7 @@ use super::Plan;
 use super::declare::declare;
 use super::resolve::Resolver;
 use crate::cluster::{self, Catalog, Cluster};
+use crate::telemetry::Workers;
 
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(3);
 
@@ -22,11 +24,18 @@ pub(super) struct Wiring {
     handle: Handle,
     recorded: Vec<Resource>,
     awaited: Awaited,
+    workers: watch::Sender<Workers>,
 }
 
 impl Wiring {
-    pub(super) fn new(plan: Plan, cluster: Cluster, handle: Handle, recorded: Vec<Resource>) -> Self {
-        Self { plan: Arc::new(plan), cluster, handle, recorded, awaited: Awaited::default() }
+    pub(super) fn new(
+        plan: Plan,
+        cluster: Cluster,
+        handle: Handle,
+        recorded: Vec<Resource>,
+        workers: watch::Sender<Workers>,
+    ) -> Self {
+        Self { plan: Arc::new(plan), cluster, handle, recorded, awaited: Awaited::default(), workers }
     }
 
     /// Starts what can start, and leaves a task to follow the server.
@@ -79,6 +88,8 @@ impl Wiring {
             }
         }
         self.awaited = awaited;
+        let workers = self.plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get()));
+        self.workers.send_replace(workers.collect());
         // The newest first, so that a name keeps the version that it has now.
         self.recorded.retain(|old| feeds.iter().all(|spec| spec.resource != *old));
         self.recorded.splice(..0, feeds.into_iter().map(|spec| spec.resource));

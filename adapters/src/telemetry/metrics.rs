@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use opentelemetry::KeyValue;
+use tokio::sync::watch;
 use warmlog_engine::driver::Handle;
 use warmlog_engine::telemetry::Meters;
 
@@ -17,10 +18,12 @@ pub(crate) struct Metrics {
     run: Arc<OnceLock<Run>>,
 }
 
+/// The most attempts at once, by the controller's name. An unnamed one takes its kind's once that is served.
+pub(crate) type Workers = Vec<(String, usize)>;
+
 struct Run {
     handle: Handle,
-    /// By the controller's name.
-    workers: Vec<(String, usize)>,
+    workers: watch::Receiver<Workers>,
     lease: Option<String>,
 }
 
@@ -42,8 +45,8 @@ impl Metrics {
         });
         let help = "The most attempts that may run at once.";
         meters.gauge("controller_runtime_max_concurrent_reconciles", help, &run, |run, observe| {
-            for (name, workers) in run.get().iter().flat_map(|run| &run.workers) {
-                observe(*workers as f64, &[KeyValue::new("controller", name.clone())]);
+            for (name, workers) in run.get().iter().flat_map(|run| run.workers.borrow().clone()) {
+                observe(workers as f64, &[KeyValue::new("controller", name)]);
             }
         });
         meters.gauge("leader_election_master_status", "Whether this process holds the lease.", &run, |run, observe| {
@@ -59,7 +62,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn attach(&self, handle: Handle, workers: Vec<(String, usize)>, lease: Option<String>) {
+    pub(crate) fn attach(&self, handle: Handle, workers: watch::Receiver<Workers>, lease: Option<String>) {
         let _ = self.run.set(Run { handle, workers, lease });
     }
 }

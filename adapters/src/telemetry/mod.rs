@@ -19,7 +19,7 @@ mod settings;
 pub use export::Export;
 #[cfg(feature = "gateway")]
 pub(crate) use gateway::count_gateway;
-pub(crate) use metrics::Metrics;
+pub(crate) use metrics::{Metrics, Workers};
 pub(crate) use requests::RequestSpan;
 #[cfg(feature = "hook")]
 pub(crate) use requests::pass_on;
