@@ -7,7 +7,6 @@ use warmlog_harness::{Run, Warmlog};
 
 use crate::cluster::Cluster;
 use crate::peers::{Peer, informer};
-use crate::runs;
 use crate::samples::{Samples, mebibytes};
 use crate::starts::{Start, WATCH_PODS};
 
@@ -60,16 +59,12 @@ pub async fn run(cluster: &Cluster) -> Churn {
     }
 
     let generation = newest_generation(&warmlog);
-    for _ in 0..runs() {
-        churn.empty_tail.measure_restart(cluster, &warmlog, async {}).await;
-    }
+    churn.empty_tail.measure_restarts(cluster, &warmlog).await;
     run = warmlog.run(WATCH_PODS).await;
-    cluster.update((updates * 9 / 10).saturating_sub(3 * STEP)).await;
+    cluster.update((updates * 9 / 10).saturating_sub(STEP)).await;
     cluster.calm_down().await;
     run.kill().await;
-    for _ in 0..runs() {
-        churn.full_tail.measure_restart(cluster, &warmlog, async {}).await;
-    }
+    churn.full_tail.measure_restarts(cluster, &warmlog).await;
     assert_eq!(newest_generation(&warmlog), generation, "the tail was not full, but gone");
 
     println!("\n{updates} status updates to {} pods, {rate:.0} a second, which is one generation\n", cluster.pods);

@@ -124,9 +124,24 @@ impl Start {
     }
 
     /// Starts a killed process again after it has missed some changes, and then `meanwhile`. It must not list.
-    pub async fn measure_restart(&mut self, cluster: &Cluster, warmlog: &Warmlog, meanwhile: impl Future) {
+    async fn measure_restart(&mut self, cluster: &Cluster, warmlog: &Warmlog, meanwhile: impl Future) {
         cluster.update(MISSED_CHANGES).await;
         meanwhile.await;
+        self.measure_resumption(cluster, warmlog).await;
+    }
+
+    /// Each run starts from the files that the kill left. A store that has been opened since is quicker to open.
+    pub async fn measure_restarts(&mut self, cluster: &Cluster, warmlog: &Warmlog) {
+        let (store, killed) = (warmlog.store(), warmlog.path("killed"));
+        copy(&store, &killed).await;
+        cluster.update(MISSED_CHANGES).await;
+        for _ in 0..runs() {
+            copy(&killed, &store).await;
+            self.measure_resumption(cluster, warmlog).await;
+        }
+    }
+
+    async fn measure_resumption(&mut self, cluster: &Cluster, warmlog: &Warmlog) {
         let lists = cluster.plane.full_lists("/pods");
         let log = self.measure(cluster, || warmlog.spawn(WATCH_PODS), "ready after").await;
         assert_eq!(cluster.plane.full_lists("/pods"), lists, "the restart listed:\n{log}");
@@ -148,4 +163,10 @@ async fn drop_from_page_cache(store: &Path) {
     let mut command = Command::new("sh");
     command.args(["-c", script, "sh", env!("CARGO_BIN_EXE_warmlog")]).arg(store);
     assert!(command.status().await.is_ok_and(|status| status.success()), "GNU dd is needed");
+}
+
+async fn copy(from: &Path, to: &Path) {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"rm -rf "$2" && cp -a "$1" "$2" && sync"#, "sh"]).args([from, to]);
+    assert!(command.status().await.is_ok_and(|status| status.success()), "the store cannot be copied");
 }

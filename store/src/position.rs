@@ -12,6 +12,7 @@ use crate::Time;
 pub struct Position(pub(crate) u64);
 
 impl Position {
+    /// The position with this number.
     pub fn new(number: u64) -> Self {
         Self(number)
     }
@@ -22,6 +23,7 @@ impl Position {
     }
 
     #[must_use]
+    /// The one after it.
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }

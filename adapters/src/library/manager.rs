@@ -1,25 +1,19 @@
-//! Setting up a run from Rust, and stopping it.
+//! Putting controllers, caches and listeners on one store, and starting them.
 
 use std::fmt;
-#[cfg(feature = "admin")]
-use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use kube::{Client, Config};
+use kube::Client;
 use warmlog_engine::cache::Indexer;
 use warmlog_engine::driver::Handle;
-use warmlog_engine::lease::Timings;
 
-use super::client::recording_client;
-use super::feed::parse;
 use super::scope::Link;
-use super::{BoxError, Cache, Controller, Feed, Index, Listener, Object, Trigger};
-use crate::cluster::{Cluster, Connection};
+use super::{BoxError, Builder, Cache, Controller, Feed, Index, Listener, Object, Running, Trigger};
+use crate::cluster::Cluster;
 use crate::query::Reader;
-use crate::run::{self, Binding, LeasePlan, Plan, StartError, Started};
+use crate::run::{self, Binding, Plan, StartError, Started};
 
 /// A manager could not start, or has stopped. The message says why, and what to do.
 #[derive(thiserror::Error)]
@@ -37,16 +31,6 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// The settings of a [`Manager`].
-#[must_use]
-pub struct Builder {
-    plan: Plan,
-    sensitive: Vec<String>,
-    lease: Option<String>,
-    timings: Timings,
-    config: Option<Config>,
 }
 
 /// One store, and the controllers, caches and listeners that share it.
@@ -68,147 +52,18 @@ impl Drop for Unstarted {
     }
 }
 
-/// A manager that has started. Dropping it stops it with no grace.
-#[must_use = "a manager stops when this is dropped"]
-pub struct Running(Started);
-
-impl Builder {
-    /// The cluster. The default is `kube::Config::infer`'s: the kubeconfig, or the pod's service account.
-    pub fn config(mut self, config: Config) -> Self {
-        self.config = Some(config);
-        self
-    }
-
-    /// Keeps a resource's bodies off the disk, as those of Secrets always are. It is named as in kubectl.
-    pub fn sensitive(mut self, resource: &str) -> Self {
-        self.sensitive.push(resource.into());
-        self
-    }
-
-    /// How much history the store keeps. The default is 1 GiB and 7 days.
-    pub fn retention(mut self, max_bytes: u64, max_age: Duration) -> Self {
-        self.plan.retention = warmlog_store::Retention { max_bytes, max_age };
-        self
-    }
-
-    /// How long running attempts get at a shutdown. The default is 20 seconds.
-    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
-        self.plan.shutdown_grace = grace;
-        self
-    }
-
-    /// Runs the controllers only while this process holds the Lease `name`, or `namespace/name`.
-    ///
-    /// Until then it records, is ready, and serves its caches and listeners. If it cannot renew the
-    /// lease, it drops the futures of its running attempts, and stands by again.
-    pub fn lease(mut self, name: &str) -> Self {
-        self.lease = Some(name.into());
-        self
-    }
-
-    /// As for client-go. The defaults are 15, 10 and 2 seconds.
-    pub fn lease_timings(mut self, duration: Duration, renew_deadline: Duration, retry_period: Duration) -> Self {
-        self.timings = Timings { duration, renew_deadline, retry_period };
-        self
-    }
-
-    /// Adds a peer's admin URL or an archive's path, from which an empty store copies its state so as not to list.
-    pub fn seed_from(mut self, source: &str) -> Self {
-        self.plan.seed.sources.push(source.into());
-        self
-    }
-
-    /// The token for those peers. The default is the first in the file of read-only admin tokens.
-    pub fn seed_token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.plan.seed.token_file = Some(path.into());
-        self
-    }
-
-    /// The PEM certificate of the authority for their `https` URLs. The default is the system's.
-    pub fn seed_ca_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.plan.seed.ca_file = Some(path.into());
-        self
-    }
-
-    /// Where the admin endpoint listens. The default is a free port on loopback.
-    #[cfg(feature = "admin")]
-    pub fn admin(mut self, address: SocketAddr) -> Self {
-        self.plan.admin.address = address;
-        self
-    }
-
-    /// Makes the admin endpoint speak TLS. The PEM files are read again when they change.
-    #[cfg(feature = "admin")]
-    pub fn admin_tls(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        self.plan.admin.tls = Some(crate::run::TlsFiles { certificate: certificate.into(), key: key.into() });
-        self
-    }
-
-    /// A file of admin tokens, one on each line, besides the store's own. It is read again when it changes.
-    #[cfg(feature = "admin")]
-    pub fn admin_token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.plan.admin.token_file = Some(path.into());
-        self
-    }
-
-    /// The same for tokens that may ask, and not act.
-    #[cfg(feature = "admin")]
-    pub fn admin_read_token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.plan.admin.read_token_file = Some(path.into());
-        self
-    }
-
-    /// A second address, for `/livez`, `/readyz` and `/metrics` alone.
-    #[cfg(feature = "admin")]
-    pub fn probes(mut self, address: SocketAddr) -> Self {
-        self.plan.admin.probes = Some(address);
-        self
-    }
-
-    /// Loads the cluster's configuration. Neither the server nor the store is touched before the start.
-    pub async fn build(self) -> Result<Manager, Error> {
-        let config = match self.config {
-            Some(config) => config,
-            None => Connection::default().load().await.map_err(Error::from_cause)?,
-        };
-        let (namespace, retries) = (config.default_namespace.clone(), config.default_retry);
-        let (cluster, link) = (Cluster::new(config).map_err(Error::from_cause)?, Link::default());
-        let sensitive =
-            self.sensitive.iter().map(|name| parse(name)).collect::<Result<_, _>>().map_err(Error::from_cause)?;
-        let lease =
-            self.lease.map(|name| name.parse()).transpose().map_err(|problem: String| Error::from_cause(problem))?;
-        let lease = lease.map(|name| LeasePlan { name, timings: self.timings });
-        let client = recording_client(cluster.clone(), link.clone(), namespace, retries);
-        Ok(Manager {
-            plan: Ok(Plan { sensitive, lease, ..self.plan }),
-            cluster: Some(cluster),
-            client,
-            link: Unstarted(link),
-            listeners: Vec::new(),
-        })
-    }
-}
-
 impl Manager {
     /// Begins to set up a manager whose store is the folder `store`. It is made if it does not exist.
     pub fn builder(store: impl Into<PathBuf>) -> Builder {
-        Builder {
-            plan: Plan::new(store.into()),
-            sensitive: Vec::new(),
-            lease: None,
-            timings: Timings::default(),
-            config: None,
-        }
+        Builder::new(store.into())
+    }
+
+    pub(super) fn new(plan: Plan, cluster: Option<Cluster>, client: Client, link: Link) -> Self {
+        Self { plan: Ok(plan), cluster, client, link: Unstarted(link), listeners: Vec::new() }
     }
 
     pub(crate) fn offline(link: Link, client: Client) -> Self {
-        Self {
-            plan: Ok(Plan::new(PathBuf::new())),
-            cluster: None,
-            client,
-            link: Unstarted(link),
-            listeners: Vec::new(),
-        }
+        Self::new(Plan::new(PathBuf::new()), None, client, link)
     }
 
     pub(crate) fn into_plan(self) -> Result<Plan, String> {
@@ -306,40 +161,6 @@ impl Manager {
             (Ok(_), Err(problem)) => self.plan = Err(problem),
             (Err(_), _) => {}
         }
-    }
-}
-
-impl Running {
-    /// Waits until every feed has caught up.
-    pub async fn ready(&self) -> Result<(), Error> {
-        self.0.handle.ready().await.map_err(Error::from_cause)
-    }
-
-    /// Whether its controllers may run: it holds its lease, or was given none.
-    pub fn is_leading(&self) -> bool {
-        self.0.handle.view().is_leading() && !self.0.handle.has_stopped()
-    }
-
-    /// A reader of this manager's store.
-    pub fn reader(&self) -> Reader {
-        Reader::of(self.0.handle.clone())
-    }
-
-    /// Runs until `signal` ends. Then it starts no more attempts, lets running ones end, closes the
-    /// store and gives up its lease.
-    pub async fn shutdown_on(mut self, signal: impl Future<Output = ()>) -> Result<(), Error> {
-        tokio::select! {
-            ended = self.0.driver.ended() => return ended.map_err(Error::from_cause),
-            () = signal => self.0.driver.stop(self.0.grace),
-        }
-        self.0.driver.ended().await.map_err(Error::from_cause)?;
-        self.0.resign().await;
-        Ok(())
-    }
-
-    /// The same, at once.
-    pub async fn shutdown(self) -> Result<(), Error> {
-        self.shutdown_on(async {}).await
     }
 }
 

@@ -1,19 +1,23 @@
 //! The typed library: what the `warmlog` crate exports for writing controllers.
 
+mod builder;
 mod cache;
 mod client;
 mod controller;
 mod feed;
 mod listener;
 mod manager;
+mod running;
 mod scope;
 
+pub use builder::Builder;
 pub use cache::{Cache, CacheError, Index};
 pub(crate) use client::{sent, with_retries};
 pub use controller::{Controller, Trigger};
 pub use feed::Feed;
 pub use listener::{Change, Listener};
-pub use manager::{Builder, Error, Manager, Running};
+pub use manager::{Error, Manager};
+pub use running::Running;
 pub(crate) use scope::Link;
 pub use scope::now;
 pub use warmlog_engine::controller::Action;

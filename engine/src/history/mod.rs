@@ -17,6 +17,7 @@ mod recording;
 mod redact;
 mod seed;
 mod sieve;
+mod tally;
 mod top;
 mod tree;
 mod verify;

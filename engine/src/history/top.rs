@@ -1,29 +1,19 @@
 //! `top`: the busiest keys of a period, and those among all keys that go round in circles.
 #![allow(missing_docs, reason = "docs/history.md describes each field")]
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{Cause, ControllerId, Outcome};
-use warmlog_store::{Key, Moment, Position, Record, ResourceVersion, Text, Time, Topics};
+use warmlog_store::{Moment, Time};
 
 use super::activity::{Activity, MAX_SLICES, Slice};
-use super::loops::{Echo, Fights, Rewrites};
 use super::recording::resolve;
+use super::tally::Count;
 use super::versions::MAX_LIMIT;
-use super::walk::{At, Changed, Range, Source, Step, walk};
-use super::writes::Write;
+use super::walk::walk;
 use super::{Point, Question, Recording, When};
 use crate::query::NoAnswer;
 
 const DEFAULT_LIMIT: usize = 20;
-/// Past this many keys, the quieter half is forgotten.
-const MAX_KEYS: usize = 200_000;
-/// A fight is found by comparing versions, which only the keys with the most changes are worth.
-const FIGHT_SUSPECTS: usize = 100;
-const IDLE_WRITES_WORTH_TELLING: u64 = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -78,42 +68,6 @@ pub enum FindingKind {
     Fight,
 }
 
-/// A resource's name and a key.
-type Subject = (Text, Key);
-
-/// Its last change, which waits for the record of the write that may have made it, and its last writes.
-type Suspect = (Option<Changed>, Vec<(ResourceVersion, String)>);
-
-#[derive(Default)]
-struct Tally {
-    changes: u64,
-    attempts: u64,
-    failures: u64,
-    writes: u64,
-    /// Its newest version, and when that was first known.
-    version: Option<(ResourceVersion, Time)>,
-    /// Most keys only change.
-    work: Option<Box<Work>>,
-}
-
-#[derive(Default)]
-struct Work {
-    idle_writes: BTreeMap<String, u64>,
-    echoes: BTreeMap<Text, Echo>,
-    rewrites: Rewrites,
-    fights: Fights,
-}
-
-#[derive(Default)]
-struct Count {
-    tallies: HashMap<Subject, Tally>,
-    last_change: (Position, ResourceVersion),
-    /// The controllers whose requests are recorded.
-    reporting: Vec<Text>,
-    since: Option<Point>,
-    forgot_keys: bool,
-}
-
 impl Question for TopQuery {
     const ROUTE: &str = "/v1/top";
     type Answer = TopReport;
@@ -134,27 +88,18 @@ impl Question for TopQuery {
             count.take(at, step);
         })?
         .last;
-        count.tallies.retain(|(resource, key), tally| {
-            tally.total() > 0
-                && named.as_ref().is_none_or(|named| named == resource)
+        count.retain(|resource, key| {
+            named.as_ref().is_none_or(|named| named == resource)
                 && (self.namespace.is_none() || key.namespace() == self.namespace.as_deref())
         });
         count.find_fights(recording, range)?;
-        if count.forgot_keys {
-            notices.push(format!("the period has over {MAX_KEYS} keys, so the counts of quiet ones may be too low"));
-        }
+        notices.extend(count.notice());
 
-        let mut items = Vec::from_iter(
-            count.tallies.iter().map(|(subject, tally)| (tally.total(), tally.report(subject, &count.reporting))),
-        );
-        items.sort_by(|(a_total, a), (b_total, b)| {
-            (b_total, &a.resource, &a.namespace, &a.name).cmp(&(a_total, &b.resource, &b.namespace, &b.name))
-        });
+        let items = count.busiest_first();
         // A key with a finding is shown even if it is not among the busiest.
         let (limit, all) = (self.limit.unwrap_or(DEFAULT_LIMIT), items.len());
-        let shown =
-            items.into_iter().enumerate().filter(|(rank, (_, item))| *rank < limit || !item.findings.is_empty());
-        let items = Vec::from_iter(shown.take(MAX_LIMIT).map(|(_, (_, item))| item));
+        let shown = items.into_iter().enumerate().filter(|(rank, item)| *rank < limit || !item.findings.is_empty());
+        let items = Vec::from_iter(shown.take(MAX_LIMIT).map(|(_, item)| item));
         let since = bound(count.since.unwrap_or(end.into()), range.since, complete_until);
         let until = Point { time: since.time.max(end.time.into()), ..end.into() };
         let until = bound(until, sliced_until.map(Moment::Time).or(range.until), complete_until);
@@ -181,204 +126,5 @@ fn bound(last: Point, asked: Option<Moment>, complete_until: Time) -> Point {
     match asked {
         Some(Moment::Time(time)) => Point { time: last.time.max(time.min(complete_until).into()), ..last },
         _ => last,
-    }
-}
-
-fn subject_of(changed: &Changed) -> Subject {
-    (compact_str::format_compact!("{}", changed.new.feed.resource), changed.new.envelope().key.clone())
-}
-
-impl Count {
-    fn take(&mut self, at: At<'_>, step: Step<'_>) {
-        match step {
-            _ if !at.is_in_range => {}
-            Step::Begin => drop(self.since.get_or_insert(at.stamp.into())),
-            Step::Change(changed) if changed.source == Source::FirstList => {}
-            Step::Change(changed) => {
-                let version = &changed.new.envelope().version;
-                self.last_change = (at.stamp.position, version.clone());
-                let tally = self.tally(subject_of(&changed));
-                tally.changes += 1;
-                tally.saw(version, at.stamp.time);
-            }
-            Step::Copy(changed) => self.last_change = (at.stamp.position, changed.new.envelope().version.clone()),
-            Step::Record(record) => {
-                Write::of(record, at.state).into_iter().for_each(|write| self.wrote(&write, record, at));
-                self.take_record(record, at);
-            }
-        }
-    }
-
-    fn take_record(&mut self, record: &Record, at: At<'_>) -> Option<()> {
-        match record {
-            Record::Triggered { controller, key, cause: Cause::Itself(by) | Cause::Owned(by) | Cause::Mapped(by) }
-                if *by == self.last_change.0 =>
-            {
-                let version = self.last_change.1.clone();
-                self.echo(*controller, key, at, |_| ())?.triggered(version);
-            }
-            Record::AttemptStarted { controller, key, .. } => {
-                self.echo(*controller, key, at, |tally| tally.attempts += 1)?.started(at.stamp.time)
-            }
-            Record::AttemptEnded { controller, key, outcome } => {
-                let has_failed = matches!(outcome, Outcome::Failed { .. } | Outcome::Crashed { .. });
-                self.echo(*controller, key, at, |tally| tally.failures += u64::from(has_failed))?.ended(at.stamp.time);
-            }
-            Record::Requested { controller, key, exchange } => {
-                let name = &at.state.controllers.get(controller)?.spec.name;
-                if !self.reporting.contains(name) {
-                    self.reporting.push(name.clone());
-                }
-                let version = exchange.version.clone().filter(|_| exchange.object.is_some())?;
-                self.echo(*controller, key, at, |_| ())?.wrote(version);
-            }
-            _ => {}
-        }
-        None
-    }
-
-    fn wrote(&mut self, write: &Write<'_>, record: &Record, at: At<'_>) {
-        let tally = self.tally((write.resource().into(), write.object.clone()));
-        tally.writes += 1;
-        let Some(version) = write.version else { return };
-        let was_there = match &tally.version {
-            Some((known, since)) => known == version && *since < write.began,
-            None => at.state.cache.tables().any(|(_, table)| {
-                write.is_to(&table.spec.resource)
-                    && table.get(&write.object).is_some_and(|cached| cached.envelope().version == *version)
-            }),
-        };
-        tally.saw(version, at.stamp.time);
-        if write.is_update && was_there {
-            *tally.work.get_or_insert_default().idle_writes.entry(write.writer.clone()).or_default() += 1;
-        } else if write.is_update && matches!(record, Record::ClientWrote { .. }) {
-            tally.work.get_or_insert_default().rewrites.wrote(&write.writer, version, at.stamp.time);
-        }
-    }
-
-    fn echo(
-        &mut self,
-        controller: ControllerId,
-        key: &Key,
-        at: At<'_>,
-        count: impl FnOnce(&mut Tally),
-    ) -> Option<&mut Echo> {
-        let spec = &at.state.controllers.get(&controller)?.spec;
-        let resource = &at.state.cache.tables_of(&spec.primary).next()?.spec.resource;
-        let tally = self.tally((compact_str::format_compact!("{resource}"), key.clone()));
-        count(tally);
-        Some(tally.work.get_or_insert_default().echoes.entry(spec.name.clone()).or_default())
-    }
-
-    fn tally(&mut self, subject: Subject) -> &mut Tally {
-        if self.tallies.len() >= MAX_KEYS {
-            let mut totals = Vec::from_iter(self.tallies.values().map(Tally::total));
-            let median = *totals.select_nth_unstable(MAX_KEYS / 2).1;
-            self.tallies.retain(|_, tally| tally.total() > median);
-            self.forgot_keys = true;
-        }
-        self.tallies.entry(subject).or_default()
-    }
-
-    fn find_fights(&mut self, recording: &Recording, range: Range) -> Result<(), NoAnswer> {
-        let mut suspects = Vec::from_iter(
-            self.tallies
-                .iter()
-                .filter(|(_, tally)| tally.changes > 3)
-                .map(|(subject, tally)| (Reverse(tally.changes), subject.clone())),
-        );
-        suspects.sort();
-        let mut suspects: HashMap<Subject, Suspect> =
-            suspects.into_iter().take(FIGHT_SUSPECTS).map(|(_, subject)| (subject, Default::default())).collect();
-        if suspects.is_empty() {
-            return Ok(());
-        }
-        let topics = Topics { names: suspects.keys().map(|(_, key)| key.name().into()).collect(), ..Topics::default() };
-        let mut judge = |subject: &Subject, changed: Option<Changed>, writers: &[(ResourceVersion, String)]| {
-            if let (Some(Changed { old: Some(old), new, .. }), Some(tally)) = (changed, self.tallies.get_mut(subject)) {
-                let writer = writers.iter().find(|(version, _)| *version == new.envelope().version);
-                tally.work.get_or_insert_default().fights.updated(
-                    &old,
-                    &new,
-                    writer.map(|(_, writer)| writer.as_str()),
-                );
-            }
-        };
-        walk(recording.history()?, range, Some(&topics), |at, step| match step {
-            Step::Change(changed) if at.is_in_range => {
-                let subject = subject_of(&changed);
-                if let Some((last, writers)) = suspects.get_mut(&subject) {
-                    judge(&subject, last.replace(changed), writers);
-                }
-            }
-            Step::Record(record) if let Some(write) = Write::of(record, at.state) => {
-                if let (Some((_, writers)), Some(version)) =
-                    (suspects.get_mut(&(write.resource().into(), write.object)), write.version)
-                {
-                    writers.drain(..writers.len().saturating_sub(8));
-                    writers.push((version.clone(), write.writer));
-                }
-            }
-            _ => {}
-        })?;
-        suspects.into_iter().for_each(|(subject, (last, writers))| judge(&subject, last, &writers));
-        Ok(())
-    }
-}
-
-impl Tally {
-    fn total(&self) -> u64 {
-        self.changes + self.writes + self.attempts
-    }
-
-    fn saw(&mut self, version: &ResourceVersion, now: Time) {
-        if self.version.as_ref().is_none_or(|(known, _)| known != version && known.number() <= version.number()) {
-            self.version = Some((version.clone(), now));
-        }
-    }
-
-    fn report(&self, (resource, key): &Subject, reporting: &[Text]) -> BusyKey {
-        BusyKey {
-            resource: resource.to_string(),
-            namespace: key.namespace().map(Into::into),
-            name: key.name().into(),
-            changes: self.changes,
-            writes: self.writes,
-            idle_writes: self.work.iter().flat_map(|work| work.idle_writes.values()).sum(),
-            attempts: self.attempts,
-            failures: self.failures,
-            findings: self.work.as_ref().map(|work| work.findings(reporting)).unwrap_or_default(),
-        }
-    }
-}
-
-impl Work {
-    fn findings(&self, reporting: &[Text]) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        let mut add = |kind, message| findings.push(Finding { kind, message });
-        for (name, echo) in &self.echoes {
-            if let Some(rounds) = echo.proven() {
-                add(
-                    FindingKind::TriggersItself,
-                    format!("controller {name} triggered it with its own writes, {rounds} times in a row"),
-                );
-            } else if let Some(rounds) = echo.likely().filter(|_| !reporting.contains(name)) {
-                let message = format!(
-                    "a change ran controller {name} again at once, {rounds} times in a row; its writes are not recorded, so they may be the cause"
-                );
-                add(FindingKind::MayTriggerItself, message);
-            }
-        }
-        if let Some((writer, rounds)) = self.rewrites.likely() {
-            add(FindingKind::MayTriggerItself, format!("{writer} changed it again at once, {rounds} times in a row"));
-        }
-        for (writer, count) in self.idle_writes.iter().filter(|(_, count)| **count >= IDLE_WRITES_WORTH_TELLING) {
-            add(FindingKind::IdleWrites, format!("{count} writes by {writer} changed nothing"));
-        }
-        if let Some((path, managers, undos)) = self.fights.worst() {
-            let managers = Vec::from_iter(managers.iter().map(String::as_str)).join(" and ");
-            add(FindingKind::Fight, format!("{managers} undid each other's change to {path}, {undos} times"));
-        }
-        findings
     }
 }

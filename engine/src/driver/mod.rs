@@ -3,6 +3,8 @@
 //! It takes the calls that are waiting, commits what they led to, and only then lets anything out:
 //! replies, readiness and attempts. That order is what "logged before seen" rests on.
 
+mod handle;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -13,12 +15,10 @@ use warmlog_store::record::EpochCause;
 use warmlog_store::{Epoch, Log, OpenTails, Position, Record, Stamp, Store, Time};
 
 use crate::controller::Launch;
-use crate::history::{Memo, Recording};
 use crate::lease::Tenure;
-use crate::query::{Follower, NoAnswer, PageQuery};
-use crate::report::Overview;
 use crate::telemetry::{AttemptTrace, Meters, Observer};
 use crate::{Engine, State, View};
+pub use handle::{Handle, Stopped};
 
 /// Also the most calls in one commit. Each feed and each attempt has at most one waiting.
 const WAITING_CALLS: usize = 256;
@@ -30,11 +30,6 @@ const UNREAD_COMMITS: usize = 4096;
 
 type AfterCommit = Box<dyn FnOnce() + Send>;
 type Call = Box<dyn FnOnce(&mut Engine) -> AfterCommit + Send>;
-
-/// The engine has stopped.
-#[derive(Debug, thiserror::Error)]
-#[error("warmlog has stopped")]
-pub struct Stopped;
 
 /// Why the engine stopped unasked.
 #[derive(Debug, thiserror::Error)]
@@ -74,16 +69,6 @@ impl Commit {
     pub(crate) fn record(&self, position: Position) -> Option<&Record> {
         self.records.get(usize::try_from(position.get().checked_sub(self.first.get())?).ok()?)
     }
-}
-
-/// A way to reach the engine from async code.
-#[derive(Clone)]
-pub struct Handle {
-    calls: mpsc::Sender<Call>,
-    published: watch::Receiver<Published>,
-    interrupts: watch::Receiver<()>,
-    commits: broadcast::WeakSender<Arc<Commit>>,
-    store: Store,
 }
 
 /// Owns the engine's thread. Dropping it stops the engine with no grace.
@@ -137,102 +122,6 @@ impl Driver {
     /// Waits until the log is closed. It can be cancelled, but not awaited to its end twice.
     pub async fn ended(&mut self) -> Result<(), Error> {
         (&mut self.ended).await.unwrap_or(Err(Error::Panicked))
-    }
-}
-
-impl Handle {
-    /// Runs `call` on the engine, and returns once all that it led to is committed.
-    pub async fn call<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&mut Engine) -> T + Send + 'static,
-    ) -> Result<T, Stopped> {
-        let (reply, replied) = oneshot::channel();
-        let call: Call = Box::new(move |engine| {
-            let value = call(engine);
-            Box::new(move || drop(reply.send(value)))
-        });
-        self.calls.send(call).await.map_err(|_| Stopped)?;
-        replied.await.map_err(|_| Stopped)
-    }
-
-    /// The committed state, and the health of the run.
-    async fn overview(&self) -> Result<Overview, Stopped> {
-        let (state, health) = self.call(|engine| (engine.state().clone(), engine.health())).await?;
-        let Published { epoch, durable, .. } = *self.published.borrow();
-        Ok(Overview::live(self.store.clone(), epoch, durable, state, health))
-    }
-
-    /// All that has been committed, for questions about it.
-    pub async fn recording(&self, memo: Arc<Memo>) -> Result<Recording, Stopped> {
-        let overview = self.overview().await?;
-        // Taken after the state, so that they reach at least as far.
-        let tails = self.published.borrow().tails.clone();
-        Ok(Recording::live(self.store.clone(), tails, overview, memo))
-    }
-
-    /// Every commit from now on. A receiver that falls far behind is told that it has.
-    pub fn commits(&self) -> Result<broadcast::Receiver<Arc<Commit>>, Stopped> {
-        Ok(self.commits.upgrade().ok_or(Stopped)?.subscribe())
-    }
-
-    /// Follows a query from now on.
-    pub async fn follow(&self, query: PageQuery) -> Result<Follower, NoAnswer> {
-        let stopped = || NoAnswer::Unavailable(Stopped.to_string());
-        let commits = self.commits().map_err(|_| stopped())?;
-        let overview = self.overview().await.map_err(|_| stopped())?;
-        tokio::task::spawn_blocking(move || Follower::new(&overview, &query, Some(commits)))
-            .await
-            .map_err(|_| stopped())?
-    }
-
-    /// The state after the last commit. It never waits for the engine.
-    pub fn view(&self) -> View {
-        self.published.borrow().view.clone()
-    }
-
-    /// Waits until the engine has stepped since the last call, which it does at least once a second.
-    pub async fn stepped(&mut self) -> Result<(), Stopped> {
-        self.published.changed().await.map_err(|_| Stopped)
-    }
-
-    /// Waits for a commit after which `test` holds.
-    pub async fn wait_for(&self, test: impl Fn(&View) -> bool) -> Result<(), Stopped> {
-        self.published.clone().wait_for(|published| test(&published.view)).await.map(drop).map_err(|_| Stopped)
-    }
-
-    /// Waits until feeds should stop waiting for events. It also ends if that was asked since the last call.
-    pub async fn interrupted(&mut self) {
-        if self.interrupts.changed().await.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    /// Whether every feed has caught up. It never waits for the engine.
-    pub fn is_ready(&self) -> bool {
-        self.published.borrow().ready && !self.has_stopped()
-    }
-
-    /// Whether commits reach the disk. It never waits for the engine.
-    pub fn is_durable(&self) -> bool {
-        self.published.borrow().durable
-    }
-
-    /// Whether the engine has stopped.
-    pub fn has_stopped(&self) -> bool {
-        self.calls.is_closed()
-    }
-
-    /// Waits until every feed has caught up.
-    pub async fn ready(&self) -> Result<(), Stopped> {
-        self.published.clone().wait_for(|published| published.ready).await.map(drop).map_err(|_| Stopped)
-    }
-
-    /// Runs `work` for as long as the engine does.
-    pub async fn while_running(&self, work: impl Future) {
-        tokio::select! {
-            _ = work => {}
-            () = self.calls.closed() => {}
-        }
     }
 }
 

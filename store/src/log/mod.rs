@@ -1,8 +1,10 @@
-//! The writer: it opens a store, commits records, and starts new generations and epochs.
+//! The writer: it opens a store, commits records, and starts new epochs.
+
+mod upkeep;
 
 use std::mem;
-use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
+use std::path::PathBuf;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tracing::{error, info, warn};
@@ -12,14 +14,10 @@ use crate::generation::{Generation, Header};
 use crate::head::HeadFile;
 use crate::record::EpochCause;
 use crate::recovery::Found;
-use crate::tail::{End, OpenTail, Tail};
+use crate::tail::{OpenTail, Tail};
 use crate::{Epoch, Error, Fold, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
+use upkeep::{Upkeep, newest_snapshot_bytes};
 
-/// Below this, a tail restores too fast for a new snapshot to be worth its disk.
-const MIN_TAIL_WEIGHT: u64 = 4 << 20;
-/// A tail takes up to this many times its weight on disk.
-const TAIL_OVERHEAD: u64 = 4;
-const PRUNE_EVERY: Duration = Duration::from_secs(60);
 const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
 
 /// A log that is open for writing.
@@ -47,12 +45,6 @@ pub struct Log {
 struct Outage {
     next: Position,
     last_try: Time,
-}
-
-/// What a round of background work found.
-struct Upkeep {
-    snapshot_bytes: u64,
-    in_budget: bool,
 }
 
 /// A log, and the state that it was left in.
@@ -245,46 +237,6 @@ impl Log {
         let _ = self.head.mark_outage(next.previous());
     }
 
-    /// Starts a generation and applies retention when they are due. The slow parts run on another
-    /// thread. `state` must be the fold of all that was committed.
-    pub fn maintain<S: Fold>(&mut self, now: Time, state: &S) {
-        if let Err(error) = self.try_to_maintain(now, state)
-            && self.is_durable()
-        {
-            self.begin_outage(self.next_position(), now, &error);
-        }
-    }
-
-    fn try_to_maintain<S: Fold>(&mut self, now: Time, state: &S) -> Result<(), Error> {
-        self.writable().map_or(Ok(()), |(_, tail)| tail.check_synced())?;
-        if self.upkeep.as_ref().is_some_and(|upkeep| !upkeep.is_finished()) {
-            return Ok(());
-        }
-        self.finish_upkeep();
-        let is_due = self.is_durable() && self.generation_is_full(now);
-        if let Some(current) = self.current.as_mut().filter(|_| is_due) {
-            let old = Generation::list(&self.path)?.pop();
-            let (generation, header, tail) = start_generation(&self.path, current, now)?;
-            let ((old_header, old_tail), state) = (mem::replace(current, (header, tail)), state.clone());
-            self.sealing = Some(old_tail.opened());
-            self.start_upkeep(now, move || {
-                if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
-                    warn!("no snapshot was written, so restarts are slower until the next one: {error}");
-                }
-                drop(state);
-                if let Some(Err(error)) = old.map(|old| old.seal(&old_header, old_tail)) {
-                    warn!("a generation was not sealed, so it takes more disk and is slower to read: {error}");
-                }
-            })?;
-        } else if (now.since(self.last_upkeep) >= PRUNE_EVERY || now < self.last_upkeep)
-            // Retention would take a damaged snapshot for a reason to delete the good one before it.
-            && self.damaged.is_empty()
-        {
-            self.start_upkeep(now, || ())?;
-        }
-        Ok(())
-    }
-
     /// Syncs the log and marks it as closed cleanly.
     pub fn close(mut self) -> Result<(), Error> {
         let Some((_, tail)) = self.writable() else {
@@ -293,51 +245,6 @@ impl Log {
         };
         tail.sync()?;
         self.head.mark_closed()
-    }
-
-    /// A longer tail slows the restore, and a shorter one spends the disk on snapshots.
-    fn tail_limit(&self) -> u64 {
-        let floor = MIN_TAIL_WEIGHT.min(self.retention.max_bytes / (4 * TAIL_OVERHEAD));
-        floor.max(self.snapshot_bytes.unwrap_or(0) / 2)
-    }
-
-    fn generation_is_full(&self, now: Time) -> bool {
-        let Some((header, tail)) = &self.current else { return false };
-        // Retention works in whole generations, so none may span much of the age limit.
-        let old = tail.weight() > 0 && now.since(header.created) > self.retention.longest_stretch();
-        old || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
-    }
-
-    fn start_upkeep(&mut self, now: Time, first: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-        let (store, path, retention) = (self.lock.store.clone(), self.path.clone(), self.retention);
-        let (known_bytes, tail_bytes) = (self.snapshot_bytes.unwrap_or(0), self.tail_limit() * TAIL_OVERHEAD);
-        let work = move || {
-            first();
-            let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);
-            let thinned = retention.thin(&path);
-            let pruned = retention
-                .prune(&store, &path, snapshot_bytes + tail_bytes, now)
-                .and_then(|fits| thinned.map(|()| fits));
-            let in_budget = pruned.inspect_err(|error| warn!("old history was not deleted: {error}")).unwrap_or(true);
-            Upkeep { snapshot_bytes, in_budget }
-        };
-        let spawned = thread::Builder::new().name("warmlog-upkeep".into()).spawn(work);
-        self.upkeep = Some(spawned.map_err(|cause| Error::Io {
-            action: "start a thread for",
-            path: self.path.clone(),
-            cause,
-        })?);
-        self.last_upkeep = now;
-        Ok(())
-    }
-
-    pub(crate) fn finish_upkeep(&mut self) {
-        let Some(Ok(upkeep)) = self.upkeep.take().map(JoinHandle::join) else { return };
-        if self.in_budget && !upkeep.in_budget {
-            warn!("the store is over its size budget with no history left to delete; raise the budget");
-        }
-        self.snapshot_bytes = Some(upkeep.snapshot_bytes);
-        self.in_budget = upkeep.in_budget;
     }
 
     #[cfg(test)]
@@ -351,23 +258,4 @@ impl Drop for Log {
     fn drop(&mut self) {
         self.finish_upkeep();
     }
-}
-
-fn start_generation(
-    log: &Path,
-    (old_header, old_tail): &(Header, Tail),
-    now: Time,
-) -> Result<(Generation, Header, Tail), Error> {
-    // Else a power loss could keep the new tail and lose the end of the old one.
-    old_tail.sync()?;
-    let End { next: first, chain } = old_tail.end();
-    let header = Header { epoch: old_header.epoch, first, chain, created: now };
-    let generation = Generation::create(log, &header, |_| Ok(()))?;
-    let tail = Tail::create(&generation.tail_path(), header.start()).inspect_err(|_| generation.discard())?;
-    Ok((generation, header, tail))
-}
-
-fn newest_snapshot_bytes(log: &Path) -> Option<u64> {
-    let newest = Generation::list(log).ok()?.pop()?;
-    newest.has_snapshot().then(|| files::size(&newest.snapshot_path()))
 }

@@ -1,112 +1,22 @@
-//! The config file, and how it and the flags make one set of settings.
+//! How the flags and the config file make one set of settings.
+
+mod file;
 
 use std::collections::BTreeSet;
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::gateway;
-use warmlog_adapters::query::decode_text;
-use warmlog_adapters::run::{
-    AdminPlan, ControllerPlan, LeaseName, LeasePlan, Namespace, Plan, SeedPlan, Source, TlsFiles,
-};
+use warmlog_adapters::run::{AdminPlan, ControllerPlan, LeasePlan, Namespace, Plan, SeedPlan, Source, TlsFiles};
+use warmlog_engine::Selector;
 use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::lease::Timings;
-use warmlog_engine::text::clipped;
-use warmlog_engine::{FieldSelector, ResourceName, Selector};
 use warmlog_store::record::Encoding;
 
 use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, ReplicaArgs, RunArgs};
-use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct File {
-    store: Option<PathBuf>,
-    kubeconfig: Option<PathBuf>,
-    context: Option<String>,
-    namespaces: Vec<Parsed<Namespace>>,
-    selector: Option<Parsed<Selector>>,
-    watch: Vec<SourceEntry>,
-    sensitive: Vec<Parsed<ResourceName>>,
-    admin: Option<Parsed<Address>>,
-    probes: Option<Parsed<Address>>,
-    admin_cert_file: Option<PathBuf>,
-    admin_key_file: Option<PathBuf>,
-    admin_token_file: Option<PathBuf>,
-    admin_read_token_file: Option<PathBuf>,
-    lease: Option<Parsed<LeaseName>>,
-    lease_duration: Option<Parsed<Span>>,
-    lease_renew_deadline: Option<Parsed<Span>>,
-    lease_retry_period: Option<Parsed<Span>>,
-    seed_from: Vec<String>,
-    seed_token_file: Option<PathBuf>,
-    seed_ca_file: Option<PathBuf>,
-    max_size: Option<Parsed<Size>>,
-    max_age: Option<Parsed<Span>>,
-    shutdown_grace: Option<Parsed<Span>>,
-    watch_timeout: Option<Parsed<Span>>,
-    gateway: GatewayEntry,
-    controllers: Vec<ControllerEntry>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct GatewayEntry {
-    address: Option<Parsed<Address>>,
-    kubeconfig: Option<PathBuf>,
-    kubeconfig_mode: Option<Parsed<Mode>>,
-    bypass: bool,
-    max_feeds: Option<usize>,
-    tiny_feed: Option<usize>,
-    feed_expiry: Option<Parsed<Span>>,
-    patience: Option<Parsed<Span>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct ControllerEntry {
-    name: Option<String>,
-    #[serde(rename = "for")]
-    primary: SourceEntry,
-    #[serde(default)]
-    owns: Vec<SourceEntry>,
-    hook: Parsed<HookUrl>,
-    revision: Option<String>,
-    #[serde(default)]
-    notify_removed: bool,
-    backoff: Option<Parsed<BackoffRange>>,
-    workers: Option<NonZeroUsize>,
-    timeout: Option<Parsed<Span>>,
-    debounce: Option<Parsed<Span>>,
-    retry_rate: Option<NonZeroU32>,
-    retry_burst: Option<NonZeroU32>,
-    key_rate: Option<NonZeroU32>,
-    sweep_every: Option<Parsed<Span>>,
-}
-
-/// A resource's name alone, or a mapping that narrows it.
-struct SourceEntry(SourceFields);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct SourceFields {
-    resource: Parsed<ResourceName>,
-    namespaces: Option<Vec<Parsed<Namespace>>>,
-    selector: Option<Parsed<Selector>>,
-    field_selector: Option<Parsed<FieldSelector>>,
-    #[serde(default)]
-    metadata_only: bool,
-    #[serde(default)]
-    drop_managed_fields: bool,
-    #[serde(default)]
-    protobuf: bool,
-}
+use crate::values::Parsed;
+use file::{ControllerEntry, File, GatewayEntry, SourceEntry};
 
 /// What a source covers where it does not say.
 struct Scope {
@@ -211,45 +121,6 @@ impl File {
         };
         Ok((name.map(|name| LeasePlan { name, timings }), seed))
     }
-
-    fn read(path: &Path) -> Result<Self> {
-        let name = path.display();
-        let text = fs::read(path)
-            .and_then(|bytes| decode_text(&bytes))
-            .map_err(|error| anyhow!("cannot read the config file {name}: {error}"))?;
-        let documents: Vec<Option<Self>> = serde_saphyr::from_str_multiple(&text).map_err(|error| {
-            let line = error
-                .location()
-                .and_then(|location| text.lines().nth(usize::try_from(location.line()).ok()?.checked_sub(1)?));
-            let quote = line.map(|line| format!(": `{}`", clipped(line, 80))).unwrap_or_default();
-            anyhow!("{name}: {}{quote}", error.without_snippet())
-        })?;
-        let mut documents = documents.into_iter().flatten();
-        let mut file = documents.next().unwrap_or_default();
-        if documents.next().is_some() {
-            bail!("{name} has more than one YAML document; merge them into one");
-        }
-        // As in a kubeconfig, paths start from the file's own folder.
-        let admin = [
-            &mut file.admin_cert_file,
-            &mut file.admin_key_file,
-            &mut file.admin_token_file,
-            &mut file.admin_read_token_file,
-        ];
-        for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
-            .into_iter()
-            .chain(admin)
-            .chain([&mut file.seed_token_file, &mut file.seed_ca_file])
-            .flatten()
-            .filter(|path| !path.as_os_str().is_empty())
-        {
-            *relative = path.with_file_name("").join(&*relative);
-        }
-        for archive in file.seed_from.iter_mut().filter(|source| !source.is_empty() && !source.contains("://")) {
-            *archive = path.with_file_name("").join(&*archive).to_string_lossy().into();
-        }
-        Ok(file)
-    }
 }
 
 impl GatewayEntry {
@@ -339,44 +210,5 @@ impl Scope {
             drops_managed_fields: fields.drop_managed_fields,
             ..Source::new(fields.resource.0)
         }
-    }
-}
-
-impl From<ResourceName> for SourceEntry {
-    fn from(resource: ResourceName) -> Self {
-        Self(SourceFields {
-            resource: Parsed(resource),
-            namespaces: None,
-            selector: None,
-            field_selector: None,
-            metadata_only: false,
-            drop_managed_fields: false,
-            protobuf: false,
-        })
-    }
-}
-
-/// By hand, because an untagged enum would hide which key or value is wrong.
-impl<'de> Deserialize<'de> for SourceEntry {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NameOrMapping)
-    }
-}
-
-struct NameOrMapping;
-
-impl<'de> Visitor<'de> for NameOrMapping {
-    type Value = SourceEntry;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a resource name, or a mapping with `resource`")
-    }
-
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<SourceEntry, E> {
-        name.parse::<ResourceName>().map(Into::into).map_err(E::custom)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SourceEntry, A::Error> {
-        SourceFields::deserialize(MapAccessDeserializer::new(map)).map(SourceEntry)
     }
 }

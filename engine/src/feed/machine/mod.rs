@@ -1,0 +1,274 @@
+//! The feed's phases, with one function for each reply. This file has those that come before a list or a watch.
+
+mod failure;
+mod listing;
+mod watching;
+
+use std::convert::Infallible;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::sync::oneshot;
+use tracing::info;
+use warmlog_store::record::{FeedSpec, ListReason, Schema};
+use warmlog_store::{Position, Record, ResourceVersion, Time};
+
+use super::intake::Sink;
+use super::proof::{self, Proof};
+use super::{Fault, Identity, Order, Reply, Request, Samples, Sighting};
+use crate::Standing;
+use crate::cache::Table;
+use crate::report::{FeedError, FeedHealth, FeedState};
+use crate::text::counted;
+use listing::Listing;
+use watching::Watching;
+
+pub(crate) struct Feed {
+    phase: Phase,
+    /// The cache has caught up since this start, and is not known to have fallen out of step.
+    current: bool,
+    /// A list that must come before any watch, whatever the cursor says.
+    owed_list: Option<ListReason>,
+    freshness: Freshness,
+    /// A version that a client waits for, and until when.
+    hurry: Option<(u64, Time)>,
+    /// As the server last told it.
+    schema: Schema,
+    failures: u32,
+    last_error: Option<FeedError>,
+    /// The state to show from a failure until the next good reply.
+    trouble: Option<FeedState>,
+    /// Events logged while catching up.
+    missed: usize,
+    watch_timeout: Duration,
+    samples: Samples,
+    rng: Rng,
+    /// Dropping it ends the task that drives the feed.
+    _open: oneshot::Sender<Infallible>,
+}
+
+/// Requests to catch up with a consistent read, each named by the position that it was made at.
+#[derive(Default)]
+struct Freshness {
+    wanted: Position,
+    /// What the probe or list under way will answer.
+    proving: Position,
+    proved: Position,
+}
+
+enum Phase {
+    Identifying,
+    Probing,
+    Confirming(Proof),
+    Listing(Listing),
+    Watching(Watching),
+}
+
+impl Feed {
+    /// The first request for a new feed is [`Request::Identify`].
+    pub(crate) fn new(table: &Table, watch_timeout: Duration, rng: Rng, open: oneshot::Sender<Infallible>) -> Self {
+        let recorded = table.progress.schema.is_some();
+        Self {
+            phase: Phase::Identifying,
+            current: false,
+            owed_list: (recorded && table.spec.sensitive)
+                .then_some(ListReason::Sensitive)
+                .or(table.owes_list.then_some(ListReason::Asked)),
+            freshness: Freshness {
+                wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
+                ..Freshness::default()
+            },
+            hurry: None,
+            schema: Schema::default(),
+            failures: 0,
+            last_error: None,
+            trouble: None,
+            missed: 0,
+            watch_timeout,
+            samples: Samples::default(),
+            rng,
+            _open: open,
+        }
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        self.current
+    }
+
+    pub(crate) fn want_fresh(&mut self, now: Position) {
+        self.freshness.wanted = self.freshness.wanted.max(now);
+    }
+
+    pub(crate) fn is_fresh_since(&self, asked: Position) -> bool {
+        self.freshness.proved >= asked
+    }
+
+    pub(crate) fn owes_freshness(&self) -> bool {
+        !self.is_fresh_since(self.freshness.wanted)
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        match self.phase {
+            _ if self.current && self.trouble.is_some() => Standing::Disconnected,
+            _ if self.current => Standing::Current,
+            Phase::Listing(_) => Standing::Behind,
+            _ if self.trouble.is_some() => Standing::Failing,
+            _ => Standing::Behind,
+        }
+    }
+
+    pub(crate) fn hurry(&mut self, version: u64, until: Time) {
+        self.hurry = Some((self.hurry.map_or(version, |(earlier, _)| earlier.max(version)), until));
+    }
+
+    /// A list that is owed or under way will do.
+    pub(crate) fn want_list(&mut self) {
+        self.owed_list.get_or_insert(ListReason::Asked);
+    }
+
+    /// Whether the open watch should give way, to a list, a consistent read or a short watch.
+    pub(crate) fn needs_interrupting(&self) -> bool {
+        let Phase::Watching(watching) = &self.phase else { return false };
+        watching.is_open() && (self.must_leave_watch() || (self.hurry.is_some() && !watching.is_short()))
+    }
+
+    fn must_leave_watch(&self) -> bool {
+        let needs_consistent_read = self.owes_freshness() && !self.is_proving_freshness();
+        matches!(self.phase, Phase::Watching(_)) && (needs_consistent_read || self.owed_list.is_some())
+    }
+
+    fn is_proving_freshness(&self) -> bool {
+        self.freshness.proving > self.freshness.proved
+    }
+
+    /// Whether someone waits for the proof, so that a list is better than none.
+    fn needs_proof(&self) -> bool {
+        !self.current || self.is_proving_freshness()
+    }
+
+    pub(crate) fn health(&self) -> FeedHealth {
+        let state = self.trouble.unwrap_or(match &self.phase {
+            Phase::Listing(_) => FeedState::Listing,
+            Phase::Watching(_) if self.current => FeedState::Watching,
+            _ if self.current => FeedState::Reconnecting,
+            _ => FeedState::CatchingUp,
+        });
+        FeedHealth { state, caught_up: self.current, last_error: self.last_error.clone() }
+    }
+
+    /// Drops whatever was under way. A reply from the old cluster then fits no phase.
+    pub(crate) fn forget_cluster(&mut self) {
+        (self.phase, self.current, self.owed_list) = (Phase::Identifying, false, Some(ListReason::OtherCluster));
+        self.samples = Samples::default();
+    }
+
+    pub(crate) fn advance(&mut self, reply: Reply, sink: &mut Sink<'_>) -> Order {
+        let step = match (mem::replace(&mut self.phase, Phase::Identifying), reply) {
+            (phase, Reply::Failed(fault)) => return self.failed(phase, fault, sink),
+            (Phase::Identifying, Reply::Identified(identity)) => Ok(self.identified(identity, sink)),
+            (Phase::Probing, Reply::Probed { target, sightings }) => Ok(self.probed(&target, sightings, sink)),
+            (Phase::Confirming(proof), Reply::Probed { target, sightings }) => {
+                Ok(self.confirmed(proof, &target, &sightings, sink))
+            }
+            (Phase::Listing(listing), Reply::Page(page)) => self.paged(listing, page, sink),
+            (Phase::Watching(watching), Reply::Opened) => Ok(self.opened(watching, sink)),
+            (Phase::Watching(watching), Reply::Events(events)) => self.received(watching, events, sink),
+            (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
+            _ => Ok(Request::Identify),
+        };
+        if self.must_leave_watch() {
+            return self.enter(Phase::Identifying, Request::Identify).into();
+        }
+        step.map_or_else(
+            |error| self.failed(Phase::Identifying, Fault::other(format!("cannot compress: {error}")), sink),
+            Order::from,
+        )
+    }
+
+    fn identified(&mut self, Identity { schema, resource, .. }: Identity, sink: &mut Sink<'_>) -> Request {
+        let spec = &sink.table().spec;
+        if resource != spec.resource {
+            let spec = Arc::new(FeedSpec { resource, ..FeedSpec::clone(spec) });
+            sink.journal.log(Record::FeedDefined { feed: sink.feed, spec });
+        }
+        (self.schema, self.freshness.proving) = (schema, self.freshness.wanted);
+        let table = sink.table();
+        let reason = self.owed_list.or(match &table.progress.schema {
+            None => Some(ListReason::FirstUse),
+            Some(_) if table.progress.cursor.is_none() => Some(ListReason::Unfinished),
+            Some(listed) if listed.server != self.schema.server => Some(ListReason::ServerChanged),
+            Some(listed) if listed.definition != self.schema.definition => Some(ListReason::DefinitionChanged),
+            Some(_) => None,
+        });
+        match reason {
+            Some(reason) => self.list(reason, sink),
+            None => self.enter(
+                Phase::Probing,
+                Request::Probe { consistent: self.is_proving_freshness(), witnesses: proof::choose_witnesses(table) },
+            ),
+        }
+    }
+
+    fn probed(&mut self, target: &ResourceVersion, sightings: Vec<Sighting>, sink: &mut Sink<'_>) -> Request {
+        match (Proof::new(target, sightings, sink.table()), sink.table().version()) {
+            (Some(proof), Some(cursor)) => match proof.needs_confirming(cursor) {
+                Some(witnesses) => self.enter(Phase::Confirming(proof), Request::Probe { consistent: true, witnesses }),
+                None => self.catch_up(proof, sink),
+            },
+            _ if self.needs_proof() => self.list(ListReason::Unproven, sink),
+            _ => self.watch(Watching::default(), sink),
+        }
+    }
+
+    fn confirmed(
+        &mut self,
+        proof: Proof,
+        latest: &ResourceVersion,
+        sightings: &[Sighting],
+        sink: &mut Sink<'_>,
+    ) -> Request {
+        if sink.table().version().is_some_and(|cursor| proof::confirms(latest, sightings, cursor, sink.table())) {
+            self.catch_up(proof, sink)
+        } else {
+            self.list(ListReason::Rewound, sink)
+        }
+    }
+
+    fn catch_up(&mut self, proof: Proof, sink: &mut Sink<'_>) -> Request {
+        self.judge(&proof, sink).unwrap_or_else(|| self.watch(Watching::proving(proof), sink))
+    }
+
+    /// What follows if the proof is decided, either way.
+    fn judge(&mut self, proof: &Proof, sink: &mut Sink<'_>) -> Option<Request> {
+        let cursor = sink.table().version()?;
+        if proof.is_contradicted(cursor) {
+            return Some(self.list(ListReason::Rewound, sink));
+        }
+        if !proof.is_reached(cursor) {
+            return None;
+        }
+        self.freshness.proved = self.freshness.proving;
+        if !mem::replace(&mut self.current, true) {
+            sink.journal.log(Record::Resumed { feed: sink.feed });
+            let (table, missed) = (sink.table(), counted(mem::take(&mut self.missed), "missed event"));
+            info!(
+                "{}: resumed {} from the store with no list, and caught up on {missed}",
+                table.spec,
+                counted(table.count(), "object")
+            );
+        }
+        Some(self.watch(Watching::default(), sink))
+    }
+
+    fn enter(&mut self, phase: Phase, request: Request) -> Request {
+        self.phase = phase;
+        request
+    }
+
+    /// Between half of `duration` and all of it, so that feeds and replicas do not move in step.
+    fn jittered(&mut self, duration: Duration) -> Duration {
+        duration - duration / 1000 * self.rng.u32(..=500)
+    }
+}
