@@ -46,7 +46,9 @@ fn generate(encoding: Encoding, version: u64, rng: &mut Rng) -> (Vec<u8>, Option
     let (size, bytes) = match encoding {
         Encoding::Json => {
             let object = json!({"metadata": {"name": name, "resourceVersion": version}, "data": padding});
-            let line = json!({"type": kind, "object": object}).to_string();
+            let usual = format!(r#"{{"type":"{kind}","object":{object}}}"#);
+            let with_more = format!(r#"{{"type":"{kind}","object":{object},"more":{{}}}}"#);
+            let line = rng.choice([usual, with_more, format!(r#"{{"object": {object}, "type": "{kind}"}}"#)]).unwrap();
             (line.len(), (line + rng.choice(["\n", "\n\n", "\n \r\n"]).unwrap()).into_bytes())
         }
         Encoding::Protobuf => {

@@ -36,6 +36,11 @@ fn indexes_agree_with_a_scan_and_old_views_do_not_change() {
                 (pod["metadata"]["labels"], pod["metadata"]["ownerReferences"]) = (labels, owners)
             });
         }
+        // A list builds the index anew, which the changes after it then differ from.
+        if rng.u8(..20) == 0 {
+            world.server.compact();
+            world.restart();
+        }
         world.sync();
 
         let scan = |namespace: Option<&str>, test: &dyn Fn(&Value) -> bool| -> Vec<Key> {
@@ -60,5 +65,5 @@ fn indexes_agree_with_a_scan_and_old_views_do_not_change() {
             scan(Some("ns"), &|metadata| metadata["ownerReferences"][0]["uid"] == owner.envelope().uid.as_str());
         assert_eq!(keys(&mut world.table(PODS).owned_by(Some("ns"), &owner.envelope().uid)), children);
     }
-    assert_eq!(first_view.count(), 1);
+    assert!(first_view.count() == 1 && world.table(PODS).lists() > 5);
 }

@@ -153,3 +153,14 @@ async fn the_gateway_counts_its_requests() {
     assert!(text.contains("resource=\"configmaps\"") && !text.contains("zebra"), "{text}");
     assert_promtool_passes(&text).await;
 }
+
+#[tokio::test]
+async fn a_controller_whose_resource_comes_late_has_its_workers_under_its_name() {
+    let ((scene, _), port) = (Scene::shared("late-workers").await, free_port());
+    let flags = format!("--for widgets.workers.example.com --hook {} --workers 3 --admin {port}", scene.hook.url);
+    let mut run = scene.warmlog.spawn(&flags);
+    run.wait_for("widgets.workers.example.com: waiting").await;
+    scene.api.install_widgets("workers.example.com", "Namespaced").await;
+    let text = scrape_at(&scene, port, "controller_runtime_max_concurrent_reconciles{controller='widget'}", 3).await;
+    assert_eq!(text.matches("controller_runtime_max_concurrent_reconciles{").count(), 1, "{text}");
+}
