@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use warmlog_harness::workload::PODS_PER_SET;
 use warmlog_harness::{Run, Warmlog, until};
 
@@ -12,9 +11,8 @@ use crate::cluster::Cluster;
 use crate::peers::Peer;
 use crate::runs;
 use crate::samples::{Samples, mebibytes};
-use crate::wire::Tap;
+use crate::wire::{EVENT_EVERY, Tap};
 
-const EVENT_EVERY: Duration = Duration::from_millis(5);
 const EVENTS: usize = 1500;
 
 #[derive(Default)]
@@ -115,18 +113,16 @@ impl Side {
     }
 
     async fn measure_latency(&mut self, cluster: &Cluster, run: &Run, tap: &Tap) {
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        cluster.calm_down().await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
         let (events, earlier, _) = (EVENTS.min(cluster.sets()), run.log().len(), tap.take());
-        let start = tokio::time::Instant::now();
-        let change = async |number: u32| {
-            tokio::time::sleep_until(start + EVENT_EVERY * number).await;
-            cluster.apply([cluster.next_change()]).await;
-        };
-        stream::iter(0..events as u32).for_each_concurrent(32, change).await;
-        let (planned, taken) = (EVENT_EVERY * events as u32, start.elapsed());
-        if taken > planned.mul_f64(1.1) {
-            println!("The server took {taken:.1?} for events that were planned for {planned:.1?}.");
-        }
+        tap.hold_during(async {
+            cluster.update(events).await;
+            cluster.calm_down().await;
+        })
+        .await;
+        // Reading the log meanwhile would take a core.
+        tokio::time::sleep(EVENT_EVERY * events as u32).await;
         until("the reconciles", async || reconciles(&run.log()[earlier..]).count() >= events).await;
 
         let (log, sent) = (run.log(), tap.take());

@@ -127,25 +127,27 @@ impl Start {
     async fn measure_restart(&mut self, cluster: &Cluster, warmlog: &Warmlog, meanwhile: impl Future) {
         cluster.update(MISSED_CHANGES).await;
         meanwhile.await;
-        self.measure_resumption(cluster, warmlog).await;
+        self.measure_resumption(cluster, warmlog, MISSED_CHANGES).await;
     }
 
     /// Each run starts from the files that the kill left. A store that has been opened since is quicker to open.
     pub async fn measure_restarts(&mut self, cluster: &Cluster, warmlog: &Warmlog) {
         let (store, killed) = (warmlog.store(), warmlog.path("killed"));
         copy(&store, &killed).await;
-        cluster.update(MISSED_CHANGES).await;
-        for _ in 0..runs() {
+        cluster.update(MISSED_CHANGES - 1).await;
+        for missed in (MISSED_CHANGES..).take(runs()) {
             copy(&killed, &store).await;
-            self.measure_resumption(cluster, warmlog).await;
+            // With a pod's change last, it needs no bookmark.
+            cluster.update(1).await;
+            self.measure_resumption(cluster, warmlog, missed).await;
         }
     }
 
-    async fn measure_resumption(&mut self, cluster: &Cluster, warmlog: &Warmlog) {
+    async fn measure_resumption(&mut self, cluster: &Cluster, warmlog: &Warmlog, missed: usize) {
         let lists = cluster.plane.full_lists("/pods");
         let log = self.measure(cluster, || warmlog.spawn(WATCH_PODS), "ready after").await;
         assert_eq!(cluster.plane.full_lists("/pods"), lists, "the restart listed:\n{log}");
-        let expected = [format!("resumed {} objects", cluster.pods), format!(" {MISSED_CHANGES} missed events")];
+        let expected = [format!("resumed {} objects", cluster.pods), format!(" {missed} missed events")];
         assert!(expected.iter().all(|text| log.contains(text)), "{log}");
     }
 
