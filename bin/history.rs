@@ -15,11 +15,8 @@ use crate::output::{self, notice};
 pub async fn history(reader: &Reader, args: HistoryArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
     let (since, until, managed_fields) = (args.period.since, args.period.until, args.show_managed_fields);
-    let report = command::ask(
-        reader,
-        HistoryQuery { resource, namespace, name, since, until, limit: args.limit, managed_fields },
-    )
-    .await?;
+    let query = HistoryQuery { resource, namespace, name, since, until, limit: args.limit, managed_fields };
+    let report = command::ask(reader, query).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print_history)
 }

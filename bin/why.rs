@@ -18,11 +18,8 @@ use crate::output::{self, notice, word};
 
 pub async fn show(reader: &Reader, args: WhyArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
-    let report = command::ask(
-        reader,
-        WhyQuery { resource, namespace, name, since: args.period.since, until: args.period.until, limit: args.limit },
-    )
-    .await?;
+    let (since, until) = (args.period.since, args.period.until);
+    let report = command::ask(reader, WhyQuery { resource, namespace, name, since, until, limit: args.limit }).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }

@@ -112,7 +112,7 @@ impl Retention {
 
     /// Whether the next generation can be read by way of the stretch, with no snapshot of its own.
     fn goes_on(self, Stretch { start, commit_bytes }: &Stretch, next: &Header, snapshot_bytes: u64) -> bool {
-        let enough_bytes = (snapshot_bytes * 3 / 2).min(self.max_bytes / u64::from(STRETCHES));
+        let enough_bytes = snapshot_bytes.saturating_mul(2).min(self.max_bytes / u64::from(STRETCHES));
         let is_short = *commit_bytes < enough_bytes && next.created.since(start.created) < self.longest_stretch();
         start.epoch == next.epoch && (is_short || snapshot_bytes == 0)
     }
