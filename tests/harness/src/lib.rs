@@ -67,6 +67,8 @@ pub fn free_port() -> u16 {
 async fn serve(routes: axum::Router) -> (String, tokio::task::JoinSet<()>) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
+    // As in Go's servers. Nagle's algorithm would hold a watch event back for up to 40 ms.
+    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     let mut task = tokio::task::JoinSet::new();
     task.spawn(async { axum::serve(listener, routes).await.unwrap() });
     (url, task)
