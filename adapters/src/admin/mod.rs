@@ -135,6 +135,9 @@ impl Server {
     /// Starts answering for an engine, and tells readers of its store where to ask.
     pub(crate) fn attach(&mut self, handle: Handle, store: &Store) -> Result<(), AdminError> {
         let (shared, published, plain) = (self.shared.clone(), Arc::downgrade(&self.published), self.plain);
+        // The token, the answers and then the address, so that nobody is refused for a moment. `publish` tells of a failure.
+        let _ = shared.admit_token_of(store);
+        self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
         let store = store.clone();
         let publish = move || {
             shared.admit_token_of(&store)?;
@@ -144,10 +147,7 @@ impl Server {
             }
             Ok(())
         };
-        // Before the first answer, or a good token would be refused for a moment.
-        let published = publish();
-        self.answer_for(Subject { reader: Reader::of(handle.clone()), engine: Some(handle) });
-        match published {
+        match publish() {
             Err(AdminError::Publish(_, cause)) if is_full(&cause) => {
                 warn!("commands cannot find this process by its store until that has room: {cause}");
                 self.publishing = Some(room::keep_trying(move || publish().is_ok()));
