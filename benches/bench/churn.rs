@@ -14,6 +14,8 @@ use crate::starts::{Start, WATCH_PODS};
 const STEP: usize = 200;
 /// The updates in one measurement of processor time.
 const WINDOW: usize = 2000;
+/// Memory is watched for this many more, to show whether it levels off.
+const FURTHER_GENERATIONS: usize = 4;
 
 #[derive(Default)]
 pub struct Watcher {
@@ -53,8 +55,14 @@ pub async fn run(cluster: &Cluster) -> Churn {
     let rate = updates as f64 / began.elapsed().as_secs_f64();
     let written = (run.written_bytes() - written) / updates as u64;
     let with_upkeep = (run.cpu_time() - whole_time).as_micros() / updates as u128;
+    let peak = |run: &Run| run.peak_rss().map_or(f64::NAN, mebibytes);
+    let mut peaks = vec![format!("{:.0}", peak(&run))];
+    for _ in 0..FURTHER_GENERATIONS {
+        update_to_next_generation(cluster, &warmlog, |_| ()).await;
+        peaks.push(format!("{:.0}", peak(&run)));
+    }
     for (watcher, run) in [(&mut churn.client_go, client_go), (&mut churn.kube, kube), (&mut churn.warmlog, run)] {
-        watcher.mebibytes = run.peak_rss().map_or(f64::NAN, mebibytes);
+        watcher.mebibytes = peak(&run);
         run.kill().await;
     }
 
@@ -75,6 +83,7 @@ pub async fn run(cluster: &Cluster) -> Churn {
     println!(
         "\nWith its snapshot and sealing, warmlog takes {with_upkeep} µs, and writes {written} bytes, an event.\n"
     );
+    println!("Its peak RSS after that generation and each further one: {} MiB.\n", peaks.join(", "));
     println!("| | Start to ready, s | Peak RSS, MiB | Servers' CPU, s |\n|---|---|---|---|");
     churn.empty_tail.print("Just after a snapshot");
     churn.full_tail.print("Nine tenths of the way to the next");
