@@ -20,7 +20,7 @@ use crate::{Error, Position, Record, Stamp, Time, codec, files};
 
 /// sled moves larger values into files that it never syncs.
 const VALUE_BYTES: usize = 4000;
-/// The log is read once, so a cache is of no use.
+/// The log is read once, so a cache is of no use. sled evicts lazily, and holds far more than this while it reads.
 const CACHE_BYTES: u64 = 256 << 10;
 /// How many values are fetched at a time.
 const BATCH_VALUES: usize = 64;
