@@ -89,6 +89,9 @@ impl<K: Object> Cache<K> {
             found.extend(find(view.table(*feed).ok_or(CacheError::NotReady)?));
         }
         found.iter().for_each(|cached| self.link.note_if_bare(cached));
+        if let Some(ticket) = self.link.ticket() {
+            found.iter().for_each(|cached| ticket.secrets.note(cached));
+        }
         found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
         Ok(found)
     }

@@ -13,7 +13,7 @@ use warmlog_store::{Dictionaries, Key, Position, Record, Stamp, Time};
 use super::attempt::Next;
 use super::requests::Requests;
 use super::throttle::{Pick, Throttle};
-use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, next_job, places};
+use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, Secrets, next_job, places};
 use crate::cache::Cached;
 use crate::journal::Journal;
 use crate::panic_message;
@@ -52,6 +52,8 @@ pub struct Ticket {
     started: Position,
     /// The lane that the key waited in, and since when.
     pub(crate) due: (Lane, Stamp),
+    /// The sensitive objects that it has read.
+    pub secrets: Secrets,
 }
 
 impl Controller {
@@ -118,7 +120,7 @@ impl Controller {
         let outcome = match Failure::or_next(result) {
             Ok(Next::After(delay)) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
             Ok(_) => Outcome::Succeeded { requeue_at: None },
-            Err(failure) => self.failed(key, &failure, tainted || self.hides_sensitive_requests(journal), journal),
+            Err(failure) => self.failed(ticket, &failure, tainted || self.hides_sensitive_requests(journal), journal),
         };
         if matches!(outcome, Outcome::Succeeded { .. }) {
             debug!("{}: succeeded", self.label(key));
@@ -126,8 +128,14 @@ impl Controller {
         self.end(key, outcome, journal);
     }
 
-    fn failed(&self, key: &Key, failure: &Failure, withhold: bool, journal: &Journal) -> Outcome {
-        let error = clipped(&failure.text(withhold), MAX_ERROR_BYTES);
+    fn failed(
+        &self,
+        Ticket { key, secrets, .. }: &Ticket,
+        failure: &Failure,
+        withhold: bool,
+        journal: &Journal,
+    ) -> Outcome {
+        let error = clipped(&secrets.mask(&failure.text(withhold)), MAX_ERROR_BYTES);
         let (failures, backoff) = self.next_failure(key, journal);
         let delay = match failure.next {
             Next::After(delay) => Some(delay),
@@ -238,8 +246,16 @@ impl State {
             },
             None => view.find(&spec.primary, key)?,
         };
+        let secrets = Secrets::default();
+        secrets.note(&object);
         Some(Attempt {
-            ticket: Ticket { controller, key: key.clone(), started: start.position, due: (Lane::Change, start) },
+            ticket: Ticket {
+                controller,
+                key: key.clone(),
+                started: start.position,
+                due: (Lane::Change, start),
+                secrets,
+            },
             controller: spec.clone(),
             number: job.failures.saturating_add(1),
             position: start.position,

@@ -6,6 +6,7 @@ mod queue;
 mod request;
 mod requests;
 mod route;
+mod secrets;
 mod throttle;
 mod writes;
 
@@ -22,6 +23,7 @@ pub use request::{Answer, Sent};
 pub use requests::Completed;
 pub(crate) use route::Change;
 pub use route::{Filter, Mapper, Relation, Route};
+pub use secrets::Secrets;
 use warmlog_store::record::{ControllerSpec, FeedId};
 
 use crate::Backoff;
