@@ -100,6 +100,7 @@ fn print_trigger(
         Way::Outside => "a call by the program",
         Way::Admin => "an operator's trigger",
         Way::AdminRetry => "an operator's retry",
+        Way::Revision => "a new revision",
         Way::Retry => "a retry",
         Way::Timer => "its timer",
         Way::Sweep => "a sweep",

@@ -29,6 +29,8 @@ use crate::telemetry::pass_on;
 const MAX_REPLY_BYTES: usize = 8 << 20;
 /// Shorter than any common server's keep-alive, so that a call never races the server's close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Well within an attempt's timeout, so that a host which is down fails no key.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// POSTs each attempt to a URL.
 pub struct Hook {
@@ -80,6 +82,7 @@ impl Hook {
         }
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.enforce_http(false);
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_idle_timeout(IDLE_TIMEOUT);
@@ -110,8 +113,11 @@ impl Hook {
             Transport::Plain(client) => client.request(request).await,
             Transport::Tls(client) => client.request(request).await,
         };
-        let response =
-            response.map_err(|error| Failure::new(format!("cannot reach the hook: {}", with_causes(&error))))?;
+        // A call that broke after it was sent may be what killed the hook, so that key backs off.
+        let response = response.map_err(|error| match with_causes(&error) {
+            cause if error.is_connect() => Failure::unreachable(format!("cannot connect to the hook: {cause}")),
+            cause => Failure::new(format!("the hook did not answer: {cause}")),
+        })?;
         let (head, body) = response.into_parts();
         let body = read_start(body).await;
         if !head.status.is_success() {

@@ -7,13 +7,13 @@ use super::Format;
 
 #[derive(Subcommand)]
 pub enum ActionCommand {
-    /// Run a failed key now, whatever its backoff
-    #[command(after_help = "Example:\n  warmlog retry website shop/blog")]
+    /// Run a failed key now, or every failed key of a controller, whatever the backoff
+    #[command(after_help = "Examples:\n  warmlog retry website shop/blog\n  warmlog retry website")]
     Retry {
         #[command(flatten)]
         target: Target,
-        /// NAMESPACE/NAME, or the name of a cluster-scoped object
-        key: String,
+        /// NAMESPACE/NAME, or the name of a cluster-scoped object [default: every failed key]
+        key: Option<String>,
     },
     /// Make one key of a controller due, or all of them
     #[command(after_help = "Examples:\n  warmlog trigger website shop/blog\n  warmlog trigger website")]

@@ -28,8 +28,15 @@ pub struct Delivery {
 
 /// What a listener is told.
 pub enum Content {
-    /// One object before and after.
-    Pair(Option<Cached>, Option<Cached>),
+    /// An object appeared or changed.
+    Put {
+        /// As it was, unless it is new.
+        old: Option<Cached>,
+        /// As it is.
+        new: Cached,
+    },
+    /// An object went, in this last known state.
+    Removed(Cached),
     /// Every object, to start over from.
     Reset(Vec<Cached>),
 }
@@ -68,10 +75,6 @@ impl ListenerState {
             self.backlog.pop_front();
         }
     }
-
-    pub(crate) fn is_owed(&self) -> bool {
-        self.phase != ListenerPhase::Following || !self.backlog.is_empty()
-    }
 }
 
 /// A reset is logged, because the changes after it must be kept from then on.
@@ -88,5 +91,9 @@ pub(crate) fn next_delivery(name: &Text, journal: &mut Journal) -> Option<Delive
     let Pair { position, feed, old, new } = listener.backlog.front()?;
     let table = cache.table(*feed)?;
     let [old, new] = [old, new].map(|object| object.as_ref().map(|object| table.cached(object)));
-    Some(Delivery { position: *position, content: Content::Pair(old, new) })
+    let content = match new {
+        Some(new) => Content::Put { old, new },
+        None => Content::Removed(old?),
+    };
+    Some(Delivery { position: *position, content })
 }

@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use warmlog_store::record::*;
 use warmlog_store::{Body, Fold, Object, Record, Stamp, Text};
 
+use crate::Selector;
 use crate::cache::{Cache, ChangeKind, Table};
 use crate::controller::Queue;
 use crate::listener::ListenerState;
@@ -35,6 +36,7 @@ pub(crate) struct ControllerState {
     pub(crate) progress: ControllerProgress,
     pub(crate) queue: Queue,
     pub(crate) paused: bool,
+    pub(crate) defers_mappings: bool,
 }
 
 impl Fold for State {
@@ -99,7 +101,13 @@ impl Fold for State {
                 self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
             }
             Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
-            Record::RetryAsked { controller, key } => self.queue(controller, |queue| queue.end_wait(&key, stamp)),
+            Record::NamespaceSwept { controller, namespace } => self.sweep_namespace(controller, &namespace, stamp),
+            Record::MappingsDeferred { controller, deferred } => {
+                self.controller(controller, |found| found.defers_mappings = deferred)
+            }
+            Record::RetryAsked { controller, key } | Record::Revised { controller, key } => {
+                self.queue(controller, |queue| queue.end_wait(&key, stamp))
+            }
             Record::ControllerPaused { controller, paused } => {
                 self.controller(controller, |found| found.paused = paused)
             }
@@ -132,19 +140,20 @@ impl Fold for State {
                 .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
                 .chain(table.owes_list.then_some(Record::ListAsked { feed }))
         });
-        let controllers =
-            self.controllers.iter().flat_map(|(&controller, ControllerState { spec, progress, queue, paused })| {
-                let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
-                    controller,
-                    key: Clone::clone(key),
-                    work: work.clone(),
-                };
-                [Record::ControllerAttached { controller, spec: spec.clone() }]
-                    .into_iter()
-                    .chain(queue.iter().map(saved))
-                    .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
-                    .chain(paused.then_some(Record::ControllerPaused { controller, paused: true }))
-            });
+        let controllers = self.controllers.iter().flat_map(|(&controller, stored)| {
+            let ControllerState { spec, progress, queue, paused, defers_mappings } = stored;
+            let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
+                controller,
+                key: Clone::clone(key),
+                work: work.clone(),
+            };
+            [Record::ControllerAttached { controller, spec: spec.clone() }]
+                .into_iter()
+                .chain(queue.iter().map(saved))
+                .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
+                .chain(paused.then_some(Record::ControllerPaused { controller, paused: true }))
+                .chain(defers_mappings.then_some(Record::MappingsDeferred { controller, deferred: true }))
+        });
         let listeners = self.listeners.iter().flat_map(|(name, ListenerState { spec, phase, backlog })| {
             let attached = Record::ListenerAttached { listener: name.clone(), spec: spec.clone() };
             let pairs = backlog.iter().map(|pair| Record::PairSaved { listener: name.clone(), pair: pair.clone() });
@@ -286,6 +295,15 @@ impl State {
         }
         progress.owed_sweep = None;
         progress.last_sweep = stamp.time;
+    }
+
+    fn sweep_namespace(&mut self, id: ControllerId, namespace: &str, stamp: Stamp) {
+        let Some(ControllerState { spec, progress, queue, .. }) = self.controllers.get_mut(&id) else { return };
+        let all = Selector::default();
+        for object in self.cache.tables_of(&spec.primary).flat_map(|table| table.select(Some(namespace), &all, None)) {
+            queue.trigger(&object.envelope().key, Lane::Sweep, stamp);
+        }
+        progress.owed_sweep = None;
     }
 
     pub(crate) fn table(&mut self, feed: FeedId, change: impl FnOnce(&mut Table)) {

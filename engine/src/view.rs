@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use warmlog_store::Position;
-use warmlog_store::record::FeedId;
+use warmlog_store::record::{ControllerId, FeedId, ListenerPhase};
 
 use crate::State;
-use crate::cache::{Cache, Table};
+use crate::cache::Table;
+use crate::controller::Holds;
 use crate::lease::Tenure;
 
 /// The state, and the feeds of it that may be served. It never changes, and cloning is cheap.
@@ -15,6 +16,9 @@ use crate::lease::Tenure;
 pub struct View {
     pub(crate) state: State,
     pub(crate) standings: BTreeMap<FeedId, Standing>,
+    /// The last whole state of each feed that has been current in this run.
+    pub(crate) whole: BTreeMap<FeedId, Arc<Table>>,
+    pub(crate) holds: BTreeMap<ControllerId, Holds>,
     pub(crate) declared: bool,
     pub(crate) stopping: bool,
     pub(crate) has_wound_down: bool,
@@ -57,12 +61,14 @@ impl View {
         self.declared && !self.is_standing_by && !self.tenure.as_ref().is_some_and(Tenure::has_lapsed)
     }
 
-    /// The cache, if all of `feeds` have caught up.
-    pub fn cache(&self, feeds: &[FeedId]) -> Option<&Cache> {
-        feeds
-            .iter()
-            .all(|feed| matches!(self.standings.get(feed), Some(Standing::Current | Standing::Disconnected)))
-            .then_some(&self.state.cache)
+    /// A feed's objects, once it has caught up. As with an informer, its last whole state stands while it recovers.
+    pub fn table(&self, feed: FeedId) -> Option<&Table> {
+        self.whole.get(&feed).map(Arc::as_ref)
+    }
+
+    /// A feed's objects as they stand, whether or not it has caught up.
+    pub fn partial(&self, feed: FeedId) -> Option<&Table> {
+        self.state.cache.table(feed)
     }
 
     /// The open feeds. A table that a commit did not change is the same allocation as before.
@@ -72,11 +78,13 @@ impl View {
 
     /// Whether a listener has something to be given.
     pub fn is_owed(&self, listener: &str) -> bool {
-        !self.stopping
-            && self
-                .state
-                .listeners
-                .get(listener)
-                .is_some_and(|listener| listener.is_owed() && self.cache(&listener.spec.feeds).is_some())
+        let Some(listener) = self.state.listeners.get(listener).filter(|_| !self.stopping) else { return false };
+        let is_current = |feed| matches!(self.standings.get(feed), Some(Standing::Current | Standing::Disconnected));
+        let mut feeds = listener.spec.feeds.iter();
+        // A reset speaks for every namespace. Changes need not wait for one that is down.
+        match listener.phase {
+            ListenerPhase::Following => !listener.backlog.is_empty() && feeds.any(is_current),
+            _ => feeds.all(is_current),
+        }
     }
 }

@@ -55,6 +55,7 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         | AttemptEnded { key, .. }
         | KeySaved { key, .. }
         | RetryAsked { key, .. }
+        | Revised { key, .. }
         | LeftScope { key, .. } => vec![key.name()],
         RemovalQueued { removal, .. } => vec![removal.object.envelope.key.name()],
         Requested { key, exchange, .. } => exchange.object.iter().chain([key]).map(|key| key.name()).collect(),
@@ -62,6 +63,7 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         Bookmark { .. }
         | Indexed { .. }
         | WritesPending { .. }
+        | MappingsDeferred { .. }
         | DocumentSeen { .. }
         | ListenerAttached { .. }
         | ListenerDropped { .. }

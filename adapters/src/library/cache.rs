@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
 use warmlog_engine::cache::{Cached, Indexer, Table};
+use warmlog_engine::controller::Reads;
 use warmlog_engine::{Key, Selector};
 use warmlog_store::Uid;
 
@@ -20,6 +21,8 @@ use crate::run::Binding;
 pub struct Cache<K: Resource> {
     pub(super) link: Link,
     pub(super) feeds: Binding,
+    /// What the engine calls the resource while the server does not serve it.
+    pub(super) resource: Arc<str>,
     pub(super) dyntype: K::DynamicType,
 }
 
@@ -33,7 +36,8 @@ pub struct Index<K: Resource> {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CacheError {
-    /// The feed has not caught up, or the manager is not running. It never happens inside an attempt.
+    /// The feed has not caught up, or the manager is not running. Pass it on: an attempt that meets it is cut off at
+    /// its next `await`, has not failed, and runs again when the feed has caught up.
     #[error("the cache has not caught up with the API server")]
     NotReady,
     /// An object does not fit the Rust type. The message names the object and the field.
@@ -50,7 +54,7 @@ impl<K: Object> Cache<K> {
         let in_table = |table: &Table| {
             table.get(&Key::new(key.namespace.as_deref().filter(|_| table.spec().resource.namespaced), &key.name))
         };
-        Ok(decode(self.read(|table| in_table(table).into_iter().collect())?)?.pop())
+        Ok(self.decode(self.read(key.namespace.as_deref(), |table| in_table(table).into_iter().collect())?)?.pop())
     }
 
     /// Every object, in order of namespace and name.
@@ -66,28 +70,23 @@ impl<K: Object> Cache<K> {
     /// The objects that match a label selector, in one namespace or in all.
     pub fn select(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Arc<K>>, CacheError> {
         let selector: Selector = super::feed::parse(&selector.to_string()).map_err(CacheError::Selector)?;
-        decode(self.read(|table| table.select(namespace, &selector, None).collect())?)
+        self.decode(self.read(namespace, |table| table.select(namespace, &selector, None).collect())?)
     }
 
     /// The objects that name `owner`'s UID among their owners.
     pub fn owned_by(&self, owner: &impl Resource) -> Result<Vec<Arc<K>>, CacheError> {
         let Some(uid) = owner.meta().uid.as_deref().map(Uid::from) else { return Ok(Vec::new()) };
-        decode(self.read(|table| table.owned_by(owner.meta().namespace.as_deref(), &uid).collect())?)
+        let namespace = owner.meta().namespace.as_deref();
+        self.decode(self.read(namespace, |table| table.owned_by(namespace, &uid).collect())?)
     }
 
-    fn read(&self, find: impl Fn(&Table) -> Vec<Cached>) -> Result<Vec<Cached>, CacheError> {
-        let Some(feeds) = self.feeds.get() else {
-            self.link.note_unrecorded(|| {
-                format!("it reads a cache of {} that the recording has no feed for", K::plural(&self.dyntype))
-            });
-            return Err(CacheError::NotReady);
+    /// It needs only the feeds that can have objects of `namespace`.
+    fn read(&self, namespace: Option<&str>, find: impl Fn(&Table) -> Vec<Cached>) -> Result<Vec<Cached>, CacheError> {
+        let is_needed = |table: &Table| namespace.is_none() || table.spec().covers(namespace);
+        let mut found = match self.link.view() {
+            Some((view, reads)) => self.read_in_scope(&view, &reads, is_needed, find)?,
+            None => self.read_newest(is_needed, find).ok_or(CacheError::NotReady)?,
         };
-        let newest = || self.link.handle().filter(|handle| !handle.has_stopped())?.view().cache(&feeds).cloned();
-        let view = self.link.view().or_else(newest).ok_or(CacheError::NotReady)?;
-        let mut found = Vec::new();
-        for feed in feeds.iter() {
-            found.extend(find(view.table(*feed).ok_or(CacheError::NotReady)?));
-        }
         found.iter().for_each(|cached| self.link.note_if_bare(cached));
         if let Some(ticket) = self.link.ticket() {
             found.iter().for_each(|cached| ticket.secrets.note(cached));
@@ -95,16 +94,68 @@ impl<K: Object> Cache<K> {
         found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
         Ok(found)
     }
+
+    fn read_in_scope(
+        &self,
+        view: &warmlog_engine::cache::Cache,
+        reads: &Reads,
+        is_needed: impl Fn(&Table) -> bool,
+        find: impl Fn(&Table) -> Vec<Cached>,
+    ) -> Result<Vec<Cached>, CacheError> {
+        let Some(feeds) = self.feeds.get() else {
+            reads.note_unserved(&self.resource);
+            self.link.note_unrecorded(|| {
+                format!("it reads a cache of {} that the recording has no feed for", K::plural(&self.dyntype))
+            });
+            return Err(CacheError::NotReady);
+        };
+        let mut found = Vec::new();
+        for &feed in feeds.iter().filter(|feed| view.table(**feed).is_none_or(&is_needed)) {
+            // A mapping function has no effects, so it may read on. It is called again.
+            let may_read = reads.admit(feed) || self.link.ticket().is_none();
+            found.extend(find(view.table(feed).filter(|_| may_read).ok_or(CacheError::NotReady)?));
+        }
+        Ok(found)
+    }
+
+    fn read_newest(
+        &self,
+        is_needed: impl Fn(&Table) -> bool,
+        find: impl Fn(&Table) -> Vec<Cached>,
+    ) -> Option<Vec<Cached>> {
+        let feeds = self.feeds.get()?;
+        let view = self.link.handle().filter(|handle| !handle.has_stopped())?.view();
+        let mut found = Vec::new();
+        for &feed in feeds.iter().filter(|feed| view.partial(**feed).is_none_or(&is_needed)) {
+            found.extend(find(view.table(feed)?));
+        }
+        Some(found)
+    }
+
+    fn decode(&self, found: Vec<Cached>) -> Result<Vec<Arc<K>>, CacheError> {
+        found.iter().map(|cached| cached.decode().map(Arc::new).map_err(|error| self.failed(error))).collect()
+    }
+
+    /// A mapping function may swallow the error, and must lose no trigger by that.
+    fn failed(&self, problem: impl fmt::Display) -> CacheError {
+        self.link.view().inspect(|(_, reads)| reads.note_failure());
+        CacheError::Decode(problem.to_string())
+    }
 }
 
 impl<K: Object> Index<K> {
-    /// The objects under `value`.
+    /// The objects under `value`. It fails while the index cannot place some object, which may belong there.
     pub fn get(&self, value: &str) -> Result<Vec<Arc<K>>, CacheError> {
-        decode(self.find(value)?)
+        let found = self.find(value)?;
+        let objects = self.cache.decode(found.clone())?;
+        match found.iter().find(|object| self.indexer.is_unknown(object)) {
+            Some(object) => Err(self.cache.failed(format!("an index function failed on {}", object.envelope().key))),
+            None => Ok(objects),
+        }
     }
 
-    /// Their keys, for a mapping function to return. It decodes nothing, and is empty where
-    /// [`get`](Self::get) would say that the cache is not ready.
+    /// Their keys, for a mapping function to return. It decodes nothing, and includes the objects that the index
+    /// cannot place. It is empty where [`get`](Self::get) would say that the cache is not ready.
     pub fn refs(&self, value: &str) -> Vec<ObjectRef<K>> {
         let reference = |cached: Cached| {
             let key = &cached.envelope().key;
@@ -116,8 +167,8 @@ impl<K: Object> Index<K> {
     }
 
     fn find(&self, value: &str) -> Result<Vec<Cached>, CacheError> {
-        self.cache.read(|table| match self.indexer.id() {
-            id if table.has_index(id) => table.indexed(id, value).collect(),
+        self.cache.read(None, |table| match self.indexer.id() {
+            id if table.has_index(id) => table.indexed(id, value).chain(table.indexed(id, Indexer::UNKNOWN)).collect(),
             // In a replay, the recording may lack the index. An object with no body may be under any value.
             _ => table
                 .select(None, &Selector::default(), None)
@@ -127,20 +178,18 @@ impl<K: Object> Index<K> {
     }
 }
 
-fn decode<K: Object>(found: Vec<Cached>) -> Result<Vec<Arc<K>>, CacheError> {
-    found
-        .iter()
-        .map(|cached| cached.decode().map(Arc::new).map_err(|error| CacheError::Decode(error.to_string())))
-        .collect()
-}
-
 pub(super) fn key_of<K: Resource>(reference: &ObjectRef<K>) -> Key {
     Key::new(reference.namespace.as_deref(), &reference.name)
 }
 
 impl<K: Object> Clone for Cache<K> {
     fn clone(&self) -> Self {
-        Self { link: self.link.clone(), feeds: self.feeds.clone(), dyntype: self.dyntype.clone() }
+        Self {
+            link: self.link.clone(),
+            feeds: self.feeds.clone(),
+            resource: self.resource.clone(),
+            dyntype: self.dyntype.clone(),
+        }
     }
 }
 

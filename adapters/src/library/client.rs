@@ -21,6 +21,7 @@ pub(super) fn recording_client(cluster: Cluster, link: Link, namespace: String, 
         // kube calls this from a task of its own, but the future runs in the caller's, which has the scope.
         async move {
             match link.ticket().zip(link.handle()) {
+                Some((ticket, _)) if ticket.reads.must_wait() => Err("the attempt waits for a cache".into()),
                 Some((ticket, handle)) => record(&client, &handle, ticket, request).await,
                 None => Ok(client.send(request).await?),
             }

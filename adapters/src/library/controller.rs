@@ -12,7 +12,7 @@ use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
 use warmlog_engine::Backoff;
 use warmlog_engine::cache::{Cache, Cached, DecodeError};
-use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Mapper, Reconciler, Relation, Tuning};
+use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Reconciler, Relation, Tuning};
 use warmlog_engine::{Key, View};
 
 use super::cache::key_of;
@@ -204,9 +204,9 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Control
         let relate = |(source, map): (Result<Source, String>, Option<Map>)| {
             let watched = |map: Map| {
                 let link = link.clone();
-                Relation::Watched(
-                    Arc::new(move |object: &Cached, view: &Cache| link.in_mapping(view, || map(object))) as Mapper
-                )
+                let mapper =
+                    move |object: &Cached, view: &Cache, reads: &Reads| link.in_mapping(view, reads, || map(object));
+                Relation::Watched(Arc::new(mapper))
             };
             Ok((source?, map.map_or(Relation::Owned, watched)))
         };
@@ -233,7 +233,12 @@ struct Typed<K, Ctx, E> {
 
 impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconciler for Typed<K, Ctx, E> {
     fn reconcile(&self, attempt: Attempt) -> BoxFuture<'_, Result<Action, Failure>> {
-        self.link.in_attempt(&attempt, self.logic.run(attempt.object.clone(), attempt.departure)).boxed()
+        self.link
+            .in_attempt(
+                &attempt,
+                self.logic.run(attempt.object.clone(), attempt.departure, attempt.ticket.reads.clone()),
+            )
+            .boxed()
     }
 
     fn reports_requests(&self) -> bool {
@@ -242,7 +247,7 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconci
 }
 
 impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
-    async fn run(&self, cached: Cached, departure: Option<Departure>) -> Result<Action, Failure> {
+    async fn run(&self, cached: Cached, departure: Option<Departure>, reads: Reads) -> Result<Action, Failure> {
         // A removal that can never be decoded must not keep its successor waiting for ever.
         let undecodable = |error: DecodeError| {
             if departure.is_some() { Failure::from(error).then(Action::await_change()) } else { error.into() }
@@ -255,7 +260,8 @@ impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
             None => (self.reconcile)(object.clone(), self.context.clone()).await,
         };
         result.map_err(|error| {
-            let next = if (self.is_terminal)(&error) {
+            // An attempt that waits has not failed, so the error policy is not told.
+            let next = if reads.must_wait() || (self.is_terminal)(&error) {
                 Action::await_change()
             } else {
                 (self.error_policy)(object, &error, self.context.clone())

@@ -1,5 +1,6 @@
 //! A typed listener, and the task that feeds it.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -7,12 +8,12 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{error, warn};
-use warmlog_engine::cache::Cached;
+use warmlog_engine::cache::{Cached, DecodeError};
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::listener::{Content, Delivery};
 use warmlog_engine::text::{printable, span};
 use warmlog_engine::{Backoff, panic_message};
-use warmlog_store::Text;
+use warmlog_store::{Key, Text};
 
 use super::{BoxError, Feed, Object};
 use crate::run::{ListenerPlan, Source};
@@ -33,6 +34,18 @@ pub enum Change<K> {
     Removed(Arc<K>),
     /// These are all of the objects. Whatever the listener knew before is void.
     Reset(Vec<Arc<K>>),
+    /// An object changed or went, in a state that does not fit the Rust type.
+    #[non_exhaustive]
+    Undecodable {
+        /// Its namespace.
+        namespace: Option<String>,
+        /// Its name.
+        name: String,
+        /// Whether it went. That is a [`Change::Removed`] instead if the listener was given it earlier in this run.
+        removed: bool,
+        /// It names the field.
+        error: String,
+    },
 }
 
 /// Gets every change of a feed, in the order of the log and one at a time. Give it to
@@ -46,11 +59,14 @@ pub struct Listener<K> {
     source: Result<Source, String>,
     backlog: usize,
     handler: Handler<K>,
+    /// For each object that has stopped decoding, the state that the listener was last given.
+    last_decoded: HashMap<Key, Arc<K>>,
 }
 
 impl<K: Object> Listener<K> {
     /// A listener whose position is stored under `name`. After an error or a panic, `handler` gets
-    /// the same change again, with backoff. An object that does not decode is logged, and counts as absent.
+    /// the same change again, with backoff. An object that does not decode never counts as absent: a change to it is a
+    /// [`Change::Undecodable`], and a reset waits until it is mended or gone.
     pub fn new<Handling, E>(
         name: &str,
         feed: Feed<K>,
@@ -62,7 +78,7 @@ impl<K: Object> Listener<K> {
     {
         let handler: Handler<K> =
             Box::new(move |change| handler(change).map(|result| result.map_err(Into::into)).boxed());
-        Self { name: name.into(), source: feed.source, backlog: BACKLOG, handler }
+        Self { name: name.into(), source: feed.source, backlog: BACKLOG, handler, last_decoded: HashMap::new() }
     }
 
     /// The most changes that it may fall behind by, before it gets a reset instead. The default is 10,000.
@@ -99,26 +115,52 @@ impl<K: Object> Listener<K> {
     }
 
     async fn tell(&mut self, content: Content) -> Result<(), String> {
-        let decode = |cached: Cached| {
-            cached
-                .decode()
-                .map(Arc::new)
-                .inspect_err(|problem| error!("listener {}: {}", self.name, printable(&problem.to_string())))
-                .ok()
-        };
-        let change = match content {
-            Content::Reset(objects) => Change::Reset(objects.into_iter().filter_map(decode).collect()),
-            Content::Pair(old, new) => match (old.and_then(decode), new.and_then(decode)) {
-                (None, Some(new)) => Change::Added(new),
-                (Some(old), Some(new)) => Change::Updated(old, new),
-                (Some(old), None) => Change::Removed(old),
-                (None, None) => return Ok(()),
+        let change = match &content {
+            Content::Reset(objects) => {
+                let objects = objects.iter().map(|object| object.decode().map(Arc::new)).collect::<Result<_, _>>();
+                Change::Reset(objects.map_err(|error| format!("its reset would lack an object: {error}"))?)
+            }
+            Content::Put { old, new } => self.put(old.as_ref(), new),
+            Content::Removed(last) => match last.decode().map(Arc::new) {
+                Ok(last) => Change::Removed(last),
+                Err(error) => match self.last_decoded.get(&last.envelope().key) {
+                    Some(earlier) => Change::Removed(earlier.clone()),
+                    None => self.undecodable(last, true, &error),
+                },
             },
         };
+        let is_decoded = !matches!(change, Change::Undecodable { .. });
         match AssertUnwindSafe(async { (self.handler)(change).await }).catch_unwind().await {
-            Ok(result) => result.map_err(|error| super::describe(&*error)),
-            Err(panic) => Err(format!("it panicked: {}", panic_message(&*panic))),
+            Ok(result) => result.map_err(|error| super::describe(&*error))?,
+            Err(panic) => return Err(format!("it panicked: {}", panic_message(&*panic))),
         }
+        match &content {
+            Content::Reset(_) => self.last_decoded.clear(),
+            Content::Put { new: object, .. } | Content::Removed(object) if is_decoded => {
+                self.last_decoded.remove(&object.envelope().key);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, old: Option<&Cached>, new: &Cached) -> Change<K> {
+        let key = &new.envelope().key;
+        let old = old.and_then(|old| old.decode().map(Arc::new).ok().or_else(|| self.last_decoded.get(key).cloned()));
+        match (old, new.decode().map(Arc::new)) {
+            (None, Ok(new)) => Change::Added(new),
+            (Some(old), Ok(new)) => Change::Updated(old, new),
+            (old, Err(error)) => {
+                self.last_decoded.extend(old.map(|old| (key.clone(), old)));
+                self.undecodable(new, false, &error)
+            }
+        }
+    }
+
+    fn undecodable(&self, object: &Cached, removed: bool, error: &DecodeError) -> Change<K> {
+        let (key, error) = (&object.envelope().key, error.to_string());
+        error!("listener {}: {}", self.name, printable(&error));
+        Change::Undecodable { namespace: key.namespace().map(Into::into), name: key.name().into(), removed, error }
     }
 }
 

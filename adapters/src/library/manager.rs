@@ -78,18 +78,19 @@ impl Manager {
         self.client.clone()
     }
 
-    /// Records `feed`, and gives a way to read it. No controller runs until it has caught up.
+    /// Records `feed`, and gives a way to read it. An attempt that reads it before it has caught up waits for it.
     pub fn cache<K: Object>(&mut self, feed: Feed<K>) -> Cache<K> {
         let feeds = Binding::default();
+        let resource = feed.source.as_ref().map(|source| source.resource.to_string()).unwrap_or_default().into();
         self.add_to_plan(feed.source, |plan, source| plan.caches.push((source, feeds.clone())));
-        Cache { link: self.link.0.clone(), feeds, dyntype: feed.dyntype }
+        Cache { link: self.link.0.clone(), feeds, resource, dyntype: feed.dyntype }
     }
 
     /// Indexes `feed` by what `values` gives for each object.
     ///
     /// The values are stored under `name` and `version`, and a restart calls `values` for no object
     /// that has not changed. So raise `version` whenever the function changes. It runs on the thread
-    /// that writes the log. An object that it panics on is under no value.
+    /// that writes the log. An object that it panics on, or that does not decode, may be under any value.
     pub fn index<K: Object, Values>(
         &mut self,
         mut feed: Feed<K>,

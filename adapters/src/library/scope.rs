@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use warmlog_engine::cache::{Cache, Cached};
-use warmlog_engine::controller::{Attempt, Ticket};
+use warmlog_engine::controller::{Attempt, Reads, Ticket};
 use warmlog_engine::driver::{Handle, Stopped};
 
 use crate::locked;
@@ -24,6 +24,7 @@ pub(crate) struct Link {
 struct Scope {
     link: Link,
     view: Cache,
+    reads: Reads,
     /// `None` in a mapping function.
     attempt: Option<(Ticket, Timestamp)>,
 }
@@ -59,19 +60,20 @@ impl Link {
             Scope {
                 link: self.clone(),
                 view: attempt.view.clone(),
+                reads: attempt.ticket.reads.clone(),
                 attempt: Some((attempt.ticket.clone(), attempt.time)),
             },
             work,
         )
     }
 
-    pub(super) fn in_mapping<T>(&self, view: &Cache, work: impl FnOnce() -> T) -> T {
-        SCOPE.sync_scope(Scope { link: self.clone(), view: view.clone(), attempt: None }, work)
+    pub(super) fn in_mapping<T>(&self, view: &Cache, reads: &Reads, work: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(Scope { link: self.clone(), view: view.clone(), reads: reads.clone(), attempt: None }, work)
     }
 
-    /// The view of the current attempt or mapping function, if it is this manager's.
-    pub(super) fn view(&self) -> Option<Cache> {
-        self.current(|scope| Some(scope.view.clone()))
+    /// The view and the reads of the current attempt or mapping function, if it is this manager's.
+    pub(super) fn view(&self) -> Option<(Cache, Reads)> {
+        self.current(|scope| Some((scope.view.clone(), scope.reads.clone())))
     }
 
     pub(crate) fn ticket(&self) -> Option<Ticket> {

@@ -72,7 +72,8 @@ impl Feeds<'_> {
         };
         let routes: Vec<_> =
             [(&plan.primary, Relation::Primary)].into_iter().chain(related()).filter_map(route).collect();
-        let caches: Vec<_> = self.resolver.plan.caches.iter().map(|(source, _)| self.of(source)).collect();
+        let caches = self.resolver.plan.caches.iter().filter_map(|(source, _)| self.of(source));
+        let unserved = related().filter(|(source, _)| self.of(source).is_none());
 
         let feeds = |is: fn(&Relation) -> bool| {
             sorted(routes.iter().filter(|route| is(&route.relation)).flat_map(|route| route.feeds.clone()))
@@ -87,9 +88,9 @@ impl Feeds<'_> {
         };
         Some(Definition {
             spec,
-            complete: routes.len() == 1 + plan.related.len() && caches.iter().all(Option::is_some),
+            unserved: unserved.map(|(source, _)| source.resource.to_string()).collect(),
             routes,
-            reads: caches.into_iter().flatten().flatten().collect(),
+            reads: caches.flatten().collect(),
             tuning: plan.tuning,
             reconciler: Arc::new(ConfirmDepartures {
                 cluster: cluster.clone(),

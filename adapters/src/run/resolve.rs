@@ -32,7 +32,9 @@ impl<'a> Resolver<'a> {
         let homeless = self.plan.controllers.iter().filter(|controller| self.specs(&controller.primary).is_err());
         Awaited {
             resources: self.plan.sources().filter_map(missing).collect(),
-            controllers: homeless.map(|controller| self.name(controller)).collect(),
+            controllers: homeless
+                .map(|controller| (self.name(controller), controller.primary.resource.to_string()))
+                .collect(),
         }
     }
 

@@ -21,6 +21,9 @@ pub struct Indexer {
 }
 
 impl Indexer {
+    /// What an object is under if the function fails on it, because it may belong under any value.
+    pub const UNKNOWN: &str = "\0unknown";
+
     /// `values` gives what an object is found under.
     pub fn new(
         name: &str,
@@ -37,13 +40,17 @@ impl Indexer {
 
     /// Whether an object is under `value`, by the function and not by what was stored.
     pub fn finds(&self, object: &Cached, value: &str) -> bool {
-        self.of(object).any(|(_, found)| found == value)
+        self.of(object).any(|(_, found)| found == value || found == Self::UNKNOWN)
     }
 
-    /// An object that the function fails on is under no value.
+    /// Whether the function failed on an object when it was stored.
+    pub fn is_unknown(&self, object: &Cached) -> bool {
+        object.object.indexed.as_slice().iter().any(|(id, value)| *id == self.id && value == Self::UNKNOWN)
+    }
+
     fn of(&self, object: &Cached) -> impl Iterator<Item = (IndexId, Text)> {
         let values = guarded(&format!("the index {}", self.name), object, || (self.values)(object));
-        values.into_iter().flatten().map(|value| (self.id, value.into()))
+        values.unwrap_or_else(|| vec![Self::UNKNOWN.into()]).into_iter().map(|value| (self.id, value.into()))
     }
 }
 

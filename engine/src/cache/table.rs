@@ -108,11 +108,6 @@ impl Table {
             .map(|object| self.cached(object))
     }
 
-    /// False for a sensitive feed from its restore to the end of its list.
-    pub(crate) fn has_bodies(&self) -> bool {
-        self.progress.cursor.is_some() && self.objects().next().is_none_or(|object| self.cached(object).has_body())
-    }
-
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.values()
     }

@@ -103,6 +103,7 @@ pub struct Failure {
     summary: String,
     detail: String,
     pub(crate) next: Next,
+    pub(super) is_unreachable: bool,
 }
 
 impl Failure {
@@ -119,7 +120,12 @@ impl Failure {
 
     /// A failure in words that quote no object.
     pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), detail: String::new(), next: Next::Backoff }
+        Self { summary: summary.into(), detail: String::new(), next: Next::Backoff, is_unreachable: false }
+    }
+
+    /// The reconciler never got the call, so the trouble is the controller's and not the key's.
+    pub fn unreachable(summary: impl Into<String>) -> Self {
+        Self { is_unreachable: true, ..Self::new(summary) }
     }
 
     /// Adds text that may quote an object. It is dropped if that could be a sensitive one.

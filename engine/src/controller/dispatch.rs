@@ -1,28 +1,34 @@
 //! Starting attempts, and turning their results into records.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tracing::{debug, info, warn};
-use warmlog_store::record::{ControllerId, Lane, Outcome, SweepReason};
+use tracing::{debug, warn};
+use warmlog_store::record::{ControllerId, Lane, Outcome, Subject, Work};
 use warmlog_store::{Dictionaries, Key, Position, Record, Stamp, Time};
 
 use super::attempt::Next;
+use super::mapping::Deferred;
+use super::outage::Outage;
+use super::overlap::Overlaps;
 use super::requests::Requests;
 use super::throttle::{Pick, Throttle};
-use super::{Action, Attempt, Definition, Departure, Failure, Reconciler, Secrets, next_job, places};
+use super::{
+    Action, Attempt, Definition, Departure, Failure, Holds, Need, Reads, Reconciler, Secrets, Supply, next_job, places,
+};
 use crate::cache::Cached;
 use crate::journal::Journal;
 use crate::panic_message;
 use crate::state::{ControllerState, State};
-use crate::text::{clipped, counted, printable, span};
+use crate::text::{clipped, printable, span};
 
 pub(crate) const MAX_ERROR_BYTES: usize = 1024;
-/// A mapping function that fails on every event must not run every key for each.
-const MAPPING_SWEEP_GAP: Duration = Duration::from_secs(10);
 
 /// A controller that takes part in this run.
 pub(crate) struct Controller {
@@ -32,6 +38,10 @@ pub(crate) struct Controller {
     /// Attempts that have not returned. It outlasts a queue that was voided under them.
     in_flight: BTreeMap<Key, Position>,
     pub(super) requests: Requests,
+    pub(crate) holds: Holds,
+    pub(super) overlaps: Overlaps,
+    pub(super) deferred: Deferred,
+    pub(super) outage: Option<Outage>,
 }
 
 /// An attempt to run, once its start is committed.
@@ -54,14 +64,30 @@ pub struct Ticket {
     pub(crate) due: (Lane, Stamp),
     /// The sensitive objects that it has read.
     pub secrets: Secrets,
+    /// What it has read of the cache.
+    pub reads: Reads,
 }
 
 impl Controller {
     /// Logs the controller's arrival. Attempts that its last run left open were cut off by a crash.
     pub(crate) fn attach(id: ControllerId, definition: Definition, journal: &mut Journal) -> Self {
+        let revision = &definition.spec.revision;
+        let stored = journal.state.controllers.get(&id);
+        let is_revised = revision.is_some() && stored.is_some_and(|stored| stored.spec.revision != *revision);
         journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
-        let throttle = Throttle::new(&definition.tuning, journal.now);
-        let controller = Self { id, definition, throttle, in_flight: BTreeMap::new(), requests: Requests::default() };
+        let mut controller = Self {
+            id,
+            throttle: Throttle::new(&definition.tuning, journal.now),
+            definition,
+            in_flight: BTreeMap::new(),
+            requests: Requests::default(),
+            holds: Holds::default(),
+            overlaps: Overlaps::default(),
+            deferred: Deferred::default(),
+            outage: None,
+        };
+        controller.overlaps.define(&controller.definition, &journal.state.cache);
+        controller.make_up_for_deferred(journal);
         let ControllerState { spec, queue, paused, .. } = controller.state(journal).clone();
         if paused {
             warn!("controller {}: paused, and runs nothing until `warmlog resume`", spec.name);
@@ -70,6 +96,10 @@ impl Controller {
             let (failures, delay) = controller.next_failure(key, journal);
             warn!("{}: the process died during attempt {failures}; next in {}", controller.label(key), span(delay));
             controller.end(key, Outcome::Crashed { retry_at: journal.now + delay }, journal);
+        }
+        // New code may be the mend, and a sweep cuts no wait short.
+        for key in controller.state(journal).queue.failing().into_iter().filter(|_| is_revised) {
+            journal.log(Record::Revised { controller: id, key });
         }
         controller
     }
@@ -80,21 +110,64 @@ impl Controller {
             journal.log(Record::ControllerAttached { controller: self.id, spec: Arc::new(definition.spec.clone()) });
         }
         self.definition = definition;
+        self.overlaps.define(&self.definition, &journal.state.cache);
+    }
+
+    /// Drops all that it kept about objects, whose versions mean nothing in another cluster.
+    pub(crate) fn forget_cluster(&mut self, journal: &Journal) {
+        self.deferred.clear();
+        self.holds = Holds::default();
+        self.outage = None;
+        self.overlaps = Overlaps::default();
+        self.overlaps.define(&self.definition, &journal.state.cache);
+    }
+
+    /// Takes in what is in step now.
+    pub(crate) fn review_holds(&mut self, supply: &Supply, journal: &Journal) {
+        if self.holds.review(&self.definition, &journal.state.cache, supply) {
+            self.throttle.rewind();
+        }
+    }
+
+    /// Lets a key try again that waits for something it read.
+    pub(crate) fn release(&mut self, key: &Key) {
+        if self.holds.release(key) {
+            self.throttle.rewind();
+        }
+    }
+
+    /// Whether none of its keys can run, for want of a feed.
+    pub(crate) fn is_held(&self, journal: &Journal) -> bool {
+        self.holds.cover_every_key(&self.definition.spec.primary, &journal.state.cache)
     }
 
     /// Starts attempts while there are free workers. Returns when there may be more to start.
-    pub(crate) fn dispatch(&mut self, journal: &mut Journal, launches: &mut Vec<Launch>) -> Option<Time> {
-        if self.state(journal).paused {
+    pub(crate) fn dispatch(
+        &mut self,
+        supply: &Supply,
+        journal: &mut Journal,
+        launches: &mut Vec<Launch>,
+    ) -> Option<Time> {
+        if self.state(journal).paused || self.is_held(journal) {
             return None;
         }
         self.sweep_if_owed(journal);
+        if self.overlaps.holds_all(&journal.state.cache, supply) {
+            return None;
+        }
         while self.in_flight.len() < self.definition.tuning.workers.get() {
+            if let Some(Err(next_turn)) = self.outage.as_mut().map(|outage| outage.take_turn(journal.now)) {
+                return Some(next_turn);
+            }
             let queue = &self.state(journal).queue;
-            match self
-                .throttle
-                .next(queue, journal.now, |key| self.in_flight.contains_key(key) || self.requests.is_waiting(key))
-            {
-                Pick::Run(key, lane) => launches.extend(self.start(key, lane, journal)),
+            let is_held = |key: &Key| self.holds.of(key).next().is_some();
+            let is_busy = |key: &Key| {
+                self.in_flight.contains_key(key)
+                    || self.requests.is_waiting(key)
+                    || self.overlaps.holds(key, &journal.state.cache, supply)
+            };
+            match self.throttle.next(queue, journal.now, is_held, is_busy) {
+                Pick::Run(key, lane) => launches.extend(self.start(key, lane, supply, journal)),
                 Pick::WaitUntil(time) => return time,
             }
         }
@@ -117,6 +190,15 @@ impl Controller {
 
     pub(crate) fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
         let (Some(tainted), key) = (self.take_back(ticket, journal), &ticket.key) else { return };
+        if let Some(need) = ticket.reads.unmet() {
+            debug!("{}: waits for {}", self.label(key), need.name(&journal.state.cache));
+            return self.put_off(ticket, need, journal);
+        }
+        if let Some(failure) = result.as_ref().err().filter(|failure| failure.is_unreachable) {
+            self.note_unreachable(&failure.text(false), journal);
+            return self.end(key, Outcome::Abandoned, journal);
+        }
+        self.note_reached(ticket.started);
         let outcome = match Failure::or_next(result) {
             Ok(Next::After(delay)) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
             Ok(_) => Outcome::Succeeded { requeue_at: None },
@@ -126,6 +208,17 @@ impl Controller {
             debug!("{}: succeeded", self.label(key));
         }
         self.end(key, outcome, journal);
+    }
+
+    fn put_off(&mut self, Ticket { key, .. }: &Ticket, need: &Need, journal: &mut Journal) {
+        // The key that changed meanwhile may read something else now.
+        let is_as_it_was = |work: &Work| {
+            work.running.is_some_and(|running| running.subject != Subject::Gone) && next_job(work).1.due.is_none()
+        };
+        if self.state(journal).queue.get(key).is_some_and(is_as_it_was) {
+            self.holds.hold(key, need);
+        }
+        self.end(key, Outcome::Abandoned, journal);
     }
 
     fn failed(
@@ -172,19 +265,7 @@ impl Controller {
         self.in_flight.is_empty() && self.requests.is_empty()
     }
 
-    fn sweep_if_owed(&self, journal: &mut Journal) {
-        let ControllerState { spec, progress, .. } = self.state(journal);
-        let since = journal.now.since(progress.last_sweep);
-        let owed =
-            progress.owed_sweep.filter(|reason| *reason != SweepReason::MappingFailed || since >= MAPPING_SWEEP_GAP);
-        if let Some(reason) = owed.or((since >= self.definition.tuning.sweep_every).then_some(SweepReason::Periodic)) {
-            let keys = journal.state.cache.tables_of(&spec.primary).map(|table| table.count()).sum();
-            info!("controller {}: sweeping {}, because {reason}", spec.name, counted(keys, "key"));
-            journal.log(Record::Swept { controller: self.id, reason });
-        }
-    }
-
-    fn start(&mut self, key: Key, lane: Lane, journal: &mut Journal) -> Option<Launch> {
+    fn start(&mut self, key: Key, lane: Lane, supply: &Supply, journal: &mut Journal) -> Option<Launch> {
         let due = self.state(journal).queue.get(&key).and_then(|work| places(work).find(|(place, _)| *place == lane));
         let position = journal.log(Record::AttemptStarted { controller: self.id, key: key.clone(), lane });
         let Some(mut attempt) = journal.state.attempt(self.id, &key, Stamp { time: journal.now, position }) else {
@@ -193,13 +274,20 @@ impl Controller {
             return None;
         };
         attempt.ticket.due = due.unwrap_or(attempt.ticket.due);
+        attempt.ticket.reads = Reads::of(supply.feeds.clone());
+        if let Some(cause) = self.overlaps.start(&key, &journal.state.cache, supply) {
+            self.trigger([key.clone()], cause, journal);
+        }
         self.in_flight.insert(key, position);
         let Definition { reconciler, tuning, .. } = &self.definition;
         Some(Launch { attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })
     }
 
-    fn end(&self, key: &Key, outcome: Outcome, journal: &mut Journal) {
+    fn end(&mut self, key: &Key, outcome: Outcome, journal: &mut Journal) {
         journal.log(Record::AttemptEnded { controller: self.id, key: key.clone(), outcome });
+        for (lane, stamp) in self.state(journal).queue.get(key).into_iter().flat_map(places) {
+            self.throttle.rewind_to(lane, (stamp, key.clone()));
+        }
     }
 
     /// The count and the wait that one more failure brings.
@@ -255,6 +343,7 @@ impl State {
                 started: start.position,
                 due: (Lane::Change, start),
                 secrets,
+                reads: Reads::default(),
             },
             controller: spec.clone(),
             number: job.failures.saturating_add(1),
@@ -271,7 +360,13 @@ impl Launch {
     /// Runs the reconciler. A panic and a timeout are failures like any other.
     pub async fn run(self) -> Result<Action, Failure> {
         let Self { attempt, reconciler, timeout } = self;
-        let reconciling = AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind();
+        let reads = attempt.ticket.reads.clone();
+        let mut reconciling = pin!(AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind());
+        // Whatever it made of a read that came too early, it gets no further than its next `await`.
+        let reconciling = poll_fn(|context| match reconciling.poll_unpin(context) {
+            Poll::Pending if reads.must_wait() => Poll::Ready(Ok(Ok(Action::await_change()))),
+            polled => polled,
+        });
         match tokio::time::timeout(timeout, reconciling).await {
             Ok(Ok(result)) => result,
             Ok(Err(panic)) => Err(Failure::new(Failure::PANICKED).with_detail(panic_message(&*panic))),

@@ -2,11 +2,17 @@
 
 mod attempt;
 mod dispatch;
+mod holds;
+mod mapping;
+mod needs;
+mod outage;
+mod overlap;
 mod queue;
 mod request;
 mod requests;
 mod route;
 mod secrets;
+mod sweep;
 mod throttle;
 mod writes;
 
@@ -18,6 +24,9 @@ pub(crate) use attempt::Next;
 pub use attempt::{Action, Attempt, Departure, Failure, Reconciler};
 pub(crate) use dispatch::{Controller, MAX_ERROR_BYTES, label};
 pub use dispatch::{Launch, Ticket};
+pub(crate) use holds::Holds;
+pub use needs::Reads;
+pub(crate) use needs::{Need, Supply};
 pub(crate) use queue::{Queue, next_job, places};
 pub use request::{Answer, Sent};
 pub use requests::Completed;
@@ -35,18 +44,18 @@ pub struct Definition {
     pub spec: ControllerSpec,
     /// How changes lead to its keys. Their feeds are those of `spec`.
     pub routes: Vec<Route>,
-    /// Other feeds that its attempts may read, and so wait for.
+    /// Other feeds that its attempts may read. Only an attempt that does read one waits for it.
     pub reads: Vec<FeedId>,
     /// The part that can change between runs with no sweep.
     pub tuning: Tuning,
     /// What runs its attempts.
     pub reconciler: Arc<dyn Reconciler>,
-    /// False while one of its resources is not served. It routes changes meanwhile, and runs nothing.
-    pub complete: bool,
+    /// Those of its resources that are not served. It routes changes meanwhile, and runs nothing.
+    pub unserved: Vec<String>,
 }
 
 impl Definition {
-    /// Every feed that its attempts wait for.
+    /// Every feed that its attempts may read.
     pub(crate) fn feeds(&self) -> impl Iterator<Item = FeedId> {
         self.spec.feeds().chain(self.reads.iter().copied())
     }

@@ -6,6 +6,7 @@
 //! - Removals run before a successor of the same name.
 //! - A change cuts a retry wait short, unless the wait follows a crash. A sweep never does.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use imbl::{OrdMap, OrdSet};
@@ -35,9 +36,15 @@ impl Queue {
         self.adds
     }
 
-    /// The keys in a lane, by when they became due or will.
-    pub(crate) fn lane(&self, lane: Lane) -> impl Iterator<Item = &(Stamp, Key)> {
-        self.lanes[lane as usize].iter()
+    /// The keys in a lane, by when they became due or will, leaving out those up to `after`.
+    pub(crate) fn lane_after(&self, lane: Lane, after: Option<(Stamp, Key)>) -> impl Iterator<Item = &(Stamp, Key)> {
+        self.lanes[lane as usize].range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
+    }
+
+    /// The keys whose last attempt failed, and that are not running again.
+    pub(crate) fn failing(&self) -> Vec<Key> {
+        let failing = self.iter().filter(|(_, work)| work.running.is_none() && next_job(work).1.failures > 0);
+        failing.map(|(key, _)| key.clone()).collect()
     }
 
     pub(crate) fn trigger(&mut self, key: &Key, lane: Lane, stamp: Stamp) {

@@ -87,7 +87,7 @@ impl Controller {
         journal.log(Record::Requested { controller: self.id, key, exchange });
     }
 
-    /// Lets keys go whose writes the cache holds, and adds the feeds that may still lack one to
+    /// Lets keys go whose writes and triggers every cache holds, and adds the feeds that may still lack one to
     /// `pending`. Returns when to look again.
     pub(crate) fn review_writes(
         &mut self,
@@ -95,7 +95,7 @@ impl Controller {
         feeds: &mut BTreeMap<FeedId, Feed>,
         pending: &mut BTreeSet<FeedId>,
     ) -> Option<Time> {
-        let mut wake_at = Vec::new();
+        let mut wake_at = Vec::from_iter(self.overlaps.review(journal, feeds, pending));
         self.requests.writes.retain(|_, writes| {
             wake_at.extend(writes.review(&journal.state.cache, feeds, journal.now, journal.next));
             pending.extend(writes.feeds());

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tracing::warn;
-use warmlog_store::record::{Cause, FeedId, FeedSpec, Removal, Resource, SweepReason};
+use warmlog_store::record::{Cause, FeedId, FeedSpec, Removal, Resource};
 use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Position, Record};
 
-use super::Controller;
-use crate::cache::{Cache, Cached, DecodeError, Table};
+use super::mapping::Mapping;
+use super::{Controller, Reads, Supply};
+use crate::cache::{Cache, Cached, DecodeError};
 use crate::guard::guarded;
 use crate::journal::Journal;
 
 /// An object before and after one record.
+#[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) feed: FeedId,
     pub(crate) position: Position,
@@ -20,13 +22,24 @@ pub(crate) struct Change {
     /// For a removal, the last known state.
     pub(crate) new: Cached,
     pub(crate) removed: bool,
+    /// A version at which the server had it, if versions are numbers.
+    pub(crate) version: Option<u64>,
+    /// What a first list adds is not news, and is left to the sweep that follows it.
+    pub(crate) is_from_first_list: bool,
+}
+
+impl Change {
+    /// A relation that the change ended counts as much as one that it began.
+    pub(super) fn states(&self) -> impl Iterator<Item = &Cached> + Clone {
+        self.old.iter().chain([&self.new])
+    }
 }
 
 /// Whether an update, from the first object to the second, is worth an attempt.
 pub type Filter = Arc<dyn Fn(&Cached, &Cached) -> Result<bool, DecodeError> + Send + Sync>;
 
-/// The keys that an object bears on, given the cache.
-pub type Mapper = Arc<dyn Fn(&Cached, &Cache) -> Result<Vec<Key>, DecodeError> + Send + Sync>;
+/// The keys that an object bears on, given the cache. It notes what it reads of that.
+pub type Mapper = Arc<dyn Fn(&Cached, &Cache, &Reads) -> Result<Vec<Key>, DecodeError> + Send + Sync>;
 
 /// One way from changes to a controller's keys.
 #[derive(Clone)]
@@ -62,58 +75,87 @@ impl Route {
 }
 
 impl Controller {
-    pub(crate) fn route(&self, change: &Change, journal: &mut Journal) {
-        let (controller, position) = (self.id, change.position);
-        for route in self.definition.routes.iter().filter(|route| route.takes(change)) {
-            // A relation that the change ended counts as much as one that it began.
-            let states = change.old.iter().chain([&change.new]);
-            match &route.relation {
+    /// `supply` is what mapping functions may decide from.
+    pub(crate) fn route(&mut self, change: &Change, supply: &Supply, journal: &mut Journal) {
+        let routes = self.definition.routes.iter();
+        let routes =
+            routes.filter(|route| !change.is_from_first_list || self.reaches_past_sweep(route, change, journal));
+        let relations = Vec::from_iter(routes.filter(|route| route.takes(change)).map(|route| route.relation.clone()));
+        if relations.is_empty() {
+            return;
+        }
+        let lagging = self.overlaps.expect(change, &journal.state.cache);
+        let (key, itself) = (&change.new.envelope().key, Cause::Itself(change.position));
+        for relation in relations {
+            match relation {
                 Relation::Primary if !change.removed => {
-                    self.trigger([change.new.envelope().key.clone()], Cause::Itself(position), journal)
+                    self.trigger_for([key.clone()], change, &lagging, itself, journal)
                 }
-                Relation::Primary if self.definition.spec.removals => {
-                    _ = journal.log(Record::RemovalQueued { controller, removal: removal(&change.new) })
+                Relation::Primary => {
+                    self.release(key);
+                    if self.definition.spec.removals {
+                        journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
+                        self.overlaps.hold(key, &lagging, change, itself);
+                    }
                 }
-                Relation::Primary => {}
                 Relation::Owned => {
                     let primary = self.primary(journal);
                     let owners = primary.iter().flat_map(|primary| {
-                        states.clone().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
+                        change.states().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
                     });
-                    self.trigger(owners, Cause::Owned(position), journal);
+                    self.trigger_for(owners, change, &lagging, Cause::Owned(change.position), journal);
                 }
                 Relation::Watched(mapper) => {
-                    let cache = &journal.state.cache;
-                    let mapped: Vec<_> =
-                        states.map(|object| guarded("a mapping function", object, || mapper(object, cache))).collect();
-                    // After a restore, sensitive objects are bare envelopes until their feed has listed.
-                    let is_bare = |table: &Table| table.spec.sensitive && !table.has_bodies();
-                    let was_blind = change.old.as_ref().is_some_and(|old| !old.has_body())
-                        || cache.tables_of(&self.definition.reads).any(is_bare);
-                    if was_blind || mapped.contains(&None) {
-                        self.owe_sweep(SweepReason::MappingFailed, journal);
-                    }
-                    self.trigger(mapped.into_iter().flatten().flatten(), Cause::Mapped(position), journal);
+                    self.map(Mapping { mapper, change: change.clone(), lagging: lagging.clone() }, supply, journal)
                 }
             }
         }
     }
 
-    /// Makes those of `keys` due that are in the cache. A cluster-scoped resource ignores their namespaces.
-    pub(crate) fn trigger(&self, keys: impl IntoIterator<Item = Key>, cause: Cause, journal: &mut Journal) {
-        let namespaced = self.primary(journal).is_some_and(|primary| primary.resource.namespaced);
-        let scoped = |key: Key| if namespaced { key } else { Key::new(None, key.name()) };
-        for key in BTreeSet::from_iter(keys.into_iter().map(scoped)) {
-            if journal.state.cache.find(&self.definition.spec.primary, &key).is_some() {
-                journal.log(Record::Triggered { controller: self.id, key, cause });
-            }
+    /// Triggers `keys`, and has them wait for the `lagging` feeds to get `change`.
+    pub(super) fn trigger_for(
+        &mut self,
+        keys: impl IntoIterator<Item = Key>,
+        change: &Change,
+        lagging: &[FeedId],
+        cause: Cause,
+        journal: &mut Journal,
+    ) {
+        for key in self.trigger(keys, cause, journal) {
+            self.overlaps.hold(&key, lagging, change, cause);
         }
     }
 
-    pub(crate) fn owe_sweep(&self, reason: SweepReason, journal: &mut Journal) {
-        if self.state(journal).progress.owed_sweep != Some(reason) {
-            journal.log(Record::SweepOwed { controller: self.id, reason });
+    /// Makes those of `keys` due that are in the cache, and returns them. A cluster-scoped resource ignores namespaces.
+    pub(crate) fn trigger(
+        &mut self,
+        keys: impl IntoIterator<Item = Key>,
+        cause: Cause,
+        journal: &mut Journal,
+    ) -> BTreeSet<Key> {
+        let namespaced = self.is_namespaced(journal);
+        let scoped = keys.into_iter().map(|key| if namespaced { key } else { Key::new(None, key.name()) });
+        let exists = |key: &Key| journal.state.cache.find(&self.definition.spec.primary, key).is_some();
+        let keys = BTreeSet::from_iter(scoped.filter(exists));
+        for key in &keys {
+            journal.log(Record::Triggered { controller: self.id, key: key.clone(), cause });
+            self.release(key);
         }
+        keys
+    }
+
+    /// The first list of one namespace sweeps only that namespace, and a mapping function can name a key in any.
+    fn reaches_past_sweep(&self, route: &Route, change: &Change, journal: &Journal) -> bool {
+        let listed = &change.new.feed.namespace;
+        let mut primary = journal.state.cache.tables_of(&self.definition.spec.primary);
+        matches!(route.relation, Relation::Watched(_))
+            && listed.is_some()
+            && !self.owes_sweep(journal)
+            && primary.any(|table| table.spec.namespace != *listed)
+    }
+
+    pub(super) fn is_namespaced(&self, journal: &Journal) -> bool {
+        self.primary(journal).is_some_and(|primary| primary.resource.namespaced)
     }
 
     fn primary(&self, journal: &Journal) -> Option<Arc<FeedSpec>> {

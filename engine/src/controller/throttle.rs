@@ -36,6 +36,8 @@ pub(super) struct Throttle {
     /// Keys over their ceiling, and when they may run again.
     held: HashMap<Key, Time>,
     last_forgetting: Time,
+    /// For each lane, the last of the parked keys at its head. A namespace that is down can leave thousands there.
+    passed: [Option<(Stamp, Key)>; 4],
 }
 
 impl Throttle {
@@ -51,15 +53,40 @@ impl Throttle {
             retries_resume: now,
             held: HashMap::new(),
             last_forgetting: now,
+            passed: Default::default(),
         }
     }
 
-    /// Picks a key that is not `busy`, and charges the bucket that it falls under.
-    pub(super) fn next(&mut self, queue: &Queue, now: Time, busy: impl Fn(&Key) -> bool) -> Pick {
+    /// A parked key may have been let go.
+    pub(super) fn rewind(&mut self) {
+        self.passed = Default::default();
+    }
+
+    /// A key is back from an attempt, perhaps at a place that was passed.
+    pub(super) fn rewind_to(&mut self, lane: Lane, place: (Stamp, Key)) {
+        self.passed[lane as usize].take_if(|passed| place <= *passed);
+    }
+
+    /// Picks a key that is neither `parked` nor `busy`, and charges the bucket that it falls under. A key that is
+    /// parked stays so until [`rewind`](Self::rewind).
+    pub(super) fn next(
+        &mut self,
+        queue: &Queue,
+        now: Time,
+        parked: impl Fn(&Key) -> bool,
+        busy: impl Fn(&Key) -> bool,
+    ) -> Pick {
         self.set_time(now);
+        for lane in [Lane::Change, Lane::Requeue, Lane::Retry, Lane::Sweep] {
+            let passed = &mut self.passed[lane as usize];
+            let at_head = queue.lane_after(lane, passed.clone()).take_while(|(_, key)| parked(key));
+            *passed = at_head.last().cloned().or(passed.take());
+        }
         loop {
             let head = |lane| {
-                let (stamp, key) = queue.lane(lane).find(|(_, key)| !busy(key) && !self.held.contains_key(key))?;
+                let is_free = |key: &Key| !parked(key) && !busy(key) && !self.held.contains_key(key);
+                let mut waiting = queue.lane_after(lane, self.passed[lane as usize].clone());
+                let (stamp, key) = waiting.find(|(_, key)| is_free(key))?;
                 Some((*stamp, lane, key.clone()))
             };
             let heads = [Lane::Change, Lane::Requeue, Lane::Retry].map(head);
@@ -99,6 +126,7 @@ impl Throttle {
     fn set_time(&mut self, now: Time) {
         if now < self.now {
             self.held.clear();
+            self.rewind();
             (self.retries_resume, self.last_forgetting) = (now, now);
         }
         self.clock.advance(now.since(self.now).min(LONGEST_STEP));
@@ -108,6 +136,7 @@ impl Throttle {
             self.per_key.retain_recent();
             self.per_key.shrink_to_fit();
             self.last_forgetting = now;
+            self.rewind();
         }
     }
 }

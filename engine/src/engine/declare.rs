@@ -17,15 +17,13 @@ use crate::feed::{Feed, Order, Request};
 use crate::report::FeedState;
 use crate::state::{self, State};
 
-const KEEP_ABSENT_CONTROLLERS: Duration = Duration::from_hours(7 * 24);
-
 /// What a run wants and cannot have yet, because the server does not serve it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Awaited {
     /// Resources, each with the reason.
     pub resources: BTreeMap<String, String>,
-    /// The controllers that need them.
-    pub controllers: Vec<String>,
+    /// The controllers that are for one of them, each with its resource.
+    pub controllers: BTreeMap<String, String>,
 }
 
 /// A feed has been opened, and must be driven.
@@ -137,9 +135,7 @@ impl Engine {
         };
         let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
         for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
-            if is_kept(stored)
-                && stored.progress.left.is_none_or(|left| self.journal.now.since(left.time) < KEEP_ABSENT_CONTROLLERS)
-            {
+            if is_kept(stored) {
                 info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
                 kept_feeds.extend(&stored.spec.primary);
             } else {

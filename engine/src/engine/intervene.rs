@@ -4,20 +4,22 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::info;
-use warmlog_store::record::{Cause, ControllerId, SweepReason};
+use warmlog_store::record::{Cause, ControllerId, Lane, SweepReason, Work};
 use warmlog_store::{Key, Position, Record};
 
 use super::Engine;
-use crate::controller::next_job;
+use crate::State;
+use crate::cache::Table;
+use crate::controller::{next_job, places};
 use crate::history::resolve;
 use crate::query::NoAnswer;
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 /// A key is `namespace/name`, or the name of a cluster-scoped object.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", deny_unknown_fields, rename_all = "camelCase")]
 pub enum Intervention {
-    Retry { controller: String, key: String },
+    Retry { controller: String, key: Option<String> },
     Trigger { controller: String, key: Option<String> },
     Pause { controller: String },
     Resume { controller: String },
@@ -39,8 +41,10 @@ impl Engine {
     /// Logs it, so that it outlasts a crash. One that is refused logs nothing.
     pub fn intervene(&mut self, intervention: Intervention) -> Result<Receipt, NoAnswer> {
         let message = match intervention {
-            Intervention::Retry { controller, key } => self.retry(&controller, &key)?,
-            Intervention::Trigger { controller, key } => self.make_due(&controller, key.as_deref())?,
+            Intervention::Retry { controller, key: Some(key) } => self.retry(&controller, &key)?,
+            Intervention::Retry { controller, key: None } => self.retry_all(&controller)?,
+            Intervention::Trigger { controller, key: Some(key) } => self.trigger_one(&controller, &key)?,
+            Intervention::Trigger { controller, key: None } => self.trigger_all(&controller)?,
             Intervention::Pause { controller } => self.set_paused(&controller, true)?,
             Intervention::Resume { controller } => self.set_paused(&controller, false)?,
             Intervention::Relist { resource, namespace } => self.relist(&resource, namespace.as_deref())?,
@@ -54,9 +58,8 @@ impl Engine {
         match self.journal.state.controllers[&controller].queue.get(&key) {
             Some(work) if work.running.is_some() => Err(NoAnswer::Invalid(format!("{key} is running now"))),
             Some(work) if next_job(work).1.failures > 0 => {
-                let message = self.describe_due(controller, &key.to_string());
-                self.journal.log(Record::RetryAsked { controller, key });
-                Ok(message)
+                self.end_wait(controller, &key);
+                Ok(self.describe(controller, &format!("{key} is due"), Some(&key)))
             }
             _ => {
                 self.require_object(controller, &key)?;
@@ -65,17 +68,43 @@ impl Engine {
         }
     }
 
-    fn make_due(&mut self, name: &str, key: Option<&str>) -> Result<String, NoAnswer> {
+    fn retry_all(&mut self, name: &str) -> Result<String, NoAnswer> {
         let controller = self.controller_named(name)?;
-        let record = match key.map(Key::parse) {
-            Some(key) => {
-                self.require_object(controller, &key)?;
-                Record::Triggered { controller, key, cause: Cause::Admin }
-            }
-            None => Record::SweepOwed { controller, reason: SweepReason::Admin },
+        let failing = self.journal.state.controllers[&controller].queue.failing();
+        failing.iter().for_each(|key| self.end_wait(controller, key));
+        Ok(self.describe(controller, &keys_are_due(failing.len(), "failing key"), None))
+    }
+
+    fn end_wait(&mut self, controller: ControllerId, key: &Key) {
+        self.journal.log(Record::RetryAsked { controller, key: key.clone() });
+        self.controllers.entry(controller).and_modify(|attached| attached.release(key));
+    }
+
+    fn trigger_one(&mut self, name: &str, key: &str) -> Result<String, NoAnswer> {
+        let (controller, key) = (self.controller_named(name)?, Key::parse(key));
+        self.require_object(controller, &key)?;
+        self.journal.log(Record::Triggered { controller, key: key.clone(), cause: Cause::Admin });
+        self.controllers.entry(controller).and_modify(|attached| attached.release(&key));
+        let done = match self.journal.state.controllers[&controller].queue.get(&key) {
+            Some(work) if work.running.is_some() => format!("{key} is running, and will run again"),
+            Some(work) if waits_to_retry(work) => format!("{key} is left to its backoff, which `warmlog retry` ends,"),
+            _ => format!("{key} is due"),
         };
-        self.journal.log(record);
-        Ok(self.describe_due(controller, key.unwrap_or("every key")))
+        Ok(self.describe(controller, &done, Some(&key)))
+    }
+
+    fn trigger_all(&mut self, name: &str) -> Result<String, NoAnswer> {
+        let controller = self.controller_named(name)?;
+        self.journal.log(Record::SweepOwed { controller, reason: SweepReason::Admin });
+        let State { controllers, cache, .. } = &self.journal.state;
+        let stored = &controllers[&controller];
+        let keys = cache.tables_of(&stored.spec.primary).flat_map(Table::objects).map(|object| &object.envelope.key);
+        let (left, due): (Vec<_>, Vec<_>) = keys.partition(|key| stored.queue.get(key).is_some_and(waits_to_retry));
+        let mut message = self.describe(controller, &keys_are_due(due.len(), "key"), None);
+        if !left.is_empty() {
+            message += &format!("; it skips {} in backoff, which `warmlog retry` ends", counted(left.len(), "key"));
+        }
+        Ok(message)
     }
 
     fn set_paused(&mut self, name: &str, paused: bool) -> Result<String, NoAnswer> {
@@ -124,13 +153,29 @@ impl Engine {
         })
     }
 
-    fn describe_due(&self, controller: ControllerId, keys: &str) -> String {
-        let stored = &self.journal.state.controllers[&controller];
-        let hindrance = match (stored.paused, self.is_standing_by()) {
-            (true, _) => ", which is paused",
-            (false, true) => ", which does not lead here",
-            (false, false) => "",
+    /// Says what was `done`, and what keeps `key`, or any key, from running all the same.
+    fn describe(&self, controller: ControllerId, done: &str, key: Option<&Key>) -> String {
+        let State { controllers, cache, .. } = &self.journal.state;
+        let stored = &controllers[&controller];
+        let holds = &self.controllers[&controller].holds;
+        let awaited: Vec<_> = match key.filter(|_| !holds.is_unreachable()) {
+            Some(key) => holds.of(key).map(|need| need.name(cache)).collect(),
+            None => self.waits(controller).into_iter().map(|wait| wait.what).collect(),
         };
-        format!("{keys} is due in controller {}{hindrance}", stored.spec.name)
+        let hindrance = match awaited.as_slice() {
+            _ if stored.paused => ", which is paused".into(),
+            _ if self.is_standing_by() => ", which does not lead here".into(),
+            [] => String::new(),
+            awaited => format!(", which waits for {}", awaited.join(" and ")),
+        };
+        format!("{done} in controller {}{hindrance}", stored.spec.name)
     }
+}
+
+fn waits_to_retry(work: &Work) -> bool {
+    places(work).next().is_some_and(|(lane, _)| lane == Lane::Retry)
+}
+
+fn keys_are_due(count: usize, noun: &str) -> String {
+    format!("{} {} due", counted(count, noun), if count == 1 { "is" } else { "are" })
 }

@@ -2,28 +2,31 @@
 
 mod declare;
 mod demand;
+mod identity;
 mod intervene;
 mod lead;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use tracing::warn;
-use warmlog_store::record::{Cause, ClusterIdentity, ControllerId, EpochCause, FeedId, Resource, SweepReason};
+use warmlog_store::record::{Cause, ControllerId, EpochCause, FeedId, Resource, SweepReason};
 use warmlog_store::{Key, Packer, Position, Record, Text, Time};
 
 use crate::View;
 use crate::cache::Indexer;
-use crate::controller::{Action, Completed, Controller, Failure, Launch, Sent, Ticket};
+use crate::controller::{Action, Completed, Controller, Failure, Launch, Need, Sent, Supply, Ticket};
 use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
 use crate::listener::{Delivery, next_delivery};
-use crate::report::{ControllerState, Health};
+use crate::report::{ControllerState, Health, Wait};
 use crate::state::{CLOCK_TOLERANCE, State};
 use crate::text::span;
 pub use declare::{Awaited, Opening};
+use identity::Inquiry;
 pub use intervene::{Intervention, Receipt};
 use lead::Election;
 pub use lead::LeaseNews;
@@ -45,6 +48,8 @@ pub struct Engine {
     ready: bool,
     /// `None` for a run with no lease.
     election: Option<Election>,
+    /// Set while it is in doubt whether the cluster is the store's.
+    inquiry: Option<Inquiry>,
     stop_by: Option<Time>,
     /// It has stopped with no attempt cut off.
     has_wound_down: bool,
@@ -85,6 +90,7 @@ impl Engine {
             expects_clients: false,
             ready: false,
             election: None,
+            inquiry: None,
             stop_by: None,
             has_wound_down: false,
             new_epoch: None,
@@ -118,14 +124,17 @@ impl Engine {
 
     /// Takes in the server's reply to a feed's last order, and gives the next one.
     pub fn advance(&mut self, feed: FeedId, reply: Reply) -> Option<Order> {
-        if let Reply::Identified(identity) = &reply {
-            self.see_cluster(&identity.cluster);
+        self.feeds.get(&feed)?;
+        if let Some(order) = self.see_cluster(feed, &reply) {
+            return Some(order);
         }
+        let supply = self.supply(Feed::is_following);
         let indexers = self.indexers.get(&feed).map_or([].as_slice(), Vec::as_slice);
         let mut sink = Sink {
             feed,
             journal: &mut self.journal,
-            controllers: &self.controllers,
+            controllers: &mut self.controllers,
+            supply: &supply,
             packer: &mut self.packer,
             indexers,
         };
@@ -175,9 +184,10 @@ impl Engine {
     /// Makes one key of a controller due, or with `None` all of them.
     pub fn trigger(&mut self, name: &str, key: Option<Key>) {
         // A controller whose resource is awaited has no objects, and sweeps when they come.
-        let Ok(controller) = self.controller_named(name).map(|id| &self.controllers[&id]) else { return };
+        let id = self.controller_named(name).ok();
+        let Some(controller) = id.and_then(|id| self.controllers.get_mut(&id)) else { return };
         match key {
-            Some(key) => controller.trigger([key], Cause::Outside, &mut self.journal),
+            Some(key) => drop(controller.trigger([key], Cause::Outside, &mut self.journal)),
             None => controller.owe_sweep(SweepReason::Asked, &mut self.journal),
         }
     }
@@ -192,9 +202,13 @@ impl Engine {
 
     /// The state, and the feeds of it that may be served.
     pub fn view(&self) -> View {
+        let last_whole =
+            |(id, feed): (&FeedId, &Feed)| Some((*id, feed.last_whole(self.journal.state.cache.0.get(id)?)?));
         View {
             state: self.journal.state.clone(),
             standings: self.feeds.iter().map(|(id, feed)| (*id, feed.standing())).collect(),
+            whole: self.feeds.iter().filter_map(last_whole).collect(),
+            holds: self.controllers.iter().map(|(id, controller)| (*id, controller.holds.clone())).collect(),
             declared: self.awaited.is_some(),
             stopping: self.stop_by.is_some(),
             has_wound_down: self.has_wound_down,
@@ -213,10 +227,14 @@ impl Engine {
     pub fn step(&mut self) -> Effects {
         let mut launches = Vec::new();
         self.ask_for_fresh_feeds();
+        self.map_deferred();
         let review_at = self.review_writes();
+        // No reconciler may act on the past.
+        let supply = self.supply(|feed| feed.is_current() && feed.is_fresh_since(self.fresh_since()));
+        self.controllers.values_mut().for_each(|controller| controller.review_holds(&supply, &self.journal));
         let (wake_at, stopped) = match self.stop_by {
             None if self.is_standing_by() => (None, false),
-            None => (self.dispatch(&mut launches), false),
+            None => (self.dispatch(&supply, &mut launches), false),
             Some(deadline) => (Some(deadline), self.wind_down(deadline)),
         };
         let nothing_awaited = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
@@ -225,7 +243,7 @@ impl Engine {
             records: mem::take(&mut self.journal.staged),
             new_epoch: self.new_epoch.take(),
             launches,
-            interrupt: self.feeds.values().any(Feed::needs_interrupting),
+            interrupt: self.inquiry.is_some() || self.feeds.values().any(Feed::needs_interrupting),
             wake_at: wake_at.into_iter().chain(review_at).min(),
             stopped,
         }
@@ -243,19 +261,42 @@ impl Engine {
 
     /// What only a running process knows.
     pub fn health(&self) -> Health {
-        let state_of = |controller| match self.stop_by {
+        let state_of = |controller: &Controller| match self.stop_by {
             Some(_) => ControllerState::Stopping,
             None if self.is_standing_by() => ControllerState::Standby,
-            None if can_run(controller, &self.feeds, self.fresh_since()) => ControllerState::Running,
-            None => ControllerState::Waiting,
+            None if controller.is_held(&self.journal) || controller.holds.is_unreachable() => ControllerState::Waiting,
+            None => ControllerState::Running,
         };
         Health {
             ready: self.is_ready(),
             feeds: self.feeds.iter().map(|(id, feed)| (*id, feed.health())).collect(),
             controllers: self.controllers.iter().map(|(id, controller)| (*id, state_of(controller))).collect(),
+            waits: self.controllers.keys().map(|id| (*id, self.waits(*id))).collect(),
             awaited: self.awaited.clone().unwrap_or_default(),
             lease: self.lease_status(),
         }
+    }
+
+    /// What a controller's keys wait for, and why that is lacking.
+    fn waits(&self, id: ControllerId) -> Vec<Wait> {
+        let reason = |need: &Need| match need {
+            Need::Feed(feed) => self.feeds.get(feed)?.last_error().map(|error| error.message.clone()),
+            Need::Resource(name) => self.awaited.as_ref()?.resources.get(name).cloned(),
+        };
+        let State { controllers, cache, .. } = &self.journal.state;
+        self.controllers[&id].holds.waits(&controllers[&id], cache, self.journal.now, reason)
+    }
+
+    fn supply(&self, is_in_step: impl Fn(&Feed) -> bool) -> Supply {
+        Supply {
+            feeds: Arc::new(self.feeds.iter().filter(|(_, feed)| is_in_step(feed)).map(|(id, _)| *id).collect()),
+            unserved: self.awaited.iter().flat_map(|awaited| awaited.resources.keys().cloned()).collect(),
+        }
+    }
+
+    fn map_deferred(&mut self) {
+        let supply = self.supply(Feed::is_following);
+        self.controllers.values_mut().for_each(|controller| controller.map_deferred(&supply, &mut self.journal));
     }
 
     fn review_writes(&mut self) -> Option<Time> {
@@ -272,10 +313,9 @@ impl Engine {
         wake_at
     }
 
-    fn dispatch(&mut self, launches: &mut Vec<Launch>) -> Option<Time> {
-        let fresh_since = self.fresh_since();
-        let runnable = self.controllers.values_mut().filter(|controller| can_run(controller, &self.feeds, fresh_since));
-        runnable.filter_map(|controller| controller.dispatch(&mut self.journal, launches)).min()
+    fn dispatch(&mut self, supply: &Supply, launches: &mut Vec<Launch>) -> Option<Time> {
+        let controllers = self.controllers.values_mut();
+        controllers.filter_map(|controller| controller.dispatch(supply, &mut self.journal, launches)).min()
     }
 
     fn wind_down(&mut self, deadline: Time) -> bool {
@@ -287,27 +327,4 @@ impl Engine {
         self.journal.log(Record::Stopped {});
         true
     }
-
-    fn see_cluster(&mut self, seen: &ClusterIdentity) {
-        let known = &self.journal.state.cluster;
-        let mut cluster = seen.clone();
-        if known.differs_from(seen) {
-            warn!(
-                "this store was written against another cluster; its objects and queues are void, and every feed lists"
-            );
-            self.feeds.values_mut().for_each(Feed::forget_cluster);
-            self.new_epoch = Some(EpochCause::OtherCluster);
-        } else if cluster.system_uid.is_none() {
-            cluster.system_uid.clone_from(&known.system_uid);
-        }
-        if cluster != *known {
-            self.journal.log(Record::ClusterSeen { cluster });
-        }
-    }
-}
-
-/// No reconciler may act on the past.
-fn can_run(controller: &Controller, feeds: &BTreeMap<FeedId, Feed>, fresh_since: Position) -> bool {
-    let is_in_step = |feed: &Feed| feed.is_current() && feed.is_fresh_since(fresh_since);
-    controller.definition.complete && controller.definition.feeds().all(|feed| feeds.get(&feed).is_some_and(is_in_step))
 }

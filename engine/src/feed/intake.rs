@@ -6,19 +6,21 @@ use std::sync::Arc;
 
 use memchr::memmem;
 use serde_json::Value;
-use warmlog_store::record::{ControllerId, Encoding, FeedId};
+use warmlog_store::record::{ControllerId, Encoding, FeedId, Schema};
 use warmlog_store::{Body, Object, Packer, Record, ResourceVersion};
 
 use super::{Incoming, Samples};
 use crate::cache::{Cached, Indexer, Table, index_values};
-use crate::controller::{Change, Controller};
+use crate::controller::{Change, Controller, Supply};
 use crate::journal::Journal;
 
 /// Where one feed's records go.
 pub(crate) struct Sink<'a> {
     pub(crate) feed: FeedId,
     pub(crate) journal: &'a mut Journal,
-    pub(crate) controllers: &'a BTreeMap<ControllerId, Controller>,
+    pub(crate) controllers: &'a mut BTreeMap<ControllerId, Controller>,
+    /// What mapping functions may decide from.
+    pub(crate) supply: &'a Supply,
     pub(crate) packer: &'a mut Packer,
     pub(crate) indexers: &'a [Indexer],
 }
@@ -47,20 +49,31 @@ impl Sink<'_> {
 
         let object = self.pack_and_index(incoming)?;
         if let Some(predecessor) = predecessor {
-            self.remove(predecessor.object);
+            self.remove(predecessor.object, &object.envelope.version);
         }
         let new = self.table().cached(&object);
+        let (version, is_from_first_list) = (object.envelope.version.number(), self.table().progress.schema.is_none());
         let position = self.journal.log(Record::Put { feed: self.feed, object });
         if !unchanged {
-            self.route(&Change { feed: self.feed, position, old, new, removed: false });
+            self.route(&Change { feed: self.feed, position, old, new, removed: false, version, is_from_first_list });
         }
         Ok(true)
     }
 
-    pub(super) fn remove(&mut self, last: Arc<Object>) {
+    /// The object was gone by the version `by`.
+    pub(super) fn remove(&mut self, last: Arc<Object>, by: &ResourceVersion) {
         let (old, new) = (self.table().get(&last.envelope.key), self.table().cached(&last));
         let position = self.journal.log(Record::Removed { feed: self.feed, object: last });
-        self.route(&Change { feed: self.feed, position, old, new, removed: true });
+        let version = by.number();
+        self.route(&Change { feed: self.feed, position, old, new, removed: true, version, is_from_first_list: false });
+    }
+
+    pub(super) fn end_list(&mut self, cursor: ResourceVersion, schema: Schema) {
+        let is_first = self.table().progress.schema.is_none();
+        let controllers = self.controllers.values_mut();
+        let settled = Vec::from_iter(controllers.filter(|controller| is_first && !controller.owes_sweep(self.journal)));
+        self.journal.log(Record::Listed { feed: self.feed, cursor, schema });
+        settled.into_iter().for_each(|controller| controller.narrow_sweep_to(self.feed, self.journal));
     }
 
     pub(super) fn pack(&mut self, Incoming { envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {
@@ -82,11 +95,8 @@ impl Sink<'_> {
         Ok(object)
     }
 
-    /// What a first list adds is not news, and is left to the sweep that follows it.
     fn route(&mut self, change: &Change) {
-        if change.removed || self.table().progress.schema.is_some() {
-            self.controllers.values().for_each(|controller| controller.route(change, self.journal));
-        }
+        self.controllers.values_mut().for_each(|controller| controller.route(change, self.supply, self.journal));
     }
 }
 

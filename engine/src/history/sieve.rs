@@ -118,6 +118,8 @@ impl Sieve {
             }
             ControllerDropped { controller }
             | Swept { controller, .. }
+            | NamespaceSwept { controller, .. }
+            | MappingsDeferred { controller, .. }
             | SweepOwed { controller, .. }
             | ControllerPaused { controller, .. }
             | Shed { controller, .. }
@@ -131,6 +133,7 @@ impl Sieve {
             | KeySaved { controller, ref key, .. }
             | Requested { controller, ref key, .. }
             | RetryAsked { controller, ref key }
+            | Revised { controller, ref key }
             | LeftScope { controller, ref key }
                 if self.runs(controller, key) =>
             {
@@ -143,6 +146,7 @@ impl Sieve {
             | KeySaved { .. }
             | Requested { .. }
             | RetryAsked { .. }
+            | Revised { .. }
             | LeftScope { .. } => None,
         };
         out.extend(kept);

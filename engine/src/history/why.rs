@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use warmlog_store::record::{Cause, ControllerId, Exchange, Lane, Outcome, Resource, Subject};
+use warmlog_store::record::{Cause, ControllerId, Exchange, Lane, Outcome, Resource, Subject, SweepReason};
 use warmlog_store::{Body, Dictionaries, Key, Position, Record, Stamp, Topics};
 
 use super::causes::Causes;
@@ -92,6 +92,7 @@ pub enum Way {
     Outside,
     Admin,
     AdminRetry,
+    Revision,
     Retry,
     Timer,
     Sweep,
@@ -235,9 +236,13 @@ impl Runs<'_> {
             Record::Swept { controller, reason } => {
                 return self.found.sweeps.insert(*controller, reason.to_string()).map(drop);
             }
+            Record::NamespaceSwept { controller, namespace } if self.key.namespace() == Some(namespace) => {
+                return self.found.sweeps.insert(*controller, SweepReason::New.to_string()).map(drop);
+            }
             Record::RemovalQueued { controller, removal } => (controller, &removal.object.envelope.key),
             Record::Triggered { controller, key, .. }
             | Record::RetryAsked { controller, key }
+            | Record::Revised { controller, key }
             | Record::AttemptStarted { controller, key, .. }
             | Record::Requested { controller, key, .. }
             | Record::AttemptEnded { controller, key, .. } => (controller, key),
@@ -258,6 +263,7 @@ impl Runs<'_> {
             Record::Triggered { cause: Cause::Outside, .. } => trigger(Way::Outside, None),
             Record::Triggered { cause: Cause::Admin, .. } => trigger(Way::Admin, None),
             Record::RetryAsked { .. } => trigger(Way::AdminRetry, None),
+            Record::Revised { .. } => trigger(Way::Revision, None),
             Record::RemovalQueued { .. } => trigger(Way::Itself, None),
             Record::AttemptStarted { lane, .. } => return self.start(*controller, *lane, at),
             Record::Requested { exchange, .. } => return running.map(|attempt| attempt.add_request(exchange)),
@@ -277,7 +283,8 @@ impl Runs<'_> {
         // A removal answers only its own trigger, and its successor's wait on.
         let (waiting, omitted) = self.found.waiting.entry(controller).or_default();
         let (mut triggers, later): (Vec<_>, Vec<_>) = waiting.drain(..).partition(|trigger| {
-            trigger.way == Way::AdminRetry || removal == (trigger.way == Way::Itself && trigger.position.is_none())
+            matches!(trigger.way, Way::AdminRetry | Way::Revision)
+                || removal == (trigger.way == Way::Itself && trigger.position.is_none())
         });
         waiting.extend(later.into_iter().filter(|_| removal));
         let omitted_triggers = if removal { 0 } else { mem::take(omitted) };

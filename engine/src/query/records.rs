@@ -164,6 +164,7 @@ impl RecordCursor {
             }
             Triggered { controller, key, .. }
             | AttemptStarted { controller, key, .. }
+            | Revised { controller, key }
             | RetryAsked { controller, key } => of(controller).about(key),
             RemovalQueued { controller, removal } => of(controller).about(&removal.object.envelope.key),
             AttemptEnded { controller, key, outcome } => of(controller).about(key).saying(match outcome {
@@ -177,6 +178,10 @@ impl RecordCursor {
                 line.saying(format_args!("{} {}{}", exchange.method, exchange.url, answered(exchange.status)))
             }
             Swept { controller, reason } | SweepOwed { controller, reason } => of(controller).saying(reason),
+            NamespaceSwept { controller, namespace } => of(controller).saying(namespace),
+            MappingsDeferred { controller, deferred } => {
+                of(controller).saying(if *deferred { "deferred" } else { "mapped" })
+            }
             ControllerPaused { controller, paused } => {
                 of(controller).saying(if *paused { "paused" } else { "resumed" })
             }

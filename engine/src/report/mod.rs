@@ -39,6 +39,7 @@ pub struct Health {
     pub(crate) ready: bool,
     pub(crate) feeds: BTreeMap<FeedId, FeedHealth>,
     pub(crate) controllers: BTreeMap<ControllerId, ControllerState>,
+    pub(crate) waits: BTreeMap<ControllerId, Vec<Wait>>,
     pub(crate) awaited: Awaited,
     pub(crate) lease: Option<LeaseStatus>,
 }

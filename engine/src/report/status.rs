@@ -10,6 +10,7 @@ use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase};
 use warmlog_store::{Error, Position};
 
 use super::{GatewayStatus, KeyState, Origin, Overview, QueuedKey};
+use crate::Awaited;
 use crate::cache::Table;
 use crate::history::{Question, Recording};
 use crate::query::NoAnswer;
@@ -115,6 +116,20 @@ pub struct ControllerStatus {
     pub failed: usize,
     /// Those whose last attempt failed, whatever their state.
     pub failing: usize,
+    #[serde(default)]
+    pub waits: Vec<Wait>,
+}
+
+/// Something that some or all of a controller's keys cannot run without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    /// A feed, a resource or the hook.
+    #[serde(rename = "for")]
+    pub what: String,
+    /// Null for a feed that is only catching up or listing.
+    pub reason: Option<String>,
+    /// The keys that are due, and wait for it.
+    pub keys: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -235,17 +250,21 @@ impl Overview {
                 scheduled: count(&[KeyState::Scheduled]),
                 failed: count(&[KeyState::Failed]),
                 failing: keys.iter().filter(|key| key.failures > 0).count(),
+                waits: self.health.as_ref().and_then(|health| health.waits.get(id).cloned()).unwrap_or_default(),
             }
         });
         let mut all: Vec<_> = stored.collect();
-        for name in self.health.iter().flat_map(|health| &health.awaited.controllers) {
-            match all.iter_mut().find(|status| status.name == *name) {
-                Some(status) => status.state = ControllerState::Waiting,
-                None => all.push(ControllerStatus {
-                    name: name.clone(),
-                    state: ControllerState::Waiting,
-                    ..Default::default()
-                }),
+        let Some(Awaited { resources, controllers }) = self.health.as_ref().map(|health| &health.awaited) else {
+            return all;
+        };
+        for (name, resource) in controllers {
+            if all.iter().all(|status| status.name != *name) {
+                all.push(ControllerStatus { name: name.clone(), ..Default::default() });
+            }
+            for status in all.iter_mut().filter(|status| status.name == *name) {
+                status.state = ControllerState::Waiting;
+                status.waits =
+                    vec![Wait { what: resource.clone(), reason: resources.get(resource).cloned(), keys: status.due }];
             }
         }
         all

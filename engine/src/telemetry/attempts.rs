@@ -80,6 +80,9 @@ impl Attempts {
                 Record::RetryAsked { controller, key } if *controller == id && self.traced => {
                     self.pending.add(key, || Trigger::plain(stamp, Way::AdminRetry));
                 }
+                Record::Revised { controller, key } if *controller == id && self.traced => {
+                    self.pending.add(key, || Trigger::plain(stamp, Way::Revision));
+                }
                 Record::Removed { feed, object } if spec.primary.contains(feed) => {
                     self.pending.take(&object.envelope.key);
                 }

@@ -64,6 +64,19 @@ fn of_queues(meters: &Meters, gauged: &Arc<Gauged>) {
             observe(stored.paused.into(), &[KeyValue::new("controller", stored.spec.name.to_string())]);
         }
     });
+    let help = "Keys that are due and wait for a feed, a resource or the hook.";
+    meters.gauge("warmlog_waiting_keys", help, gauged, |gauged, observe| {
+        let view = gauged.handle.view();
+        for (stored, holds) in
+            view.holds.iter().filter_map(|(id, holds)| Some((view.state.controllers.get(id)?, holds)))
+        {
+            for wait in holds.waits(stored, &view.state.cache, Time::now(), |_| None) {
+                let labels =
+                    [KeyValue::new("controller", stored.spec.name.to_string()), KeyValue::new("for", wait.what)];
+                observe(wait.keys as f64, &labels);
+            }
+        }
+    });
     let help = "Changes that the listener has not had yet.";
     meters.gauge("warmlog_listener_backlog", help, gauged, |gauged, observe| {
         for (name, listener) in &gauged.handle.view().state.listeners {

@@ -68,7 +68,7 @@ fn an_update_that_changes_nothing_is_cached_and_triggers_nothing() {
 #[test]
 fn a_mapping_is_asked_about_the_old_and_the_new_object_and_a_failure_sweeps_at_a_bounded_rate() {
     let mut world = World::new();
-    world.relation = Relation::Watched(Arc::new(|pod, _| {
+    world.relation = Relation::Watched(Arc::new(|pod, _, _| {
         let owner = &pod.envelope().owners[0].name;
         assert_ne!(owner, "poison");
         Ok(vec![key(owner)])
@@ -97,7 +97,7 @@ fn a_filter_holds_back_updates_but_no_addition_or_removal() {
 fn a_mapping_that_cannot_see_a_sensitive_body_sweeps() {
     let mut world = World::new();
     world.specs[PODS].sensitive = true;
-    world.relation = Relation::Watched(Arc::new(|pod, _| {
+    world.relation = Relation::Watched(Arc::new(|pod, _, _| {
         Ok(Vec::from_iter(pod.decode::<serde_json::Value>()?["for"].as_str().map(key)))
     }));
     let mut world = world.settle_with(&["a", "b"]);

@@ -179,7 +179,7 @@ impl World {
                 reads: Vec::new(),
                 tuning: self.tuning,
                 reconciler: Arc::new(Never),
-                complete: true,
+                unserved: Vec::new(),
             });
         }
         self.engine.listen(LISTENER.into(), ListenerSpec { feeds: vec![self.feeds[PODS].id], backlog: 5 });

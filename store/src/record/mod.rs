@@ -156,6 +156,12 @@ records! {
     45 RoleChanged { role: Role, took_over: bool },
     /// A standby leaves changes from before `changes` to its sweep, and forgets removals from before `removals`.
     46 Shed { controller: ControllerId, changes: Time, removals: Time },
+    /// The keys of one namespace are due, in place of the sweep that a first list has just made owed.
+    47 NamespaceSwept { controller: ControllerId, namespace: Text },
+    /// While this holds, changes wait in memory for a cache that their mapping reads. A restart then owes a sweep.
+    48 MappingsDeferred { controller: ControllerId, deferred: bool },
+    /// A new revision ended the wait of a key that has failed. It keeps its count of failures.
+    49 Revised { controller: ControllerId, key: Key },
 
     /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },

@@ -18,6 +18,7 @@ const WAYS = {
   outside: "a call by the program",
   admin: "an operator's trigger",
   adminRetry: "an operator's retry",
+  revision: "a new revision",
   retry: "a retry",
   timer: "its timer",
   sweep: "a sweep",

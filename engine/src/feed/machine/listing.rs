@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::info;
@@ -24,6 +25,9 @@ pub(super) struct Listing {
 
 impl Feed {
     pub(super) fn list(&mut self, reason: ListReason, sink: &mut Sink<'_>) -> Request {
+        if self.was_current && self.before_list.is_none() {
+            self.before_list = Some(Arc::new(sink.table().clone()));
+        }
         sink.journal.log(Record::ListStarted { feed: sink.feed, reason });
         (self.current, self.owed_list) = (false, Some(reason));
         let listing =
@@ -60,15 +64,16 @@ impl Feed {
             Some(_) => format!(" and found {}", counted(listing.differences + gone.len(), "difference")),
             None => String::new(),
         };
-        gone.into_iter().for_each(|object| sink.remove(object));
-        sink.journal.log(Record::Listed { feed: sink.feed, cursor, schema: self.schema.clone() });
+        gone.into_iter().for_each(|object| sink.remove(object, &cursor));
+        sink.end_list(cursor, self.schema.clone());
         info!(
             "{}: listed {}{differences}, because {}",
             sink.table().spec,
             counted(listing.seen.len(), "object"),
             listing.reason
         );
-        (self.current, self.owed_list, self.freshness.proved) = (true, None, self.freshness.proving);
+        self.owed_list = None;
+        self.catch_up_done();
         self.watch(Watching::default(), sink)
     }
 }

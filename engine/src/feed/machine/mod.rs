@@ -29,6 +29,10 @@ pub(crate) struct Feed {
     phase: Phase,
     /// The cache has caught up since this start, and is not known to have fallen out of step.
     current: bool,
+    /// It has been current at some time in this run.
+    was_current: bool,
+    /// The last whole state, while a list changes the table page by page.
+    before_list: Option<Arc<Table>>,
     /// A list that must come before any watch, whatever the cursor says.
     owed_list: Option<ListReason>,
     freshness: Freshness,
@@ -73,6 +77,8 @@ impl Feed {
         Self {
             phase: Phase::Identifying,
             current: false,
+            was_current: false,
+            before_list: None,
             owed_list: (recorded && table.spec.sensitive)
                 .then_some(ListReason::Sensitive)
                 .or(table.owes_list.then_some(ListReason::Asked)),
@@ -95,6 +101,20 @@ impl Feed {
 
     pub(crate) fn is_current(&self) -> bool {
         self.current
+    }
+
+    /// Stricter than being current, which lasts through a reconnection: it has missed nothing, as far as can be known.
+    pub(crate) fn is_following(&self) -> bool {
+        self.current && matches!(&self.phase, Phase::Watching(watching) if !watching.is_catching_up())
+    }
+
+    /// What a reader outside an attempt is given: `table`, or the last whole state. `None` until it has been current.
+    pub(crate) fn last_whole(&self, table: &Arc<Table>) -> Option<Arc<Table>> {
+        self.was_current.then(|| self.before_list.as_ref().unwrap_or(table).clone())
+    }
+
+    pub(crate) fn last_error(&self) -> Option<&FeedError> {
+        self.last_error.as_ref().filter(|_| self.trouble.is_some())
     }
 
     pub(crate) fn want_fresh(&mut self, now: Position) {
@@ -158,9 +178,17 @@ impl Feed {
         FeedHealth { state, caught_up: self.current, last_error: self.last_error.clone() }
     }
 
-    /// Drops whatever was under way. A reply from the old cluster then fits no phase.
+    /// Drops whatever was under way. A reply that is on its way then fits no phase.
+    pub(crate) fn start_over(&mut self) {
+        self.phase = Phase::Identifying;
+        self.current = false;
+    }
+
     pub(crate) fn forget_cluster(&mut self) {
-        (self.phase, self.current, self.owed_list) = (Phase::Identifying, false, Some(ListReason::OtherCluster));
+        self.start_over();
+        self.was_current = false;
+        self.before_list = None;
+        self.owed_list = Some(ListReason::OtherCluster);
         self.samples = Samples::default();
     }
 
@@ -249,8 +277,7 @@ impl Feed {
         if !proof.is_reached(cursor) {
             return None;
         }
-        self.freshness.proved = self.freshness.proving;
-        if !mem::replace(&mut self.current, true) {
+        if !self.current {
             sink.journal.log(Record::Resumed { feed: sink.feed });
             let (table, missed) = (sink.table(), counted(mem::take(&mut self.missed), "missed event"));
             info!(
@@ -259,7 +286,15 @@ impl Feed {
                 counted(table.count(), "object")
             );
         }
+        self.catch_up_done();
         Some(self.watch(Watching::default(), sink))
+    }
+
+    fn catch_up_done(&mut self) {
+        self.freshness.proved = self.freshness.proving;
+        self.current = true;
+        self.was_current = true;
+        self.before_list = None;
     }
 
     fn enter(&mut self, phase: Phase, request: Request) -> Request {

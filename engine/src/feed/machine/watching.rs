@@ -41,7 +41,7 @@ impl Feed {
 
     fn wants_bookmark(&mut self, watching: &Watching, sink: &Sink<'_>) -> bool {
         self.hurry.take_if(|(version, until)| sink.table().version() >= Some(*version) || sink.journal.now >= *until);
-        self.hurry.is_some() || (watching.proof.is_some() && watching.idle_rounds < IDLE_CATCH_UPS)
+        self.hurry.is_some() || watching.is_catching_up()
     }
 
     pub(super) fn opened(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {
@@ -87,7 +87,10 @@ impl Feed {
         }
         match event {
             Event::Put(object) => _ = sink.put(object)?,
-            Event::Removed(object) => sink.pack(object).map(|last| sink.remove(last))?,
+            Event::Removed(object) => {
+                let last = sink.pack(object)?;
+                sink.remove(last.clone(), &last.envelope.version);
+            }
             Event::Bookmark(cursor) if sink.table().progress.cursor.as_ref() == Some(&cursor) => {}
             Event::Bookmark(cursor) => _ = sink.journal.log(Record::Bookmark { feed: sink.feed, cursor }),
         }
@@ -114,6 +117,11 @@ impl Feed {
 impl Watching {
     pub(super) fn proving(proof: Proof) -> Self {
         Self { proof: Some(proof), ..Self::default() }
+    }
+
+    /// Whether events that were missed may still be on their way.
+    pub(super) fn is_catching_up(&self) -> bool {
+        self.proof.is_some() && self.idle_rounds < IDLE_CATCH_UPS
     }
 
     pub(super) fn is_open(&self) -> bool {

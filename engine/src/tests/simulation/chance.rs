@@ -6,9 +6,9 @@ use serde_json::json;
 use warmlog_store::Time;
 use warmlog_store::record::{EpochCause, ListReason};
 
-use super::cluster::{Name, Object, SECRET, key, name_of};
+use super::cluster::{CONFIGS, Name, Object, SECRET, key, name_of};
 use super::model::Call;
-use super::process::{CONTROLLER, Simulation};
+use super::process::{CONTROLLER, POD_METADATA, Simulation};
 use super::schedule::Ending;
 use crate::cache::Cached;
 use crate::controller::{Action, Answer, Completed, Failure, Sent};
@@ -20,13 +20,15 @@ use crate::tests::server::fault;
 use crate::tests::world::{LISTENER, PODS, SETS};
 use crate::{Intervention, LeaseNews};
 
-const NAMES: [Name; 2] = [4, 6];
+const NAMES: [Name; 3] = [4, 6, 3];
 
 impl Simulation {
     pub fn take_a_chance(&mut self) {
         let kind = self.rng.usize(..2);
+        let wire = self.rng.usize(..self.specs.len());
         let [may_change, may_fail] = self.calm.map(|calm| self.rng.u8(..4) >= calm);
         match self.rng.u16(..1000) {
+            0..30 if may_change && self.model.setup.has_reader => self.change_an_object(CONFIGS),
             0..130 if may_change => self.change_an_object(kind),
             130..190 => self.move_the_watch_cache(),
             190..198 if may_fail => self.upset_the_cluster(),
@@ -44,12 +46,13 @@ impl Simulation {
                 let has_controller = self.model.ids.is_none() || self.rng.u8(..10) > 0;
                 self.declare(has_controller);
             }
-            358..370 if may_fail => self.break_the_connection(kind),
+            358..370 if may_fail => self.break_the_connection(wire),
             370..385 => self.intervene(kind),
             385..410 => _ = self.listen(),
             410..445 => self.write(),
             445..545 => self.end_an_attempt(),
-            _ => self.exchange(kind),
+            545..620 if self.end_a_reader(true) => {}
+            _ => self.exchange(wire),
         }
         // Otherwise the next call shares this one's commit, or a crash comes first.
         if self.rng.u8(..3) > 0 {
@@ -71,12 +74,15 @@ impl Simulation {
         self.cluster.cached = self.cluster.version();
         for _ in 0..4 {
             self.set_time(self.now + secs(301));
-            for kind in [SETS, PODS].repeat(20) {
-                self.exchange(kind);
+            for wire in Vec::from_iter(0..self.specs.len()).repeat(20) {
+                self.exchange(wire);
                 self.commit();
             }
             while !self.run.attempts.is_empty() {
                 self.end_attempt(0, Ending::Success);
+                self.commit();
+            }
+            while self.end_a_reader(false) {
                 self.commit();
             }
             while self.listen() {}
@@ -134,6 +140,9 @@ impl Simulation {
             let kind = self.rng.usize(..2);
             self.change_an_object(kind);
         }
+        if self.model.setup.has_reader {
+            self.relink_while_down();
+        }
         match self.rng.u8(..40) {
             0 => self.cluster.replace(),
             1 => self.revision = None,
@@ -185,7 +194,7 @@ impl Simulation {
     fn exchange(&mut self, kind: usize) {
         let wire = &mut self.run.wires[kind];
         if wire.reply.is_none() && wire.is_committed {
-            let feed = (kind, &self.specs[kind]);
+            let feed = (if kind == POD_METADATA { PODS } else { kind }, &self.specs[kind]);
             wire.reply = self.cluster.answer(feed, &mut wire.connection, &wire.request, &mut self.rng);
             if self.rng.u8(..5) == 0 {
                 return;
@@ -210,7 +219,8 @@ impl Simulation {
     }
 
     fn deliver(&mut self, kind: usize, reply: Reply) {
-        let (wire, floor) = (&mut self.run.wires[kind], &mut self.run.floors[kind]);
+        let (wire, mut unchecked) = (&mut self.run.wires[kind], 0);
+        let floor = self.run.floors.get_mut(kind).unwrap_or(&mut unchecked);
         let call = match (&reply, &wire.request) {
             (Reply::Identified(identity), _) => Some(Call::Identify {
                 kind,
@@ -228,7 +238,7 @@ impl Simulation {
             (Reply::Probed { sightings, .. }, request) => {
                 wire.ended_watches = 0;
                 // An object that was deleted while the watch cache lagged looks like one that a restore undid.
-                let cursor = self.model.feeds[kind].cursor.unwrap_or(0);
+                let cursor = self.model.feeds.get(kind).and_then(|feed| feed.cursor).unwrap_or(0);
                 let is_doubtful = matches!(request, Request::Probe { consistent: true, .. })
                     && sightings.iter().any(|sighting| sighting.found.is_none());
                 (is_doubtful || cursor < self.cluster.restored).then_some(Call::Excuse(kind, ListReason::Rewound))
@@ -315,7 +325,8 @@ impl Simulation {
         match self.rng.u8(..12) {
             0 => self.ask(Call::Pause(true), Intervention::Pause { controller }),
             1..5 => self.ask(Call::Pause(false), Intervention::Resume { controller }),
-            5..8 => self.ask(Call::Retry(name), Intervention::Retry { controller, key }),
+            5 => self.ask(Call::RetryAll, Intervention::Retry { controller, key: None }),
+            6..8 => self.ask(Call::Retry(name), Intervention::Retry { controller, key: Some(key) }),
             8 | 9 => self.ask(Call::Trigger(name), Intervention::Trigger { controller, key: Some(key) }),
             10 => self.ask(Call::Sweep, Intervention::Trigger { controller, key: None }),
             _ => self.ask(Call::Relist(kind), Intervention::Relist { resource, namespace: None }),
@@ -337,10 +348,8 @@ impl Simulation {
         let entry = |pod: &Cached| (name_of(&pod.envelope().key), Object::of(pod.envelope()));
         self.note(match content {
             Content::Reset(pods) => Call::HearAll(pods.iter().map(entry).collect()),
-            Content::Pair(old, new) => {
-                let [old, new] = [old, new].map(|pod| pod.as_ref().map(entry));
-                Call::Hear(new.or(old).unwrap().0, old.map(|(_, pod)| pod), new.map(|(_, pod)| pod))
-            }
+            Content::Put { old, new } => Call::Hear(entry(&new).0, old.map(|old| entry(&old).1), Some(entry(&new).1)),
+            Content::Removed(last) => Call::Hear(entry(&last).0, Some(entry(&last).1), None),
         });
         self.run.engine.deliver(&LISTENER.into(), Some(position));
         true

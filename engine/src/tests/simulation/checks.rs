@@ -6,7 +6,7 @@ use warmlog_store::Time;
 use warmlog_store::record::{Job, Lane, Subject, TimerKind, Work};
 
 use super::cluster::{Name, Object, Objects, name_of, uid_of};
-use super::process::Simulation;
+use super::process::{CONTROLLER, Simulation};
 use super::schedule::{Debt, Schedule, Target, Wait};
 use crate::cache::{Cache, Table};
 use crate::controller::Attempt;
@@ -15,7 +15,7 @@ use crate::tests::world::{PODS, SETS};
 
 const LANES: [Lane; 4] = [Lane::Change, Lane::Retry, Lane::Requeue, Lane::Sweep];
 
-fn objects_of(table: &Table) -> Objects {
+pub fn objects_of(table: &Table) -> Objects {
     table.objects().map(|object| (name_of(&object.envelope.key), Object::of(&object.envelope))).collect()
 }
 
@@ -67,7 +67,14 @@ impl Simulation {
 
     /// Nothing is due that should not be, and all is that should, with the right counts and times.
     pub fn check_queue(&self) {
-        let work = self.run.engine.state().controllers.values().flat_map(|controller| controller.queue.iter());
+        let work = self
+            .run
+            .engine
+            .state()
+            .controllers
+            .values()
+            .filter(|it| it.spec.name == CONTROLLER)
+            .flat_map(|it| it.queue.iter());
         let held = BTreeMap::from_iter(work.map(|(key, work)| (name_of(key), visible(&schedule_of(work)))));
         let owed = self.model.keys.iter().filter(|(_, schedule)| **schedule != Schedule::default());
         let owed: BTreeMap<Name, _> = owed.map(|(name, schedule)| (*name, visible(schedule))).collect();
@@ -120,7 +127,7 @@ impl Simulation {
         let is_late =
             model.is_sweep_due() || next.is_some_and(|at| at <= model.now || wake_at.is_none_or(|to| to > at));
         assert!(
-            !is_late || run.engine.health().controllers.values().all(|state| *state != ControllerState::Running),
+            !is_late || run.engine.health().controllers.values().next() != Some(&ControllerState::Running),
             "work that opens at {next:?} is left waiting until {wake_at:?}"
         );
     }
@@ -131,6 +138,9 @@ impl Simulation {
             assert_eq!(&self.model.feeds[kind].objects, self.cluster.newest(kind), "the cache never caught up");
         }
         assert_eq!(&self.model.heard, self.cluster.newest(PODS), "the listener never caught up");
+        if self.model.setup.has_reader {
+            self.check_readers_settled();
+        }
         assert!(!self.model.is_sweep_due(), "a sweep never came");
         for (name, schedule) in &self.model.keys {
             // A terminal failure keeps its count.

@@ -13,6 +13,9 @@ use crate::tests::world::{PODS, SETS};
 
 /// It is in every body, and in no record of a sensitive feed.
 pub const SECRET: &str = "hunter2";
+pub const CONFIGS: usize = 2;
+pub const LINKS: usize = 3;
+const KINDS: [&str; 4] = ["Set", "Pod", "Config", "Link"];
 const PAGE: usize = 2;
 
 pub type Name = u8;
@@ -30,9 +33,9 @@ pub struct Object {
 /// The cluster at one version.
 #[derive(Clone, Default)]
 struct Revision {
-    objects: [Rc<Objects>; 2],
+    objects: [Rc<Objects>; KINDS.len()],
     /// The last version that changed each kind.
-    changed_at: [u64; 2],
+    changed_at: [u64; KINDS.len()],
     event: Option<(usize, Name)>,
 }
 
@@ -77,7 +80,7 @@ impl Object {
     pub fn json(&self, kind: usize, name: Name) -> String {
         let Self { uid, version, content, owner } = self;
         let owner = owner.map(|owner| format!(r#"{{"apiVersion":"apps/v1","kind":"Set","name":"{owner}"}}"#));
-        let (kind, owner) = (["Set", "Pod"][kind], owner.unwrap_or_default());
+        let (kind, owner) = (KINDS[kind], owner.unwrap_or_default());
         let identity = format!(r#""namespace":"ns","name":"{name}","uid":"{uid}","resourceVersion":"{version}""#);
         let metadata = format!(r#"{{{identity},"generation":{content},"ownerReferences":[{owner}]}}"#);
         format!(r#"{{"kind":"{kind}","apiVersion":"v1","metadata":{metadata},"spec":"{SECRET}"}}"#)
@@ -145,7 +148,7 @@ impl Cluster {
     /// An etcd restore, with its revision bumped and marked as compacted.
     pub fn restore(&mut self, version: u64) {
         let (objects, next) = (self.history[version as usize].objects.clone(), self.version() + 1);
-        self.history.push(Revision { objects, changed_at: [next; 2], event: None });
+        self.history.push(Revision { objects, changed_at: [next; KINDS.len()], event: None });
         self.restored = next;
         self.forget_events();
     }

@@ -2,6 +2,7 @@
 //!
 //! `chance` picks what happens, `process` runs the engine as the driver does, between a `cluster` and a `disk`, and
 //! after each commit `checks` holds it to the `model` and its `schedule`. Those two use none of the engine's code.
+//! Half of the seeds also run a `reader`, which has a mapping function, caches and overlapping feeds.
 
 mod chance;
 mod checks;
@@ -9,6 +10,7 @@ mod cluster;
 mod disk;
 mod model;
 mod process;
+mod reader;
 mod schedule;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,8 @@ const QUICK_SEEDS: u64 = 200;
 
 fn simulate(seed: u64) -> Simulation {
     let mut simulation = Simulation::new(seed);
-    (0..STEPS).for_each(|_| simulation.take_a_chance());
+    // More feeds take more exchanges to get as far.
+    (0..STEPS * simulation.specs.len() / 2).for_each(|_| simulation.take_a_chance());
     simulation.settle();
     simulation
 }
@@ -56,7 +59,7 @@ fn the_engine_agrees_with_the_model_after_every_commit() {
     // A simulation that never gets anywhere would pass too. A few seeds, run to repeat a failure, need not.
     let expected = "list Gap,list Unproven,list Unfinished,list Sensitive,list OtherCluster,list ServerChanged,\
         sweep TookOver,sweep MissedRecords,sweep Periodic,attempt Retry,attempt Requeue,crashed,abandoned,\
-        Resumed,RemovalQueued,Shed,ClockSetBack,Requested,Stopped,ListenerAdvanced";
+        Resumed,RemovalQueued,Shed,ClockSetBack,Requested,Stopped,ListenerAdvanced,MappingsDeferred,Revised";
     let missing = Vec::from_iter(expected.split(',').filter(|event| !events.contains_key(*event)));
     assert!(missing.is_empty() || seeds.end - seeds.start < QUICK_SEEDS, "no seed came to {missing:?}");
 }

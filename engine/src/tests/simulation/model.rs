@@ -21,6 +21,7 @@ pub struct Setup {
     pub sensitive: [bool; 2],
     pub handles_removals: bool,
     pub has_lease: bool,
+    pub has_reader: bool,
     pub workers: usize,
     pub debounce: Duration,
 }
@@ -38,6 +39,7 @@ pub enum Call {
     End(Name, Ending),
     Trigger(Name),
     Retry(Name),
+    RetryAll,
     Sweep,
     Pause(bool),
     Relist(usize),
@@ -97,14 +99,18 @@ impl Model {
             Call::Open(ids) => self.ids = Some(ids),
             Call::Attach { revision } => {
                 self.is_sweep_owed |= revision.is_none() || revision != self.revision;
-                (self.revision, self.is_attached) = (revision, true);
                 self.end_all(Ending::Crash);
+                if revision.is_some() && revision != self.revision {
+                    self.retry_all();
+                }
+                (self.revision, self.is_attached) = (revision, true);
             }
             Call::Identify { kind, cluster, release } => self.identify(kind, cluster, release),
-            Call::Excuse(kind, reason) => _ = self.feeds[kind].excuses.insert(reason),
+            Call::Excuse(kind, reason) => _ = self.feeds.get_mut(kind).map(|feed| feed.excuses.insert(reason)),
             Call::End(name, ending) => self.key(name).end(ending, now),
             Call::Trigger(name) => self.trigger(name),
             Call::Retry(name) => self.key(name).retry(now),
+            Call::RetryAll => self.retry_all(),
             Call::Sweep => self.is_sweep_owed = true,
             Call::Pause(paused) => self.is_paused = paused,
             Call::Relist(kind) => {
@@ -124,11 +130,12 @@ impl Model {
         }
     }
 
-    pub fn take_record(&mut self, record: &Record) {
+    pub fn take_record(&mut self, record: &Record, is_of_reader: bool) {
         let (now, ids) = (self.now, self.ids);
         let kind = |feed: &FeedId| ids.unwrap().iter().position(|id| id == feed).unwrap();
         self.last_record = now;
         match record {
+            _ if is_of_reader => {}
             Record::ListStarted { feed, reason } => {
                 let feed = &mut self.feeds[kind(feed)];
                 assert!(feed.excuses.contains(reason), "a list for {reason:?}, with only {:?}", feed.excuses);
@@ -197,7 +204,7 @@ impl Model {
             let void = Feed { excuses: [ListReason::OtherCluster].into(), ..Feed::default() };
             (self.feeds, self.keys) = ([void.clone(), void], BTreeMap::new());
         }
-        if self.feeds[kind].release.is_some_and(|listed| listed != release) {
+        if self.feeds.get(kind).and_then(|feed| feed.release).is_some_and(|listed| listed != release) {
             self.feeds[kind].excuses.insert(ListReason::ServerChanged);
         }
     }
@@ -235,6 +242,11 @@ impl Model {
         let has_cause = schedule.next().opens(lane, debounce).is_some_and(|at| at <= now);
         assert!(has_cause, "{name} ran from {lane:?} at {now:?} with no cause: {schedule:?}");
         schedule.start(lane, now);
+    }
+
+    fn retry_all(&mut self) {
+        let failing = self.keys.values_mut().filter(|key| key.running.is_none() && key.next().failures > 0);
+        failing.for_each(|key| key.retry(self.now));
     }
 
     fn end_all(&mut self, ending: Ending) {

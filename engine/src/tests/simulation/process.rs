@@ -13,6 +13,7 @@ use warmlog_store::{Fold, Position, Record, Stamp, Time};
 use super::cluster::{Cluster, Connection, Name, SECRET, name_of};
 use super::disk::{Disk, assert_keeps_secrets, stored_snapshot};
 use super::model::{Call, Model, SWEEP_EVERY, Setup};
+use super::reader::{READER, Seen};
 use crate::cache::Indexer;
 use crate::controller::{Attempt, Definition, Relation, Route, Tuning};
 use crate::feed::{Reply, Request};
@@ -21,6 +22,8 @@ use crate::tests::{resource, secs};
 use crate::{Awaited, Engine, State};
 
 pub const CONTROLLER: &str = "sets";
+/// The other feeds are numbered as their kinds are.
+pub const POD_METADATA: usize = 4;
 
 pub struct Simulation {
     pub rng: Rng,
@@ -30,7 +33,7 @@ pub struct Simulation {
     pub lag: u8,
     pub now: Time,
     pub cluster: Cluster,
-    pub specs: [FeedSpec; 2],
+    pub specs: Vec<FeedSpec>,
     pub revision: Option<u8>,
     /// The term in the Lease, and whether it is this store's.
     pub lease: (u64, bool),
@@ -38,6 +41,7 @@ pub struct Simulation {
     pub last_write: u64,
     pub run: Run,
     pub model: Model,
+    pub seen: Seen,
     disk: Disk,
     /// The state at the last commit.
     committed: State,
@@ -55,6 +59,7 @@ pub struct Run {
     /// Empty until the run has declared its feeds.
     pub wires: Vec<Wire>,
     pub attempts: Vec<Running>,
+    pub readers: Vec<Attempt>,
     pub is_leading: bool,
     pub is_stopping: bool,
     /// The server's release at the start.
@@ -92,6 +97,7 @@ impl Run {
             calls,
             wires,
             attempts,
+            readers: Vec::new(),
             is_leading: false,
             is_stopping: false,
             release,
@@ -109,11 +115,17 @@ impl Simulation {
             sensitive: [rng.u8(..6) == 0, rng.u8(..6) == 0],
             handles_removals: rng.u8(..4) > 0,
             has_lease: rng.bool(),
+            has_reader: rng.bool(),
             workers: rng.usize(1..=4),
             debounce: secs(if rng.u8(..4) == 0 { 2 } else { 0 }),
         };
         let spec =
             |resource, kind: usize| FeedSpec { resource, sensitive: setup.sensitive[kind], ..Default::default() };
+        let mut specs = vec![spec(resource("apps", "v1", "Set"), SETS), spec(resource("", "v1", "Pod"), PODS)];
+        if setup.has_reader {
+            let plain = |kind| FeedSpec { resource: resource("", "v1", kind), ..FeedSpec::default() };
+            specs.extend([plain("Config"), plain("Link"), FeedSpec { metadata_only: true, ..specs[PODS].clone() }]);
+        }
         let engine = Engine::new(State::default(), Position::default(), now, rng.fork());
         let mut simulation = Self {
             calm: [rng.u8(..4), rng.u8(..4)],
@@ -121,12 +133,13 @@ impl Simulation {
             rng,
             now,
             cluster: Cluster::new(),
-            specs: [spec(resource("apps", "v1", "Set"), SETS), spec(resource("", "v1", "Pod"), PODS)],
+            specs,
             revision: Some(0),
             lease: (0, false),
             last_write: 0,
             run: Run::new(engine, 0, [0; 2]),
             model: Model::new(setup),
+            seen: Seen::new(),
             disk: Disk::default(),
             committed: State::default(),
             synced: (Disk::default(), Model::new(setup)),
@@ -181,9 +194,10 @@ impl Simulation {
 
     /// Opens the feeds, which a real run does only after discovery.
     pub fn declare(&mut self, has_controller: bool) {
-        let ids = self.specs.clone().map(|spec| self.run.engine.open_feed(spec, secs(300)).0);
+        let all = Vec::from_iter(self.specs.iter().map(|spec| self.run.engine.open_feed(spec.clone(), secs(300)).0));
+        let ids = [all[SETS], all[PODS]];
         self.note(Call::Open(ids));
-        self.run.wires = Vec::from(ids.map(|id| {
+        self.run.wires = Vec::from_iter(all.iter().map(|&id| {
             let (request, connection) = (Request::Identify, Connection::default());
             Wire { id, request, connection, reply: None, is_committed: false, ended_watches: 0 }
         }));
@@ -191,12 +205,15 @@ impl Simulation {
             self.note(Call::Attach { revision: self.revision });
             self.run.engine.attach(self.definition(ids));
         }
+        if has_controller && self.model.setup.has_reader {
+            self.run.engine.attach(self.reader(&all));
+        }
         let engine = &mut self.run.engine;
         engine
             .set_sensitive(self.specs.iter().filter(|spec| spec.sensitive).map(|spec| spec.resource.clone()).collect());
         engine.listen(LISTENER.into(), ListenerSpec { feeds: vec![ids[PODS]], backlog: 5 });
         engine.set_indexes(ids[PODS], vec![Indexer::new("spec", self.rng.u32(..2), |_| Ok(vec![SECRET.into()]))]);
-        engine.declare(&ids.into(), Awaited::default());
+        engine.declare(&all.into_iter().collect(), Awaited::default());
     }
 
     fn definition(&self, [sets, pods]: [FeedId; 2]) -> Definition {
@@ -222,7 +239,7 @@ impl Simulation {
                 ..Tuning::default()
             },
             reconciler: Arc::new(Never),
-            complete: true,
+            unserved: Vec::new(),
         }
     }
 
@@ -242,8 +259,8 @@ impl Simulation {
             while let Some((_, call)) = self.run.calls.pop_front_if(|(after, _)| *after < stamp.position) {
                 self.model.take_call(call);
             }
-            assert_keeps_secrets(&record, self.model.setup.sensitive);
-            self.model.take_record(&record);
+            self.check_secrets(&record);
+            self.model.take_record(&record, self.is_of_reader(&record));
         }
         mem::take(&mut self.run.calls).into_iter().for_each(|(_, call)| self.model.take_call(call));
         (self.committed, self.commits) = (self.run.engine.state().clone(), self.commits + 1);
@@ -251,6 +268,10 @@ impl Simulation {
         self.check_cache(self.committed.cache());
         self.check_queue();
         for launch in effects.launches {
+            if launch.attempt.controller.name == READER {
+                self.launch_reader(launch.attempt);
+                continue;
+            }
             self.check_launch(&launch.attempt);
             self.run.writers.remove(&name_of(launch.attempt.key()));
             self.run.attempts.push(Running { attempt: launch.attempt, is_cut_off: false });
@@ -270,6 +291,29 @@ impl Simulation {
         }
     }
 
+    fn check_secrets(&self, record: &Record) {
+        let is_plain = |feed| self.run.engine.state().cache.table(feed).is_some_and(|table| !table.spec.sensitive);
+        if !matches!(record, Record::Put { feed, .. } | Record::Removed { feed, .. } if is_plain(*feed)) {
+            assert_keeps_secrets(record, self.model.setup.sensitive);
+        }
+    }
+
+    /// Whether it is about the reader, or a feed that only the reader has.
+    fn is_of_reader(&self, record: &Record) -> bool {
+        use Record::*;
+        match record {
+            ListStarted { feed, .. }
+            | Listed { feed, .. }
+            | Bookmark { feed, .. }
+            | Put { feed, .. }
+            | Removed { feed, .. } => !self.model.ids.unwrap().contains(feed),
+            Swept { controller, .. } | AttemptStarted { controller, .. } | Shed { controller, .. } => {
+                self.run.engine.state().controllers[controller].spec.name == READER
+            }
+            _ => false,
+        }
+    }
+
     /// Only right after a commit.
     pub fn begin_epoch(&mut self, cause: EpochCause) {
         self.run.engine.begin_epoch(|state| {
@@ -283,7 +327,7 @@ impl Simulation {
 
     /// Takes a snapshot, and deletes every record before it.
     pub fn apply_retention(&mut self) {
-        self.committed.snapshot().for_each(|record| assert_keeps_secrets(&record, self.model.setup.sensitive));
+        self.committed.snapshot().for_each(|record| self.check_secrets(&record));
         self.disk.begin_generation(&self.committed);
         self.sync();
     }
