@@ -1,5 +1,6 @@
 //! `warmlog export` and `warmlog verify`.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -12,10 +13,14 @@ use warmlog::Reader;
 use warmlog_adapters::query::command;
 use warmlog_engine::history::{ExportQuery, VerifyQuery, VerifyReport};
 use warmlog_engine::text::counted;
+use warmlog_store::About;
 
 use crate::args::{ExportArgs, Output};
 use crate::changes::{line, stamp};
 use crate::output;
+
+/// Enough for the directory of an archive of many gigabytes.
+const KEPT_BYTES: usize = 8 << 20;
 
 #[derive(Serialize)]
 struct Exported {
@@ -33,6 +38,7 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
         namespaces: Vec::from_iter(args.namespaces.iter().map(|namespace| namespace.as_str())).join(","),
         redact: args.redact.join(","),
         keep_errors: args.keep_errors,
+        no_redact: args.no_redact,
         ..ExportQuery::default()
     };
     ensure!(
@@ -61,16 +67,30 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
 }
 
 async fn export_to_stdout(reader: &Reader, query: ExportQuery) -> Result<()> {
-    // A pod may have nowhere to write, so only an archive whose notes could hold a surprise is read back.
-    if query.redact.is_empty() && query.namespaces.is_empty() {
-        return Ok(command::export(reader, query, io::stdout()).await?);
+    // A pod may have nowhere to write, so the notes are read from the archive as it passes.
+    let mut out = KeepingEnd { out: io::stdout(), end: VecDeque::new() };
+    command::export(reader, query, &mut out).await?;
+    let notes = About::at_end_of(out.end.make_contiguous()).map(|about| about.notes).unwrap_or_default();
+    output::notices(&Vec::from_iter(notes.iter().map(|note| format!("the archive {note}"))));
+    Ok(())
+}
+
+struct KeepingEnd<W> {
+    out: W,
+    end: VecDeque<u8>,
+}
+
+impl<W: Write> Write for KeepingEnd<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        self.end.extend(&bytes[..written]);
+        self.end.drain(..self.end.len().saturating_sub(KEPT_BYTES));
+        Ok(written)
     }
-    let mut copy = NamedTempFile::new()
-        .map_err(|error| anyhow!("cannot make a temporary file: {}; set TMPDIR to a writable folder", error.kind()))?;
-    command::export(reader, query, copy.reopen()?).await?;
-    output::notices(&read_back(copy.path()).await?.notices);
-    io::copy(&mut copy, &mut io::stdout())?;
-    Ok(io::stdout().flush()?)
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 async fn read_back(archive: &Path) -> Result<VerifyReport> {

@@ -28,17 +28,19 @@ use warmlog::QueryError;
 use warmlog_adapters::telemetry::Export;
 
 use crate::args::{Args, Command, SourceArgs};
+use crate::telemetry::Log;
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let Args { source, log_format, command } = Args::parse();
-    telemetry::start_logging(log_format);
+    let is_run = matches!(command, Command::Run(_));
+    let log = Log::start(log_format, is_run);
     // A reading command in the same container has the same variables, and nothing to export.
-    let export = if matches!(command, Command::Run(_)) { Export::install() } else { Export::default() };
-    let result = execute(source, command).await;
+    let export = if is_run { Export::install() } else { Export::default() };
+    let result = execute(source, command, &log).await;
     export.finish();
 
-    match result {
+    let code = match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as with `| head`.
         Err(error)
@@ -51,16 +53,18 @@ async fn main() -> ExitCode {
                 Some(QueryError::Several(errors)) => errors.iter().map(ToString::to_string).collect(),
                 _ => vec![error.to_string()],
             };
-            each.iter().for_each(|error| telemetry::report_failure(log_format, error));
+            each.iter().for_each(|error| log.report_failure(error));
             ExitCode::FAILURE
         }
-    }
+    };
+    log.finish().await;
+    code
 }
 
-async fn execute(source: SourceArgs, command: Command) -> anyhow::Result<()> {
+async fn execute(source: SourceArgs, command: Command, log: &Log) -> anyhow::Result<()> {
     let reader = output::open(&source);
     match command {
-        Command::Run(args) => run::run(source.store.clone(), *args).await,
+        Command::Run(args) => run::run(source.store.clone(), *args, log).await,
         Command::Status(format) => status::show(&reader.await?, format.output).await,
         Command::Queue(args) => queue::show(&reader.await?, args).await,
         Command::Get(args) => get::show(reader, *args).await,

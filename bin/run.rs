@@ -7,8 +7,10 @@ use warmlog_adapters::run;
 
 use crate::args::RunArgs;
 use crate::config;
+use crate::telemetry::Log;
 
-pub async fn run(store: Option<PathBuf>, args: RunArgs) -> Result<()> {
-    let (plan, connection) = config::settings(store, args)?;
+pub async fn run(store: Option<PathBuf>, args: RunArgs, log: &Log) -> Result<()> {
+    let (mut plan, connection) = config::settings(store, args)?;
+    plan.dropped_log_lines = log.dropped_lines();
     Ok(run::until_signal(run::connect_and_start(plan, &connection)).await?)
 }

@@ -58,6 +58,11 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gate
             controllers.iter().map(controller_row),
         )?;
     }
+    let waits = Vec::from_iter(controllers.iter().flat_map(wait_rows));
+    if !waits.is_empty() {
+        writeln!(out)?;
+        table(&["CONTROLLER", "KEYS", "WAITS FOR", "BECAUSE"], waits)?;
+    }
     if !listeners.is_empty() {
         writeln!(out)?;
         let behind = |listener: &ListenerStatus| {
@@ -135,6 +140,13 @@ fn controller_row(controller: &ControllerStatus) -> Vec<String> {
     [controller.name.clone(), or_dash(controller.revision.as_deref()), state].into_iter().chain(counts).collect()
 }
 
+fn wait_rows(controller: &ControllerStatus) -> impl Iterator<Item = [String; 4]> {
+    controller.waits.iter().map(|wait| {
+        let reason = wait.reason.as_deref().unwrap_or("it has not caught up");
+        [controller.name.clone(), wait.keys.to_string(), wait.what.clone(), reason.into()]
+    })
+}
+
 fn error_row(feed: &FeedStatus) -> Option<[String; 3]> {
     let error = feed.last_error.as_ref()?;
     let when = if matches!(feed.state, FeedState::Waiting | FeedState::Retrying) {
@@ -142,5 +154,6 @@ fn error_row(feed: &FeedStatus) -> Option<[String; 3]> {
     } else {
         relative(error.time)
     };
-    Some([feed.resource.clone(), when, error.message.clone()])
+    let scope = feed.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    Some([format!("{}{scope}", feed.resource), when, error.message.clone()])
 }

@@ -198,6 +198,9 @@ pub struct ExportArgs {
     /// A path to blank wherever it stands, such as env.value or annotations[example.com/key]
     #[arg(long, value_name = "PATH", value_delimiter = ',')]
     pub redact: Vec<String>,
+    /// Keep passwords, tokens and private keys, as a backup or a seed needs
+    #[arg(long)]
+    pub no_redact: bool,
     /// Keep the text of errors, which may quote what is blanked
     #[arg(long, requires = "redact")]
     pub keep_errors: bool,

@@ -4,11 +4,12 @@
 //! generation, holds up neither a feed nor retention, and gets a reset once it is too far behind.
 
 use imbl::Vector;
-use warmlog_store::record::{ListenerPhase, ListenerSpec, Pair};
+use warmlog_store::record::{FeedId, ListenerPhase, ListenerSpec, Pair};
 use warmlog_store::{Position, Record, Text};
 
 use crate::State;
 use crate::cache::{Cache, Cached, Table};
+use crate::controller::Secrets;
 use crate::journal::Journal;
 
 #[derive(Clone, Default)]
@@ -41,6 +42,19 @@ pub enum Content {
     Reset(Vec<Cached>),
 }
 
+impl Content {
+    /// A handler's error, without the values of the sensitive objects that it was given.
+    pub fn mask(&self, error: &str) -> String {
+        let secrets = Secrets::default();
+        match self {
+            Self::Put { old, new } => old.iter().chain([new]).for_each(|object| secrets.note(object)),
+            Self::Removed(last) => secrets.note(last),
+            Self::Reset(objects) => objects.iter().for_each(|object| secrets.note(object)),
+        }
+        secrets.mask(error)
+    }
+}
+
 impl ListenerState {
     pub(crate) fn attach(&mut self, spec: ListenerSpec, cache: &Cache) {
         let lost_bodies = !self.backlog.is_empty() && cache.tables_of(&spec.feeds).any(|table| table.spec.sensitive);
@@ -56,6 +70,12 @@ impl ListenerState {
         }
         self.backlog.push_back(pair.clone());
         if self.backlog.len() > self.spec.backlog {
+            self.overtake();
+        }
+    }
+
+    pub(crate) fn forget_changes_of(&mut self, feed: FeedId) {
+        if self.backlog.iter().any(|pair| pair.feed == feed) {
             self.overtake();
         }
     }

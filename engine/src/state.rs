@@ -50,7 +50,7 @@ impl Fold for State {
             Record::DocumentSeen { path, body } => drop(self.documents.insert(path, body)),
             Record::ClientConfigured { namespace } => self.client_namespace = namespace,
 
-            Record::FeedDefined { feed, spec } => Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec,
+            Record::FeedDefined { feed, spec } => self.define_feed(feed, spec),
             Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
             Record::DictionaryTrained { feed, dictionary } => {
                 self.table(feed, |table| table.dictionaries.push(dictionary))
@@ -115,7 +115,10 @@ impl Fold for State {
             Record::Shed { controller, changes, removals } => {
                 self.queue(controller, |queue| queue.shed(changes, removals))
             }
-            Record::Requested { .. } | Record::LeftScope { .. } | Record::ClientWrote { .. } => {}
+            Record::Requested { .. }
+            | Record::AttemptWaited { .. }
+            | Record::LeftScope { .. }
+            | Record::ClientWrote { .. } => {}
 
             Record::ListenerAttached { listener, spec } => {
                 self.listeners.entry(listener).or_default().attach(spec, &self.cache)
@@ -230,6 +233,19 @@ impl State {
             self.each_controller(|controller| controller.queue = Queue::default());
         }
         self.cluster = cluster;
+    }
+
+    /// A feed that becomes sensitive loses its bodies, wherever the state has them.
+    fn define_feed(&mut self, feed: FeedId, spec: Arc<FeedSpec>) {
+        if spec.sensitive && self.cache.table(feed).is_some_and(|table| !table.spec.sensitive) {
+            self.table(feed, Table::drop_bodies);
+            each(&mut self.listeners, |listener| listener.forget_changes_of(feed));
+            let is_of_it = |removal: &Removal| removal.feed.resource.is_same_as(&spec.resource);
+            let keep =
+                |removal: &Removal| Some(if is_of_it(removal) { as_kept_by(&spec, removal) } else { removal.clone() });
+            self.each_controller(|controller| controller.queue.retain(|_| true, keep));
+        }
+        Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec;
     }
 
     /// A feed's first list triggers nothing, so whoever reads the feed is owed a sweep.

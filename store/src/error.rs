@@ -64,6 +64,10 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }
 
+    pub(crate) fn is_stall(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::TimedOut && cause.raw_os_error().is_none())
+    }
+
     /// Whether writing is not allowed.
     pub(crate) fn is_read_only(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if is_read_only(cause)) || matches!(self, Self::ReadOnly(..))

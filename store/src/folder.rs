@@ -135,6 +135,11 @@ impl Store {
         self.path.join("set-aside")
     }
 
+    /// Whether a log has been made in it.
+    pub fn has_log(&self) -> Result<bool, Error> {
+        Ok(self.newest_log()?.is_some())
+    }
+
     pub(crate) fn newest_log(&self) -> Result<Option<LogFolder>, Error> {
         let parse = |path: PathBuf| {
             let (number, format) = files::name(&path).strip_prefix("log-")?.split_once(".v")?;
@@ -151,6 +156,11 @@ impl Store {
 }
 
 impl Lock {
+    /// The store that it holds.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// Makes and takes the store, if that was put off.
     pub(crate) fn complete(&mut self) -> Result<(), Error> {
         if self.marker.is_none() {

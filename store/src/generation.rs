@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::block::Chain;
 use crate::error::{IoContext, Unreadable};
 use crate::pack::{About, Pack, PackWriter};
-use crate::tail::{End, Tail};
+use crate::tail::{End, Tail, TailReader};
 use crate::{Epoch, Error, Position, Record, Stamp, Time, codec, files, snapshot};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -96,7 +96,7 @@ impl Generation {
         self.snapshot_path().exists()
     }
 
-    fn sealed_path(&self) -> PathBuf {
+    pub(crate) fn sealed_path(&self) -> PathBuf {
         self.path.join("commits")
     }
 
@@ -126,6 +126,28 @@ impl Generation {
             written.and_then(|()| pack.finish_with(About::default(), Some(end.chain))).map(drop)
         })?;
         fs::remove_dir_all(self.tail_path()).while_trying("delete", &self.tail_path())
+    }
+
+    /// The checksum that its commits end with.
+    pub(crate) fn last_chain(&self, header: &Header) -> Result<Chain, Unreadable> {
+        if self.is_sealed() {
+            return Ok(self.sealed(header)?.chain.unwrap_or(header.chain));
+        }
+        let mut end = header.start();
+        let _ = TailReader::of_copy(&self.tail_path())?.read(&mut end, |_, _, _| ControlFlow::Continue(()))?;
+        Ok(end.chain)
+    }
+
+    /// Deletes what a crash left beside the files that count: half-written ones, and a tail that has been sealed.
+    pub(crate) fn delete_leftovers(&self) -> Result<(), Unreadable> {
+        for path in files::entries(&self.path)? {
+            if path == self.tail_path() && self.is_sealed() {
+                fs::remove_dir_all(&path).while_trying("delete", &path)?;
+            } else if path.extension().is_some_and(|extension| extension == files::PARTIAL) {
+                fs::remove_file(&path).while_trying("delete", &path)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn write_snapshot(&self, header: &Header, records: impl Iterator<Item = Record>) -> Result<(), Error> {

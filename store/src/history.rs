@@ -91,6 +91,11 @@ impl History {
     /// Opens a store that no process holds. It fails with [`Error::Locked`] if one does.
     pub fn of_stopped(store: &Store) -> Result<Self, Error> {
         let _lock = store.lock_for_reading()?;
+        Self::of_own(store)
+    }
+
+    /// Opens a store that the caller has locked, and is not writing.
+    pub fn of_own(store: &Store) -> Result<Self, Error> {
         let log = store.newest_log()?.ok_or_else(|| Error::Missing(store.path().into()))?;
         if log.format != FORMAT {
             return Err(Error::Newer(log.path));

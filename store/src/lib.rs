@@ -7,6 +7,7 @@
 mod block;
 mod body;
 mod codec;
+mod erasure;
 mod error;
 mod files;
 mod folder;
@@ -31,6 +32,7 @@ mod verify;
 mod watchdog;
 
 pub use body::{Body, Dictionaries, Dictionary, Packer};
+pub use erasure::Erasure;
 pub use error::{Damage, Error, is_full};
 pub use folder::{Lock, Store};
 pub use history::{Entry, History, Moment, OpenTails};

@@ -138,7 +138,7 @@ impl<S: Fold> Restored<S> {
         }
     }
 
-    /// sled cannot open its files without writing to them. It goes on where the try in place ended.
+    /// sled cannot open its files without writing to them, and may have stalled on a slow disk. It goes on where the try in place ended.
     fn replay_copy(&mut self, generation: &Generation, header: Header, refusal: Error) -> Result<(), Unreadable> {
         self.was_refused = true;
         let (applied, mut end) = (self.last(), header.start());
@@ -152,6 +152,10 @@ impl<S: Fold> Restored<S> {
             self.reached = Some((header, end));
         }
         match read {
+            // Making the copy has shown that the disk works and the process runs, which leaves only the files to blame.
+            Err(Unreadable::Failed(again)) if again.is_stall() && refusal.is_stall() => Err(Unreadable::damaged(
+                format!("sled hung on {}, and on a copy of it", generation.tail_path().display()),
+            )),
             Err(Unreadable::Failed(_)) => Err(refusal.into()),
             other => other.map(drop),
         }

@@ -56,6 +56,7 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         | KeySaved { key, .. }
         | RetryAsked { key, .. }
         | Revised { key, .. }
+        | AttemptWaited { key, .. }
         | LeftScope { key, .. } => vec![key.name()],
         RemovalQueued { removal, .. } => vec![removal.object.envelope.key.name()],
         Requested { key, exchange, .. } => exchange.object.iter().chain([key]).map(|key| key.name()).collect(),

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use crate::error::{IoContext, Unreadable};
 
 /// Far longer than a slow disk needs for one step.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Patience is spent in ticks, so that a process which was frozen for an hour has spent one.
+const TICK: Duration = Duration::from_millis(20);
 
 #[cfg(test)]
 thread_local! {
@@ -29,16 +31,22 @@ impl<'a, T: Send + 'static> Watched<'a, T> {
         Ok(Self { path, results })
     }
 
-    /// Work that ends or stalls before its next result counts as damage.
+    /// Work that ends before its next result counts as damage. A stall does not, because the disk may be at fault.
     pub(crate) fn next(&self) -> Result<T, Unreadable> {
         #[cfg(test)]
         let patience = TEST_PATIENCE.get();
         #[cfg(not(test))]
         let patience = PATIENCE;
-        self.results.recv_timeout(patience).map_err(|error| {
-            let what = if error == RecvTimeoutError::Timeout { "hung" } else { "panicked" };
-            Unreadable::damaged(format!("sled {what} on {}", self.path.display()))
-        })
+        for _ in 0..patience.as_millis() / TICK.as_millis() {
+            match self.results.recv_timeout(TICK) {
+                Ok(result) => return Ok(result),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Unreadable::damaged(format!("sled panicked on {}", self.path.display())));
+                }
+            }
+        }
+        Ok(Err(io::Error::new(io::ErrorKind::TimedOut, "sled has stalled")).while_trying("read", self.path)?)
     }
 }
 
@@ -48,4 +56,20 @@ pub(crate) fn watched<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Unreadable> {
     Watched::start(path, |result| drop(result.send(work())))?.next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_was_frozen_for_longer_than_its_patience_has_not_stalled() {
+        TEST_PATIENCE.set(Duration::from_secs(2));
+        let freeze = || {
+            std::process::Command::new("sh")
+                .args(["-c", "kill -STOP $PPID; sleep 3; kill -CONT $PPID; sleep 0.1"])
+                .status()
+        };
+        assert!(watched(Path::new("tail"), freeze).unwrap().unwrap().success());
+    }
 }

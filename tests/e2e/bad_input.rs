@@ -104,13 +104,11 @@ async fn missing_rights_and_servers() {
         ),
         ("run --kubeconfig lister --watch cm".into(), &["to list configmaps in all namespaces", "-n"]),
         ("run --kubeconfig stranger --watch cm".into(), &["does not accept the credentials", "401"]),
-        (
-            "run --kubeconfig nowhere --watch cm".into(),
-            &["cannot reach the API server", "https://127.0.0.1:", "Connection refused"],
-        ),
         ("run --kubeconfig none --watch cm".into(), &["none", "No such file"]),
         ("run --context other --watch cm".into(), &["other", "--context"]),
     ];
+    let unreachable = scene.warmlog.refusal("run --kubeconfig nowhere --watch cm").await;
+    assert_has(&unreachable, &["cannot reach the API server", "https://127.0.0.1:", "Connection refused"]);
     assert_refused(&scene, &scene.watch("cm --kubeconfig lister"), cases).await;
 }
 

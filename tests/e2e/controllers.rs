@@ -141,7 +141,8 @@ async fn a_panic_in_a_mapper_a_filter_or_an_index_stops_nothing_and_loses_no_tri
     scene.create_map("poison", json!({})).await;
     scene.create_map("after", json!({})).await;
     assert_eq!(notes.next().await, "a", "nobody knows which key was meant, so all run");
-    assert_eq!(index.refs("x"), [ObjectRef::new("after").within("closures")]);
+    assert_eq!(index.refs("x"), ["after", "poison"].map(|name| ObjectRef::new(name).within("closures")));
+    assert_has(&index.get("x").unwrap_err().to_string(), &["an index function failed on closures/poison"]);
     assert!(scene.is_in_step("configmaps").await);
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warmlog_harness::{Answer, Hook, eventually, free_port, until};
+use warmlog_harness::{Answer, Hook, eventually, until};
 
 use crate::scene::{Scene, assert_has, reference, time};
 
@@ -96,14 +96,13 @@ async fn a_hook_can_ask_to_run_again() {
 }
 
 #[tokio::test]
-async fn a_timeout_a_redirect_and_a_closed_port_are_failures() {
+async fn a_timeout_and_a_redirect_are_failures() {
     let (scene, _) = Scene::shared("failures").await;
     scene.create_sets(&["a"]).await;
-    let closed = format!("http://127.0.0.1:{}/", free_port());
-    for (answer, url, timeout, error) in [
-        (Answer::Later, &scene.hook.url, "200ms", "the attempt timed out after 200ms"),
-        (Answer::With(302, String::new()), &scene.hook.url, "1m", "the hook answered 302 Found"),
-        (Answer::Later, &closed, "1m", "cannot reach the hook"),
+    let url = &scene.hook.url;
+    for (answer, timeout, error) in [
+        (Answer::Later, "200ms", "the attempt timed out after 200ms"),
+        (Answer::With(302, String::new()), "1m", "the hook answered 302 Found"),
     ] {
         scene.hook.answer("a", answer);
         let run = scene.warmlog.run(&format!("-n failures --for rs --hook {url} --timeout {timeout}")).await;

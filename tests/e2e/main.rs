@@ -13,6 +13,7 @@ mod embedded;
 mod faults;
 mod feeds;
 mod gateway;
+mod hardships;
 mod history;
 mod hooks;
 mod limits;

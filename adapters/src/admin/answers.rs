@@ -27,6 +27,8 @@ pub(super) const LINES: &str = "application/x-ndjson";
 pub(super) const ARCHIVE: &str = "application/octet-stream";
 /// How long an export waits for its reader.
 const EXPORT_PATIENCE: Duration = Duration::from_mins(1);
+/// Far longer than one step takes on a slow disk.
+const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 type Parsed<Q> = Result<Query<Q>, QueryRejection>;
 type Given = State<Arc<Shared>>;
@@ -39,6 +41,15 @@ impl Shared {
     async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, Refusal> {
         let turn = if question.is_heavy() { &self.turns.heavy } else { &self.turns.light }.join().await?;
         Ok(self.reader()?.ask_holding(question, turn).await?)
+    }
+}
+
+pub(super) async fn livez(State(shared): Given) -> (StatusCode, &'static str) {
+    let engine = shared.subject.get().and_then(|subject| subject.engine.as_ref());
+    if engine.is_some_and(|engine| engine.since_last_step() > STUCK_AFTER) {
+        (StatusCode::SERVICE_UNAVAILABLE, "the engine has stopped making progress\n")
+    } else {
+        (StatusCode::OK, "ok\n")
     }
 }
 

@@ -134,6 +134,9 @@ impl Server {
 
     /// Starts answering for an engine, and tells readers of its store where to ask.
     pub(crate) fn attach(&mut self, handle: Handle, store: &Store) -> Result<(), AdminError> {
+        if self.shared.subject.get().is_some() {
+            return Ok(());
+        }
         let (shared, published, plain) = (self.shared.clone(), Arc::downgrade(&self.published), self.plain);
         // The token, the answers and then the address, so that nobody is refused for a moment. `publish` tells of a failure.
         let _ = shared.admit_token_of(store);

@@ -30,7 +30,7 @@ fn open_routes() -> Vec<Route> {
         (Operation { path, summary, right: None, input: Input::None, output: Output::Bytes("text/plain") }, handler)
     };
     vec![
-        text("/livez", "200 once the process listens", get(async || "ok\n")),
+        text("/livez", "200 once the process listens, and 503 while its engine is stuck", get(answers::livez)),
         text("/readyz", "200 once every configured feed has caught up, and 503 before", get(answers::readyz)),
         text("/metrics", "Metrics, in Prometheus's text format", get(answers::metrics)),
     ]

@@ -14,7 +14,7 @@ use crate::documents::group_path;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 const GROUPS_AT_ONCE: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Catalog {
     /// Those that can be listed and watched, in the server's order of preference.
     pub(crate) watchable: Vec<Resource>,

@@ -14,6 +14,7 @@ pub(crate) mod fuzz;
 mod identity;
 mod lease;
 mod limits;
+mod outcome;
 mod read;
 #[cfg(feature = "gateway")]
 mod relay;
@@ -29,6 +30,7 @@ pub use error::ApiError;
 pub(crate) use feed::{check_access, drive};
 pub(crate) use form::Form;
 pub(crate) use lease::LeaseClient;
+pub(crate) use outcome::objects_after;
 #[cfg(feature = "gateway")]
 pub(crate) use {
     discovery::served, form::JSON, form::PARTIAL, form::PROTOBUF, read::reached, relay::Relay, sample::Sample,

@@ -12,7 +12,7 @@ use warmlog_engine::driver::Handle;
 use warmlog_store::Time;
 
 use super::scope::Link;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, objects_after};
 use crate::telemetry::RequestSpan;
 
 pub(super) fn recording_client(cluster: Cluster, link: Link, namespace: String, retries: bool) -> Client {
@@ -56,20 +56,23 @@ async fn record(
     mut request: Request<Body>,
 ) -> Result<Response<Body>, BoxError> {
     let sent = sent(&request).await?;
-    if sent.is_write() {
+    let reaches_a_feed = sent.is_write() && {
         let (ticket, sent) = (ticket.clone(), sent.clone());
-        handle.call(move |engine| engine.begin_write(&ticket, &sent)).await?;
-    }
+        handle.call(move |engine| engine.begin_write(&ticket, &sent)).await?
+    };
+    ticket.secrets.prepare();
 
     let (began, is_stream) = (Time::now(), sent.is_stream() || request.headers().contains_key(UPGRADE));
-    let span = RequestSpan::start(&sent, &cluster.config().cluster_url, request.headers_mut());
+    let span = RequestSpan::start(&sent, &ticket.secrets, &cluster.config().cluster_url, request.headers_mut());
     let answered = exchange(cluster, request, is_stream).await;
     if let Some(span) = span {
         span.end(answered.as_ref().ok().map(|(response, _)| response.status()));
     }
     let answer =
         answered.as_ref().ok().map(|(response, body)| Answer::new(&sent, response.status().as_u16(), body.clone()));
-    let completed = Completed { sent, began, answer };
+    let is_unclear = reaches_a_feed && sent.is_unclear(answer.as_ref());
+    let found = if is_unclear { objects_after(cluster, &sent).await } else { None };
+    let completed = Completed { sent, began, answer, found };
     handle.call(move |engine| engine.end_request(&ticket, &completed)).await?;
     Ok(answered?.0)
 }

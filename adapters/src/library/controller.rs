@@ -12,7 +12,7 @@ use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
 use warmlog_engine::Backoff;
 use warmlog_engine::cache::{Cache, Cached, DecodeError};
-use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Reconciler, Relation, Tuning};
+use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Reconciler, Relation, Ticket, Tuning};
 use warmlog_engine::{Key, View};
 
 use super::cache::key_of;
@@ -233,12 +233,7 @@ struct Typed<K, Ctx, E> {
 
 impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconciler for Typed<K, Ctx, E> {
     fn reconcile(&self, attempt: Attempt) -> BoxFuture<'_, Result<Action, Failure>> {
-        self.link
-            .in_attempt(
-                &attempt,
-                self.logic.run(attempt.object.clone(), attempt.departure, attempt.ticket.reads.clone()),
-            )
-            .boxed()
+        self.link.in_attempt(&attempt, self.logic.run(attempt.clone())).boxed()
     }
 
     fn reports_requests(&self) -> bool {
@@ -247,10 +242,11 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconci
 }
 
 impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
-    async fn run(&self, cached: Cached, departure: Option<Departure>, reads: Reads) -> Result<Action, Failure> {
-        // A removal that can never be decoded must not keep its successor waiting for ever.
+    async fn run(&self, attempt: Attempt) -> Result<Action, Failure> {
+        let Attempt { object: cached, departure, ticket: Ticket { reads, .. }, .. } = &attempt;
+        // A later revision may be able to decode a removal, but a successor must not wait for that.
         let undecodable = |error: DecodeError| {
-            if departure.is_some() { Failure::from(error).then(Action::await_change()) } else { error.into() }
+            if attempt.has_successor() { Failure::from(error).then(Action::await_change()) } else { error.into() }
         };
         let object: Arc<K> = Arc::new(cached.decode().map_err(undecodable)?);
         let result = match departure.zip(self.on_removed.as_ref()) {

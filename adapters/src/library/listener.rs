@@ -131,8 +131,8 @@ impl<K: Object> Listener<K> {
         };
         let is_decoded = !matches!(change, Change::Undecodable { .. });
         match AssertUnwindSafe(async { (self.handler)(change).await }).catch_unwind().await {
-            Ok(result) => result.map_err(|error| super::describe(&*error))?,
-            Err(panic) => return Err(format!("it panicked: {}", panic_message(&*panic))),
+            Ok(result) => result.map_err(|error| content.mask(&super::describe(&*error)))?,
+            Err(panic) => return Err(content.mask(&format!("it panicked: {}", panic_message(&*panic)))),
         }
         match &content {
             Content::Reset(_) => self.last_decoded.clear(),

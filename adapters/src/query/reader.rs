@@ -147,7 +147,7 @@ impl Reader {
             }
             Source::Process(process) => {
                 let (file, path) = tempfile::NamedTempFile::new().map_err(QueryError::unavailable)?.into_parts();
-                let query = ExportQuery { since, from_snapshot: true, ..ExportQuery::default() };
+                let query = ExportQuery { since, from_snapshot: true, no_redact: true, ..ExportQuery::default() };
                 save(process.bytes(&url(ExportQuery::ROUTE, &query)).await?, file).await?;
                 // It stays open, and so outlives its name.
                 let history = blocking(move || History::of_archive(&path)).await?.map_err(QueryError::unavailable)?;

@@ -8,7 +8,7 @@ use kube::client::Body;
 use serde_json::{Value, json};
 use tower::BoxError;
 use warmlog_engine::cache::Cache;
-use warmlog_engine::controller::Sent;
+use warmlog_engine::controller::{Secrets, Sent};
 use warmlog_engine::history::{FieldChange, FieldPath, Pattern, Rerun, compare};
 use warmlog_store::record::Exchange;
 use warmlog_store::{Dictionaries, Text};
@@ -41,6 +41,8 @@ pub(super) struct Tape {
     documents: Vec<(Text, Arc<warmlog_store::Body>)>,
     view: Cache,
     rules: Arc<Rules>,
+    /// The stand-ins' values, which are masked as the real ones were.
+    secrets: Secrets,
     differences: Vec<Difference>,
     unanswerable: Option<String>,
 }
@@ -51,6 +53,10 @@ fn unpacked(body: Option<&warmlog_store::Body>) -> Option<Bytes> {
 
 fn parsed(body: &[u8]) -> Option<Value> {
     (!body.is_empty()).then(|| serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into()))
+}
+
+fn masked(sent: &Sent, secrets: &Secrets) -> Sent {
+    Sent { method: sent.method.clone(), url: secrets.mask(&sent.url), body: secrets.mask_body(&sent.body) }
 }
 
 fn named(sent: &Sent) -> String {
@@ -67,21 +73,30 @@ fn refusal(code: StatusCode, message: &str) -> Result<Response<Body>, BoxError> 
 
 impl Tape {
     pub(super) fn new(rerun: &Rerun, rules: Arc<Rules>) -> Self {
+        let secrets = &rerun.attempt.ticket.secrets;
+        rules.stand_ins.iter().for_each(|stand_in| secrets.note_json("", stand_in));
         let with_request = |exchange: &Exchange| {
             let body = unpacked(exchange.request.as_ref()).unwrap_or_default();
-            (Sent { method: exchange.method.to_string(), url: exchange.url.clone(), body }, exchange.clone())
+            let sent = Sent { method: exchange.method.to_string(), url: exchange.url.clone(), body };
+            // A value that the original sent before it had read it was recorded as it was.
+            (masked(&sent, secrets), exchange.clone())
         };
         Self {
             unused: rerun.exchanges.iter().map(with_request).collect(),
             documents: rerun.documents.iter().map(|(path, body)| (path.clone(), body.clone())).collect(),
             view: rerun.attempt.view.clone(),
             rules,
+            secrets: secrets.clone(),
             differences: Vec::new(),
             unanswerable: None,
         }
     }
 
-    pub(super) fn answer(&mut self, sent: &Sent) -> Result<Response<Body>, BoxError> {
+    pub(super) fn answer(&mut self, unmasked: &Sent) -> Result<Response<Body>, BoxError> {
+        if self.is_sensitive(unmasked) {
+            unmasked.note_bodies(None, &self.secrets);
+        }
+        let sent = &masked(unmasked, &self.secrets);
         let Some(index) = self.find(sent) else {
             if sent.is_for_document() {
                 return self.document(sent);
@@ -100,10 +115,10 @@ impl Tape {
         }
         let code = StatusCode::from_u16(exchange.status.ok_or("the connection failed, as it did in the recording")?)?;
         match unpacked(exchange.reply.as_ref()) {
-            Some(body) => reply(code.as_u16(), body),
+            Some(body) => reply(code.as_u16(), self.secrets.unmask_body(&body)),
             None if !code.is_success() => refusal(code, "the reply is not recorded"),
             None if sent.is_for_document() => self.document(sent),
-            None => self.stand_in(sent, &exchange, code),
+            None => self.stand_in(unmasked, &exchange, code),
         }
     }
 
@@ -162,6 +177,10 @@ impl Tape {
 
     /// A report is printed, and so has no more of a sensitive object than the log has.
     fn shown(&self, sent: &Sent) -> Option<Value> {
+        parsed(&sent.body).filter(|_| !self.is_sensitive(sent))
+    }
+
+    fn is_sensitive(&self, sent: &Sent) -> bool {
         let sensitive = Vec::from_iter(
             self.view
                 .tables()
@@ -169,7 +188,7 @@ impl Tape {
                 .filter(|spec| spec.sensitive)
                 .map(|spec| spec.resource.clone()),
         );
-        parsed(&sent.body).filter(|_| !sent.is_sensitive(&sensitive))
+        sent.is_sensitive(&sensitive)
     }
 
     /// The original may have had it cached from an earlier attempt.

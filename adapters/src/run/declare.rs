@@ -17,6 +17,7 @@ type Opened = (FeedId, FeedSpec, Option<Opening>);
 
 pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster, handle: &Handle) -> Vec<Opened> {
     let plan = resolver.plan;
+    engine.set_sensitive(resolver.sensitivity().resources);
     let open = |spec: FeedSpec| {
         let (feed, opening) = engine.open_feed(spec.clone(), plan.watch_timeout);
         (feed, spec, opening)
@@ -43,7 +44,6 @@ pub(super) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
     if !plan.controllers.is_empty() {
         engine.note_client_namespace(&cluster.config().default_namespace);
     }
-    engine.set_sensitive(resolver.sensitivity().resources);
     if plan.serves_clients() {
         engine.expect_clients();
     }

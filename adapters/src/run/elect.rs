@@ -14,7 +14,7 @@ use warmlog_store::Log;
 use super::{LeasePlan, Namespace, StartError};
 use crate::cluster::{ApiError, Cluster, LeaseClient};
 
-/// A lease that has been found within reach.
+/// A lease to stand for.
 pub(super) struct Seat {
     client: LeaseClient,
     /// `namespace/name`.
@@ -31,16 +31,22 @@ struct Elector {
 }
 
 impl Seat {
-    pub(super) async fn find(plan: &LeasePlan, cluster: &Cluster) -> Result<Self, StartError> {
+    pub(super) fn new(plan: &LeasePlan, cluster: &Cluster) -> Result<Self, StartError> {
         plan.timings.check().map_err(|problem| StartError::Invalid(problem.into()))?;
         let own = || cluster.config().default_namespace.parse::<Namespace>().map_err(StartError::Invalid);
         let (namespace, name) = (plan.name.namespace.clone().map_or_else(own, Ok)?, &plan.name.name);
         // A request that hangs must leave time for another.
-        let mut client = LeaseClient::new(cluster.clone(), namespace.as_str(), name, plan.timings.renew_deadline / 2);
+        let client = LeaseClient::new(cluster.clone(), namespace.as_str(), name, plan.timings.renew_deadline / 2);
         let name = format!("{}/{name}", namespace.as_str());
-        match client.read().await {
-            Err(cause) if cause.status() == Some(StatusCode::FORBIDDEN) => Err(StartError::Lease { name, cause }),
-            _ => Ok(Self { client, name, timings: plan.timings }),
+        Ok(Self { client, name, timings: plan.timings })
+    }
+
+    pub(super) async fn check_access(&mut self) -> Result<(), StartError> {
+        match self.client.read().await {
+            Err(cause) if cause.status() == Some(StatusCode::FORBIDDEN) => {
+                Err(StartError::Lease { name: self.name.clone(), cause })
+            }
+            _ => Ok(()),
         }
     }
 

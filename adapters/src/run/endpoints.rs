@@ -63,16 +63,15 @@ impl Endpoints {
         Ok(())
     }
 
-    pub(super) async fn attach(
-        &mut self,
-        handle: &Handle,
-        store: &Store,
-        sensitivity: Sensitivity,
-    ) -> Result<(), StartError> {
+    pub(super) async fn attach_gateway(&self, handle: &Handle, sensitivity: Sensitivity) {
         #[cfg(feature = "gateway")]
         if let Some(gateway) = &self.gateway {
             gateway.lock().await.attach(handle, sensitivity);
         }
+    }
+
+    /// A second call does nothing.
+    pub(super) fn attach_admin(&mut self, handle: &Handle, store: &Store) -> Result<(), StartError> {
         #[cfg(feature = "admin")]
         if let Some(admin) = &mut self.admin {
             admin.attach(handle.clone(), store)?;

@@ -6,7 +6,7 @@ use warmlog_store::record::FeedSpec;
 
 use crate::cluster::{ApiError, ConnectError};
 
-/// A run could not start, and nothing stored has changed.
+/// A run could not start, and nothing stored is lost.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each variant's message describes it")]
 pub enum StartError {

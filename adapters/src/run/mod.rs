@@ -1,6 +1,7 @@
-//! From a plan to a running engine. Whatever can be wrong with the plan is found before the store
-//! is written to.
+//! From a plan to a running engine. Whatever can be wrong with the plan is found before the store is written to,
+//! unless the API server is away.
 
+mod check;
 mod declare;
 mod elect;
 mod endpoints;
@@ -17,8 +18,7 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
-use futures::future::{OptionFuture, try_join_all};
-use http::StatusCode;
+use futures::future::OptionFuture;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
 use tokio::sync::watch;
@@ -27,24 +27,20 @@ use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
 use warmlog_engine::telemetry::Span;
-use warmlog_engine::text::{printable, span};
-use warmlog_store::record::{EpochCause, FeedSpec};
-use warmlog_store::{Log, Opened, Position, Store, Time};
+use warmlog_engine::text::span;
+use warmlog_store::record::EpochCause;
+use warmlog_store::{Lock, Log, Opened, Position, Retention, Store, Time};
 
-use crate::cluster::{self, ApiError, Catalog, Cluster, Connection};
+use crate::cluster::{Cluster, Connection};
 use crate::telemetry::Metrics;
-use elect::Seat;
+use check::Checked;
 use endpoints::Endpoints;
 pub use error::StartError;
-pub use plan::{AdminPlan, Binding, ControllerPlan, ListenerPlan, Namespace, Plan, Source, TlsFiles};
+pub use plan::{AdminPlan, Binding, ControllerPlan, DroppedLines, ListenerPlan, Namespace, Plan, Source, TlsFiles};
 pub use process::{signalled, until_signal};
 pub use replicas::{LeaseName, LeasePlan, SeedPlan};
-use resolve::Resolver;
 pub(crate) use sensitivity::Sensitivity;
 use wire::Wiring;
-
-/// A server that is starting or busy gets this many tries, a second apart.
-const DISCOVERY_TRIES: u32 = 10;
 
 /// A run that has started. Dropping it stops it.
 pub struct Started {
@@ -84,49 +80,61 @@ pub(crate) async fn start(
     let store = Store::at(&plan.store)?;
     let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
-    let metrics = Metrics::new();
+    let metrics = Metrics::new(plan.dropped_log_lines.clone());
     endpoints.publish(&plan, &metrics).await?;
 
-    let catalog = discover(&cluster, plan.has_gateway()).await?;
-    let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &[] };
-    resolver.check()?;
-    try_join_all(resolver.feeds().iter().map(|spec| check_access(&cluster, spec))).await?;
-    let seat = OptionFuture::from(plan.lease.as_ref().map(|lease| Seat::find(lease, &cluster))).await.transpose()?;
-
-    let (retention, sensitivity) = (plan.retention, resolver.sensitivity());
-    let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
-    let Opened { log, state, new_epoch } = restore(&store, open).await?;
-    // The log has told of an outage of its own.
-    new_epoch.filter(|cause| log.is_durable() || *cause != EpochCause::Outage).inspect(|cause| announce(cause, &store));
-    let (log, state) = match state.cache().tables().count() {
-        0 if let Some(seed) = seed::fetch(&plan.seed, store.path(), retention, &sensitivity).await => {
-            sow(log, seed).await?
-        }
-        _ => (log, state),
+    let checked = match &held {
+        Some(lock) if blocking(&store, |store| store.has_log()).await? => check::restart(&plan, &cluster, lock).await?,
+        _ => Some(check::first_start(&plan, &cluster).await?),
     };
-    let identity = elect::identity(&log);
 
-    let recorded = state.cache().tables().map(|(_, table)| table.spec().resource.clone()).collect();
-    let (driver, handle) = driver::spawn(store.clone(), log, state, &metrics.meters)?;
+    let (mut log, mut state) = restore(&store, held, plan.retention).await?;
+    if let (0, Some(Checked { sensitivity, .. })) = (state.cache().tables().count(), &checked)
+        && let Some(seed) = seed::fetch(&plan.seed, store.path(), plan.retention, sensitivity).await
+    {
+        (log, state) = sow(log, seed).await?;
+    }
+    let identity = elect::identity(&log);
+    let recorded = check::feeds_of(&state);
+    let (mut driver, handle) = driver::spawn(store.clone(), log, state, &metrics.meters)?;
     let workers = watch::Sender::default();
     metrics.attach(handle.clone(), workers.subscribe(), plan.lease.as_ref().map(|lease| lease.name.name.clone()));
+
+    let checked = match checked {
+        Some(checked) => Ok(checked),
+        None => {
+            handle
+                .call(|engine| engine.await_server("it has not answered yet".into()))
+                .await
+                .map_err(|_| driver::Error::Panicked)?;
+            endpoints.attach_admin(&handle, &store)?;
+            check::once_reachable(&plan, &cluster, &recorded, &handle).await
+        }
+    };
+    let Checked { catalog, sensitivity, seat } = match checked {
+        Ok(checked) => checked,
+        Err(error) => {
+            driver.stop(Duration::ZERO);
+            return driver.ended().await.map_err(Into::into).and(Err(error));
+        }
+    };
     let campaign = OptionFuture::from(seat.map(|seat| seat.contest(identity, handle.clone()))).await;
     on_engine(&handle);
     let grace = plan.shutdown_grace;
+    let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
     Wiring::new(plan, cluster, handle.clone(), recorded, workers).start(catalog).await;
     info!("the store is {}", store.path().display());
-    endpoints.attach(&handle, &store, sensitivity).await?;
+    endpoints.attach_gateway(&handle, sensitivity).await;
+    endpoints.attach_admin(&handle, &store)?;
 
     let ready = handle.clone();
     tokio::spawn(async move { ready.ready().await.inspect(|()| info!("ready after {}", span(began.elapsed()))) });
     Ok(Started { driver, handle, grace, elector: campaign.map(tokio::spawn), endpoints, _metrics: metrics })
 }
 
-async fn restore(
-    store: &Store,
-    open: impl FnOnce(Store) -> Result<Opened<State>, warmlog_store::Error> + Send + 'static,
-) -> Result<Opened<State>, StartError> {
+async fn restore(store: &Store, held: Option<Lock>, retention: Retention) -> Result<(Log, State), StartError> {
     let span = Span::start("restore", SpanKind::Internal);
+    let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
     let opened = blocking(store, open).await.inspect_err(|error| span.fail(error.to_string()))?;
     span.describe(|| {
         let objects: usize = opened.state.cache().tables().map(|(_, table)| table.count()).sum();
@@ -135,7 +143,10 @@ async fn restore(
             KeyValue::new("warmlog.new_epoch", opened.new_epoch.is_some()),
         ]
     });
-    Ok(opened)
+    let Opened { log, state, new_epoch } = opened;
+    // The log has told of an outage of its own.
+    new_epoch.filter(|cause| log.is_durable() || *cause != EpochCause::Outage).inspect(|cause| announce(cause, store));
+    Ok((log, state))
 }
 
 async fn sow(mut log: Log, (mut state, last): (State, Position)) -> Result<(Log, State), StartError> {
@@ -152,45 +163,6 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, StartError> {
     let store = store.clone();
     Ok(spawn_blocking(move || work(store)).await.map_err(|_| driver::Error::Panicked)??)
-}
-
-/// A gateway outwaits an outage. If it ended, the kubelet's restart delay would prolong the outage for its clients.
-async fn discover(cluster: &Cluster, waits: bool) -> Result<Catalog, StartError> {
-    let mut tries = 1;
-    let catalog = loop {
-        match Catalog::read(cluster).await {
-            Err(error) if waits && (error.may_pass() || matches!(error, ApiError::Unreachable(_))) => {
-                if tries == 1 {
-                    warn!("waiting for the API server: {error}");
-                }
-            }
-            Err(error) if error.may_pass() && tries < DISCOVERY_TRIES => {}
-            other => break other.map_err(|cause| StartError::discovery(cluster.url(), cause))?,
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        tries += 1;
-    };
-    for (group, reason) in &catalog.failed {
-        warn!("the API group {} cannot be used: {reason}", printable(group));
-    }
-    Ok(catalog)
-}
-
-/// Only a refusal that will not pass by itself stops the start. The feed retries the rest.
-async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), StartError> {
-    let mut checked = cluster::check_access(cluster, spec).await;
-    // The first request for a custom resource starts its watch cache, and is turned away meanwhile.
-    if checked.as_ref().is_err_and(|(_, cause)| cause.status() == Some(StatusCode::TOO_MANY_REQUESTS)) {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        checked = cluster::check_access(cluster, spec).await;
-    }
-    let Err((verb, cause)) = checked else { return Ok(()) };
-    match cause.status() {
-        Some(StatusCode::FORBIDDEN) => Err(StartError::forbidden(verb, spec, cause)),
-        Some(StatusCode::BAD_REQUEST) => Err(StartError::Selector { feed: spec.to_string(), cause }),
-        Some(StatusCode::NOT_ACCEPTABLE) => Err(StartError::NoProtobuf(spec.resource.to_string())),
-        _ => Ok(()),
-    }
 }
 
 fn announce(cause: &EpochCause, store: &Store) {

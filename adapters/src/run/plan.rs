@@ -15,6 +15,9 @@ use warmlog_store::record::{Encoding, FeedId};
 
 use super::{LeasePlan, SeedPlan};
 
+/// Gives the count so far.
+pub type DroppedLines = Box<dyn Fn() -> u64 + Send + Sync>;
+
 /// A whole run.
 pub struct Plan {
     /// The store's folder.
@@ -41,6 +44,8 @@ pub struct Plan {
     pub lease: Option<LeasePlan>,
     /// Where an empty store gets its first state.
     pub seed: SeedPlan,
+    /// Set if the program drops log lines that it cannot write in time.
+    pub dropped_log_lines: Option<Arc<DroppedLines>>,
     /// The gateway, if there is to be one.
     #[cfg(feature = "gateway")]
     pub gateway: Option<crate::gateway::Settings>,
@@ -63,6 +68,7 @@ impl Plan {
             admin: AdminPlan::default(),
             lease: None,
             seed: SeedPlan::default(),
+            dropped_log_lines: None,
             #[cfg(feature = "gateway")]
             gateway: None,
         }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crate::run::DroppedLines;
 use opentelemetry::KeyValue;
 use tokio::sync::watch;
 use warmlog_engine::driver::Handle;
@@ -16,6 +17,8 @@ pub(crate) struct Metrics {
     #[cfg(feature = "admin")]
     pub(crate) prometheus: Prometheus,
     run: Arc<OnceLock<Run>>,
+    /// A meter does not keep its subject alive.
+    _dropped_log_lines: Option<Arc<DroppedLines>>,
 }
 
 /// The most attempts at once, by the controller's name. An unnamed one takes its kind's once that is served.
@@ -28,7 +31,7 @@ struct Run {
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(dropped_log_lines: Option<Arc<DroppedLines>>) -> Self {
         #[cfg(feature = "admin")]
         let prometheus = Prometheus::new();
         #[cfg(feature = "admin")]
@@ -54,8 +57,13 @@ impl Metrics {
                 observe(handle.view().is_leading().into(), &[KeyValue::new("name", name.clone())]);
             }
         });
+        if let Some(count) = &dropped_log_lines {
+            let help = "Log lines that were dropped because standard error did not take them.";
+            meters.total("warmlog_log_lines_dropped_total", help, count, |count, observe| observe(count(), &[]));
+        }
         Self {
             meters,
+            _dropped_log_lines: dropped_log_lines,
             #[cfg(feature = "admin")]
             prometheus,
             run,

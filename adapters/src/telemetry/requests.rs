@@ -3,14 +3,14 @@
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use opentelemetry::trace::{SpanKind, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
-use warmlog_engine::controller::Sent;
+use warmlog_engine::controller::{Secrets, Sent};
 use warmlog_engine::telemetry::{Span, traceparent};
 
 pub(crate) struct RequestSpan(Span);
 
 impl RequestSpan {
     /// Starts a child of the current span, if there is one, and names it in `headers`.
-    pub(crate) fn start(sent: &Sent, server: &Uri, headers: &mut HeaderMap) -> Option<Self> {
+    pub(crate) fn start(sent: &Sent, secrets: &Secrets, server: &Uri, headers: &mut HeaderMap) -> Option<Self> {
         if !Context::map_current(|context| context.span().span_context().is_valid()) {
             return None;
         }
@@ -31,7 +31,7 @@ impl RequestSpan {
             [
                 KeyValue::new("http.request.method", method.clone()),
                 KeyValue::new("server.address", server.host().unwrap_or_default().to_owned()),
-                KeyValue::new("url.path", path.to_owned()),
+                KeyValue::new("url.path", secrets.mask(path)),
             ]
         });
         pass_on(span.context(), headers);

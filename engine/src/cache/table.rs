@@ -208,6 +208,14 @@ impl Table {
         }
     }
 
+    pub(crate) fn drop_bodies(&mut self) {
+        for object in self.objects.clone().values() {
+            self.put(Arc::new(Object::bare(object.envelope.clone())));
+        }
+        self.dictionaries = Dictionaries::default();
+        self.recent = Recent::default();
+    }
+
     /// Keeps only what is true of any cluster.
     pub(crate) fn forget_cluster(&mut self) {
         let progress = FeedProgress { cursor: None, schema: None, unchanged_since: None, ..self.progress.clone() };

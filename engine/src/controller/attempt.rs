@@ -10,7 +10,7 @@ use serde::Serialize;
 use warmlog_store::record::{ControllerSpec, Resource};
 use warmlog_store::{Key, Position};
 
-use super::Ticket;
+use super::{Secrets, Ticket};
 use crate::cache::{Cache, Cached, DecodeError};
 
 /// Brings one object's world in line with it.
@@ -49,6 +49,11 @@ impl Attempt {
     /// The object's namespace and name.
     pub fn key(&self) -> &Key {
         &self.object.envelope().key
+    }
+
+    /// Whether it is for a removal, and another object has taken the name.
+    pub fn has_successor(&self) -> bool {
+        self.departure.is_some() && self.view.find(&self.controller.primary, self.key()).is_some()
     }
 
     /// The object's children, for each feed that the controller owns.
@@ -138,6 +143,10 @@ impl Failure {
     #[must_use]
     pub fn then(self, Action(next): Action) -> Self {
         Self { next, ..self }
+    }
+
+    pub(super) fn masked(self, secrets: &Secrets) -> Self {
+        Self { detail: secrets.mask(&self.detail), ..self }
     }
 
     /// A success that asks to back off is a failure.

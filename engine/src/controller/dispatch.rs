@@ -14,6 +14,7 @@ use warmlog_store::record::{ControllerId, Lane, Outcome, Subject, Work};
 use warmlog_store::{Dictionaries, Key, Position, Record, Stamp, Time};
 
 use super::attempt::Next;
+use super::holds::HOOK;
 use super::mapping::Deferred;
 use super::outage::Outage;
 use super::overlap::Overlaps;
@@ -191,18 +192,17 @@ impl Controller {
     pub(crate) fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
         let (Some(tainted), key) = (self.take_back(ticket, journal), &ticket.key) else { return };
         if let Some(need) = ticket.reads.unmet() {
-            debug!("{}: waits for {}", self.label(key), need.name(&journal.state.cache));
             return self.put_off(ticket, need, journal);
         }
         if let Some(failure) = result.as_ref().err().filter(|failure| failure.is_unreachable) {
             self.note_unreachable(&failure.text(false), journal);
-            return self.end(key, Outcome::Abandoned, journal);
+            return self.end_to_wait(key, HOOK, journal);
         }
         self.note_reached(ticket.started);
         let outcome = match Failure::or_next(result) {
             Ok(Next::After(delay)) => Outcome::Succeeded { requeue_at: Some(journal.now + delay) },
             Ok(_) => Outcome::Succeeded { requeue_at: None },
-            Err(failure) => self.failed(ticket, &failure, tainted || self.hides_sensitive_requests(journal), journal),
+            Err(failure) => self.failed(key, &failure, tainted || self.hides_sensitive_requests(journal), journal),
         };
         if matches!(outcome, Outcome::Succeeded { .. }) {
             debug!("{}: succeeded", self.label(key));
@@ -218,17 +218,17 @@ impl Controller {
         if self.state(journal).queue.get(key).is_some_and(is_as_it_was) {
             self.holds.hold(key, need);
         }
+        self.end_to_wait(key, &need.name(&journal.state.cache), journal);
+    }
+
+    fn end_to_wait(&mut self, key: &Key, what: &str, journal: &mut Journal) {
+        debug!("{}: waits for {}", self.label(key), printable(what));
+        journal.log(Record::AttemptWaited { controller: self.id, key: key.clone(), what: what.into() });
         self.end(key, Outcome::Abandoned, journal);
     }
 
-    fn failed(
-        &self,
-        Ticket { key, secrets, .. }: &Ticket,
-        failure: &Failure,
-        withhold: bool,
-        journal: &Journal,
-    ) -> Outcome {
-        let error = clipped(&secrets.mask(&failure.text(withhold)), MAX_ERROR_BYTES);
+    fn failed(&self, key: &Key, failure: &Failure, withhold: bool, journal: &Journal) -> Outcome {
+        let error = clipped(&failure.text(withhold), MAX_ERROR_BYTES);
         let (failures, backoff) = self.next_failure(key, journal);
         let delay = match failure.next {
             Next::After(delay) => Some(delay),
@@ -360,17 +360,18 @@ impl Launch {
     /// Runs the reconciler. A panic and a timeout are failures like any other.
     pub async fn run(self) -> Result<Action, Failure> {
         let Self { attempt, reconciler, timeout } = self;
-        let reads = attempt.ticket.reads.clone();
+        let Ticket { reads, secrets, .. } = attempt.ticket.clone();
         let mut reconciling = pin!(AssertUnwindSafe(async { reconciler.reconcile(attempt).await }).catch_unwind());
         // Whatever it made of a read that came too early, it gets no further than its next `await`.
         let reconciling = poll_fn(|context| match reconciling.poll_unpin(context) {
             Poll::Pending if reads.must_wait() => Poll::Ready(Ok(Ok(Action::await_change()))),
             polled => polled,
         });
-        match tokio::time::timeout(timeout, reconciling).await {
+        let result = match tokio::time::timeout(timeout, reconciling).await {
             Ok(Ok(result)) => result,
             Ok(Err(panic)) => Err(Failure::new(Failure::PANICKED).with_detail(panic_message(&*panic))),
             Err(_) => Err(Failure::new(format!("{} after {}", Failure::TIMED_OUT, span(timeout)))),
-        }
+        };
+        result.map_err(|failure| failure.masked(&secrets))
     }
 }

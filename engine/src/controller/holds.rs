@@ -12,6 +12,9 @@ use crate::cache::Cache;
 use crate::report::Wait;
 use crate::state::ControllerState;
 
+/// Only a hook can be out of reach.
+pub(super) const HOOK: &str = "the hook";
+
 /// Cloning is cheap.
 #[derive(Clone, Default)]
 pub(crate) struct Holds {
@@ -93,8 +96,7 @@ impl Holds {
         }
         let for_feeds =
             counts.into_iter().map(|(need, keys)| Wait { what: need.name(cache), reason: reason(need), keys });
-        let for_hook =
-            |why: &Arc<str>| Wait { what: "the hook".into(), reason: Some(why.to_string()), keys: due.len() };
+        let for_hook = |why: &Arc<str>| Wait { what: HOOK.into(), reason: Some(why.to_string()), keys: due.len() };
         for_feeds.chain(self.unreachable.as_ref().map(for_hook)).collect()
     }
 

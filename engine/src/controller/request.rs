@@ -1,10 +1,12 @@
 //! A request that an attempt made: what it is about, and what of it may be kept.
 
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use warmlog_store::record::{Exchange, Resource};
-use warmlog_store::{Dictionaries, Key, Packer, Time};
+use warmlog_store::{Dictionaries, Key, Packer};
 
+use super::{Completed, Secrets};
 use crate::ApiPath;
 
 /// Larger bodies are lists, which would fill the log.
@@ -24,7 +26,7 @@ pub struct Sent {
 /// The server's answer.
 pub struct Answer {
     pub(super) status: u16,
-    body: Bytes,
+    pub(super) body: Bytes,
     /// The answer to a write, or null.
     pub(super) json: Value,
 }
@@ -57,12 +59,36 @@ impl Sent {
             && !in_options()
     }
 
+    /// Whether it is a write, and `answer` does not say what became of the object. An eviction's and a binding's do not.
+    pub fn is_unclear(&self, answer: Option<&Answer>) -> bool {
+        let lacks_version = |answer: &Answer| !answer.json["metadata"]["resourceVersion"].is_string();
+        let is_silent = |answer: &Answer| answer.is_success() && self.method != "DELETE" && lacks_version(answer);
+        self.is_write() && answer.is_none_or(|answer| answer.status >= 500 || is_silent(answer))
+    }
+
+    /// The name of the one object that it is about, from its URL or else from its body.
+    pub fn object_name(&self) -> Option<String> {
+        let in_body =
+            || Some(serde_json::from_slice::<Value>(&self.body).ok()?["metadata"]["name"].as_str()?.to_owned());
+        self.target()?.name.map(|name| percent_decode_str(name).decode_utf8_lossy().into()).or_else(in_body)
+    }
+
+    /// Notes the values in a sensitive request and its `reply`.
+    pub fn note_bodies(&self, reply: Option<&Bytes>, secrets: &Secrets) {
+        let bodies =
+            [&self.body].into_iter().chain(reply).filter_map(|body| serde_json::from_slice::<Value>(body).ok());
+        for body in bodies.filter(|body| !matches!(body["kind"].as_str(), Some("Status" | "DeleteOptions"))) {
+            secrets.note_json(self.target().and_then(|target| target.name).unwrap_or_default(), &body);
+        }
+    }
+
     /// Whether the answer may go on for ever, or is not the API's own.
     pub fn is_stream(&self) -> bool {
         let is_watch =
             self.url.split(['?', '&']).skip(1).any(|parameter| parameter == "watch=true" || parameter == "watch=1");
+        // The older form has `watch` where a resource's name would be.
         is_watch
-            || self.path().contains("/watch/") && self.method == "GET"
+            || self.target().is_some_and(|target| target.plural == "watch" && target.namespace.is_none())
             || self.target().is_some_and(|target| target.is_tunnel())
     }
 
@@ -93,33 +119,30 @@ impl Sent {
     pub(super) fn document<'a>(&'a self, answer: Option<&'a Answer>) -> Option<(&'a str, &'a [u8])> {
         answer.filter(|answer| answer.is_success() && self.is_for_document()).map(|answer| (self.path(), &*answer.body))
     }
+}
 
-    /// The record of it. `answer` is `None` if none came.
-    pub(super) fn exchange(
-        &self,
-        answer: Option<&Answer>,
-        sensitive: bool,
-        began: Time,
-        packer: &mut Packer,
-    ) -> Exchange {
-        let is_tunnel = self.target().is_some_and(|target| target.is_tunnel());
-        let keeps_bodies = !sensitive && !is_tunnel && self.document(answer).is_none();
-        let object = self.target().filter(|_| self.is_write()).and_then(|target| {
+impl Completed {
+    /// The record of it.
+    pub(super) fn exchange(&self, sensitive: bool, secrets: &Secrets, packer: &mut Packer) -> Exchange {
+        let (sent, answer) = (&self.sent, self.answer.as_ref());
+        let is_tunnel = sent.target().is_some_and(|target| target.is_tunnel());
+        let keeps_bodies = !sensitive && !is_tunnel && sent.document(answer).is_none();
+        let object = sent.target().filter(|_| sent.is_write()).and_then(|target| {
             let made = answer.and_then(|answer| answer.json["metadata"]["name"].as_str());
-            Some(Key::new(target.namespace, target.name.or(made)?))
+            Some(Key::new(target.namespace, &secrets.mask(target.name.or(made)?)))
         });
         let mut keep = |body: &Bytes| {
             let body = Some(body).filter(|body| keeps_bodies && !body.is_empty() && body.len() <= MAX_KEPT_BYTES)?;
-            packer.pack(&Dictionaries::default(), body).ok()
+            packer.pack(&Dictionaries::default(), &secrets.mask_body(body)).ok()
         };
         Exchange {
-            began,
-            method: self.method.as_str().into(),
-            url: if sensitive || is_tunnel { self.path() } else { &self.url }.into(),
+            began: self.began,
+            method: sent.method.as_str().into(),
+            url: secrets.mask(if sensitive || is_tunnel { sent.path() } else { &sent.url }),
             object,
             status: answer.map(|answer| answer.status),
             version: answer.and_then(|answer| answer.json["metadata"]["resourceVersion"].as_str()).map(Into::into),
-            request: keep(&self.body),
+            request: keep(&sent.body),
             reply: answer.and_then(|answer| keep(&answer.body)),
         }
     }
@@ -131,6 +154,13 @@ mod tests {
 
     fn sent(method: &str, url: &str, body: &'static str) -> Sent {
         Sent { method: method.into(), url: url.into(), body: body.into() }
+    }
+
+    #[test]
+    fn only_the_place_of_a_resource_makes_watch_a_stream() {
+        assert!(sent("GET", "/api/v1/watch/namespaces/n/pods", "").is_stream());
+        assert!(!sent("GET", "/api/v1/namespaces/watch/pods/p", "").is_stream());
+        assert!(!sent("GET", "/apis/apps/v1/namespaces/n/deployments/watch/scale", "").is_stream());
     }
 
     #[test]

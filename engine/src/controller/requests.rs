@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use serde_json::Value;
 use warmlog_store::record::{FeedId, Resource};
 use warmlog_store::{Key, Packer, Record, Time};
 
@@ -43,27 +44,30 @@ pub struct Completed {
     pub began: Time,
     /// `None` if the connection failed.
     pub answer: Option<Answer>,
+    /// For a write that is [unclear](Sent::is_unclear): what a consistent read then found of its objects.
+    pub found: Option<Vec<Value>>,
 }
 
 impl Controller {
+    /// Says whether a feed can see the write.
     pub(crate) fn begin_write(
         &mut self,
         ticket: &Ticket,
         sent: &Sent,
         journal: &Journal,
         feeds: &BTreeMap<FeedId, Feed>,
-    ) {
-        if self.is_running(ticket) {
-            for (feed, _) in in_reach(sent, &journal.state.cache, feeds) {
-                self.requests.writes.entry(ticket.key.clone()).or_default().begin(feed);
-            }
+    ) -> bool {
+        let reached = Vec::from_iter(in_reach(sent, &journal.state.cache, feeds).filter(|_| self.is_running(ticket)));
+        for (feed, _) in &reached {
+            self.requests.writes.entry(ticket.key.clone()).or_default().begin(*feed);
         }
+        !reached.is_empty()
     }
 
     pub(crate) fn end_request(
         &mut self,
         ticket: &Ticket,
-        Completed { sent, began, answer }: &Completed,
+        completed: &Completed,
         sensitive: &[Resource],
         journal: &mut Journal,
         feeds: &BTreeMap<FeedId, Feed>,
@@ -72,9 +76,10 @@ impl Controller {
         if !self.is_running(ticket) {
             return;
         }
+        let Completed { sent, answer, .. } = completed;
         let (key, sensitive) = (ticket.key.clone(), sent.is_sensitive(sensitive));
         for (feed, table) in in_reach(sent, &journal.state.cache, feeds) {
-            self.requests.writes.entry(key.clone()).or_default().answered(feed, table, sent, answer.as_ref());
+            self.requests.writes.entry(key.clone()).or_default().answered(feed, table, completed);
         }
         // A 404 quotes nothing, and is how a reconciler learns that it has a Secret to make.
         if sensitive && !answer.as_ref().is_some_and(|answer| answer.is_success() || answer.status == 404) {
@@ -83,7 +88,13 @@ impl Controller {
         if let Some((path, content)) = sent.document(answer.as_ref()) {
             journal.note_document(path, content, packer);
         }
-        let exchange = Box::new(sent.exchange(answer.as_ref(), sensitive, *began, packer));
+        if sensitive {
+            sent.note_bodies(
+                answer.as_ref().filter(|answer| answer.is_success()).map(|answer| &answer.body),
+                &ticket.secrets,
+            );
+        }
+        let exchange = Box::new(completed.exchange(sensitive, &ticket.secrets, packer));
         journal.log(Record::Requested { controller: self.id, key, exchange });
     }
 

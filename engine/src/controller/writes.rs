@@ -7,7 +7,7 @@ use serde_json::Value;
 use warmlog_store::record::FeedId;
 use warmlog_store::{Key, Position, Time, Uid};
 
-use super::request::{Answer, Sent};
+use super::{Completed, Sent};
 use crate::cache::{Cache, Table};
 use crate::feed::Feed;
 use crate::{FieldSelector, Selector};
@@ -31,7 +31,8 @@ pub(super) struct Writes {
 enum Sign {
     Cursor(u64),
     /// A deletion may answer with no version, or with the one before it.
-    Gone(Key, Uid),
+    /// With no UID, any object of that name must go.
+    Gone(Key, Option<Uid>),
     /// Nothing does, short of a consistent read.
     Unknown,
     /// The feed has caught up with a consistent read that was made after this record.
@@ -60,11 +61,14 @@ impl Writes {
         self.unanswered.push(feed);
     }
 
-    pub(super) fn answered(&mut self, feed: FeedId, table: &Table, sent: &Sent, answer: Option<&Answer>) {
+    pub(super) fn answered(&mut self, feed: FeedId, table: &Table, Completed { sent, answer, found, .. }: &Completed) {
         if let Some(index) = self.unanswered.iter().position(|open| *open == feed) {
             self.unanswered.swap_remove(index);
         }
-        let Some(answer) = answer.filter(|answer| answer.status < 500) else {
+        if let Some(found) = found {
+            return self.found(feed, table, sent, found);
+        }
+        let Some(answer) = answer.as_ref().filter(|answer| answer.status < 500) else {
             return self.expected.push((feed, Sign::Unknown));
         };
         let Some(target) = sent.target().filter(|_| answer.is_success()) else { return };
@@ -72,13 +76,26 @@ impl Writes {
         let json = &answer.json;
         match (json["kind"].as_str(), json["details"]["name"].as_str(), json["details"]["uid"].as_str()) {
             (Some("Status"), Some(name), Some(uid)) if is_delete => {
-                self.expected.push((feed, Sign::Gone(Key::new(target.namespace, name), uid.into())))
+                self.expected.push((feed, Sign::Gone(Key::new(target.namespace, name), Some(uid.into()))))
             }
             _ if is_delete && target.name.is_none() && json.get("items").is_some() => {
                 // The items are as they were before their deletion, so none says where the last one ended.
                 self.expected.extend(json["items"].get(0).map(|_| (feed, Sign::Unknown)));
             }
             (kind, ..) => self.stored(feed, table, json, kind == Some(&table.spec.resource.kind), is_delete),
+        }
+    }
+
+    /// Whatever the write did, a feed that shows these `objects` has it.
+    fn found(&mut self, feed: FeedId, table: &Table, sent: &Sent, objects: &[Value]) {
+        let matching = Vec::from_iter(objects.iter().filter(|object| may_match(table, object)));
+        matching.iter().for_each(|object| self.stored(feed, table, object, true, false));
+        // The feed is not told of later changes to an object that has left it, so its version is no sign.
+        if let (Some(name), Some(target), []) = (sent.object_name(), sent.target(), matching.as_slice()) {
+            let key = Key::new(target.namespace.filter(|_| table.spec.resource.namespaced), &name);
+            let is_on_its_way = self.reached.contains(&(feed, key.clone()));
+            let uid = table.get(&key).filter(|_| !is_on_its_way).map(|cached| cached.envelope().uid.clone());
+            self.expected.push((feed, Sign::Gone(key, uid)));
         }
     }
 
@@ -100,7 +117,7 @@ impl Writes {
             || metadata["deletionGracePeriodSeconds"].as_i64().is_some_and(|seconds| seconds > 0);
         // Taking the last finalizer off deletes the object too.
         if (is_delete || metadata["deletionTimestamp"].is_string()) && !is_held {
-            self.expected.push((feed, Sign::Gone(key.clone(), metadata["uid"].as_str().unwrap_or_default().into())));
+            self.expected.push((feed, Sign::Gone(key.clone(), metadata["uid"].as_str().map(Into::into))));
         }
         // Only the highest version matters, so a long attempt does not pile them up.
         self.expected
@@ -131,7 +148,9 @@ impl Writes {
                 Sign::Cursor(version) => {
                     table.progress.cursor.as_ref().and_then(|cursor| cursor.number()) >= Some(*version)
                 }
-                Sign::Gone(key, uid) => table.get(key).is_none_or(|cached| cached.envelope().uid != *uid),
+                Sign::Gone(key, uid) => {
+                    table.get(key).is_none_or(|cached| uid.as_ref().is_some_and(|uid| cached.envelope().uid != *uid))
+                }
                 Sign::Unknown => false,
                 Sign::FreshSince(asked) => open.is_fresh_since(*asked),
             }

@@ -1,6 +1,7 @@
 //! Calling the engine from async code, and reading what it has published.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use warmlog_store::Store;
@@ -96,6 +97,11 @@ impl Handle {
     /// Whether every feed has caught up. It never waits for the engine.
     pub fn is_ready(&self) -> bool {
         self.published.borrow().ready && !self.has_stopped()
+    }
+
+    /// How long ago the engine last ended a step, which it does at least once a second. It never waits for the engine.
+    pub fn since_last_step(&self) -> Duration {
+        self.published.borrow().at.elapsed()
     }
 
     /// Whether commits reach the disk. It never waits for the engine.

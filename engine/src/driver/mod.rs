@@ -46,6 +46,7 @@ pub enum Error {
 }
 
 struct Published {
+    at: Instant,
     epoch: Epoch,
     ready: bool,
     durable: bool,
@@ -81,6 +82,7 @@ pub struct Driver {
 pub fn spawn(store: Store, log: Log, state: State, meters: &Meters) -> Result<(Driver, Handle), Error> {
     let (calls, inbox) = mpsc::channel(WAITING_CALLS);
     let (publisher, published) = watch::channel(Published {
+        at: Instant::now(),
         epoch: log.epoch(),
         ready: false,
         durable: log.is_durable(),
@@ -147,6 +149,7 @@ impl Worker {
             }
             let (now, first, effects) = (self.engine.now(), self.log.next_position(), self.engine.step());
             let (commit, began) = (Commit { time: now, first, records: effects.records }, Instant::now());
+            effects.erasure.into_iter().for_each(|erasure| self.log.erase(erasure));
             self.log.commit(now, &commit.records);
             let took = began.elapsed();
             if let Some(cause) = effects.new_epoch.or(self.log.may_recover(now).then_some(EpochCause::Outage)) {
@@ -159,6 +162,7 @@ impl Worker {
             let view = self.engine.view();
             self.observer.committed(&commit, took, &view);
             self.publisher.send_replace(Published {
+                at: Instant::now(),
                 epoch: self.log.epoch(),
                 ready: self.engine.is_ready(),
                 durable: self.log.is_durable(),

@@ -8,14 +8,16 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerSpec, Resource};
-use warmlog_store::{Record, Text};
+use warmlog_store::{Erasure, Record, Text};
 
 use super::Engine;
+use crate::ApiPath;
 use crate::cache::{Indexer, rebuild_indexes};
 use crate::controller::{Controller, Definition};
 use crate::feed::{Feed, Order, Request};
-use crate::report::FeedState;
+use crate::report::{FeedError, FeedState};
 use crate::state::{self, State};
+use crate::text::printable;
 
 /// What a run wants and cannot have yet, because the server does not serve it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +40,6 @@ impl Engine {
     /// Finds or makes a feed. The caller that opens it must drive it.
     pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Opening>) {
         let recorded = self.find_feed(&spec);
-        self.warn_if_in_the_clear(&spec, recorded);
         let feed = recorded.unwrap_or_else(|| {
             // Named after its first record, so that a dropped feed's id is never used again.
             let feed = FeedId(self.journal.next.get());
@@ -83,9 +84,28 @@ impl Engine {
         self.indexers.insert(feed, indexers);
     }
 
-    /// Names the resources that are sensitive besides Secrets.
+    /// Names the resources that are sensitive besides Secrets, and has the bodies that were recorded of them erased.
+    /// It comes before their feeds are opened.
     pub fn set_sensitive(&mut self, resources: Vec<Resource>) {
+        for (feed, table) in self.journal.state.cache.clone().tables().filter(|(_, table)| !table.spec.sensitive) {
+            if resources.iter().any(|resource| resource.is_same_as(&table.spec.resource)) {
+                let spec = Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&table.spec) });
+                self.journal.log(Record::FeedDefined { feed, spec });
+            }
+        }
+        if self.awaited.is_none() || resources != self.sensitive {
+            let names = |path: &str, resource: &Resource| ApiPath::parse(path).is_some_and(|path| path.is(resource));
+            self.erasure = Some(Erasure { resources: resources.clone(), names });
+        }
         self.sensitive = resources;
+    }
+
+    /// Says why the run cannot declare what it wants yet.
+    pub fn await_server(&mut self, message: String) {
+        if self.server_error.as_ref().is_none_or(|last| last.message != message) {
+            warn!("waiting for the API server: {}", printable(&message));
+        }
+        self.server_error = Some(FeedError { time: self.now().into(), message });
     }
 
     /// Says what the run wants. Other feeds are closed, unless the gateway's clients use them.
@@ -101,6 +121,7 @@ impl Engine {
             self.drop_unwanted();
         }
         self.awaited = Some(awaited);
+        self.server_error = None;
     }
 
     /// Whether the server lacks a resource that the run wants.
@@ -115,16 +136,6 @@ impl Engine {
 
     pub(super) fn find_feed(&self, spec: &FeedSpec) -> Option<FeedId> {
         self.journal.state.cache.tables().find(|(_, table)| table.spec.is_same_stream(spec)).map(|(feed, _)| feed)
-    }
-
-    fn warn_if_in_the_clear(&self, spec: &FeedSpec, recorded: Option<FeedId>) {
-        let is_in_the_clear = |old: &FeedSpec| old.resource.is_same_as(&spec.resource) && !old.sensitive;
-        let mut tables = self.journal.state.cache.tables();
-        if spec.sensitive && recorded.is_none() && tables.any(|(_, table)| is_in_the_clear(&table.spec)) {
-            warn!(
-                "{spec}: what was recorded before it was sensitive stays until it ages out; delete the store to erase it"
-            );
-        }
     }
 
     fn drop_unwanted(&mut self) {

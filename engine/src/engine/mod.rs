@@ -14,7 +14,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tracing::warn;
 use warmlog_store::record::{Cause, ControllerId, EpochCause, FeedId, Resource, SweepReason};
-use warmlog_store::{Key, Packer, Position, Record, Text, Time};
+use warmlog_store::{Erasure, Key, Packer, Position, Record, Text, Time};
 
 use crate::View;
 use crate::cache::Indexer;
@@ -22,7 +22,7 @@ use crate::controller::{Action, Completed, Controller, Failure, Launch, Need, Se
 use crate::feed::{Feed, Order, Reply, Sink};
 use crate::journal::Journal;
 use crate::listener::{Delivery, next_delivery};
-use crate::report::{ControllerState, Health, Wait};
+use crate::report::{ControllerState, FeedError, Health, Wait};
 use crate::state::{CLOCK_TOLERANCE, State};
 use crate::text::span;
 pub use declare::{Awaited, Opening};
@@ -42,8 +42,12 @@ pub struct Engine {
     listeners: BTreeSet<Text>,
     /// Resources whose requests are recorded without their bodies.
     sensitive: Vec<Resource>,
+    /// What the log has yet to be told of those.
+    erasure: Option<Erasure>,
     /// `None` until the run has declared what it wants.
     awaited: Option<Awaited>,
+    /// Why it has not declared that yet.
+    server_error: Option<FeedError>,
     expects_clients: bool,
     ready: bool,
     /// `None` for a run with no lease.
@@ -61,6 +65,8 @@ pub struct Engine {
 /// What the caller must do, in the order of the fields.
 #[must_use]
 pub struct Effects {
+    /// Tell the log what it must hold no body of.
+    pub erasure: Option<Erasure>,
     /// Commit these together.
     pub records: Vec<Record>,
     /// Begin an epoch, and tell [`Engine::begin_epoch`].
@@ -86,7 +92,9 @@ impl Engine {
             indexers: BTreeMap::new(),
             listeners: BTreeSet::new(),
             sensitive: Vec::new(),
+            erasure: None,
             awaited: None,
+            server_error: None,
             expects_clients: false,
             ready: false,
             election: None,
@@ -148,11 +156,10 @@ impl Engine {
         }
     }
 
-    /// Notes a write before it is sent, so that a crash cannot hide it.
-    pub fn begin_write(&mut self, ticket: &Ticket, sent: &Sent) {
-        if let Some(controller) = self.controllers.get_mut(&ticket.controller) {
-            controller.begin_write(ticket, sent, &self.journal, &self.feeds);
-        }
+    /// Notes a write before it is sent, so that a crash cannot hide it. Says whether a feed can see it.
+    pub fn begin_write(&mut self, ticket: &Ticket, sent: &Sent) -> bool {
+        let controller = self.controllers.get_mut(&ticket.controller);
+        controller.is_some_and(|controller| controller.begin_write(ticket, sent, &self.journal, &self.feeds))
     }
 
     /// Records a request of a running attempt.
@@ -240,6 +247,7 @@ impl Engine {
         let nothing_awaited = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
         self.ready |= nothing_awaited && self.declared_feeds().all(Feed::is_current);
         Effects {
+            erasure: self.erasure.take(),
             records: mem::take(&mut self.journal.staged),
             new_epoch: self.new_epoch.take(),
             launches,
@@ -273,6 +281,7 @@ impl Engine {
             controllers: self.controllers.iter().map(|(id, controller)| (*id, state_of(controller))).collect(),
             waits: self.controllers.keys().map(|id| (*id, self.waits(*id))).collect(),
             awaited: self.awaited.clone().unwrap_or_default(),
+            server_error: self.server_error.clone(),
             lease: self.lease_status(),
         }
     }

@@ -9,7 +9,7 @@ use imbl::OrdMap;
 use warmlog_store::record::{ControllerId, Exchange, Outcome};
 use warmlog_store::{Body, Key, Record, Stamp, Text};
 
-use super::sieve::is_withheld;
+use super::scrub::is_withheld;
 use super::walk::{At, Range, Step, walk_until};
 use super::{Recording, When};
 use crate::controller::{Action, Attempt, Departure, Failure, MAX_ERROR_BYTES, Next};
@@ -113,6 +113,10 @@ impl Attempts {
 }
 
 fn follow(record: &Record, at: At<'_>, running: &mut Running) -> Option<RecordedAttempt> {
+    // It ran too early to count, and runs again.
+    if let Record::AttemptWaited { controller, key, .. } = record {
+        running.remove(&(*controller, key.clone()));
+    }
     let (Record::Requested { controller, key, .. }
     | Record::LeftScope { controller, key }
     | Record::AttemptEnded { controller, key, .. }) = record
@@ -165,8 +169,8 @@ impl Rerun {
             Err(failure) => (Some(clipped(&failure.text(false), MAX_ERROR_BYTES)), failure.next),
         };
         let (recorded_error, recorded_wait) = &self.result;
-        let is_same_error =
-            error == *recorded_error || (error.is_some() && recorded_error.as_deref().is_some_and(is_withheld));
+        let is_same_error = error == recorded_error.as_deref().map(|error| self.attempt.ticket.secrets.mask(error))
+            || (error.is_some() && recorded_error.as_deref().is_some_and(is_withheld));
         let is_same_wait = match (next, recorded_wait) {
             (Next::After(wait), Some(recorded)) => wait.abs_diff(*recorded) < Duration::from_millis(1),
             (Next::Backoff, Some(_)) | (Next::OnChange, None) => true,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use warmlog_store::{About, Entry, Epoch, Fold, History, Moment, PackWriter, Stamp};
 
 use super::recording::resolve;
-use super::redact::Redaction;
+use super::scrub::Scrub;
 use super::sieve::Sieve;
 use super::walk::Range;
 use super::{Recording, When};
@@ -35,9 +35,12 @@ pub struct ExportQuery {
     pub namespaces: String,
     pub redact: String,
     pub keep_errors: bool,
+    /// Keeps credentials, which are masked otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_redact: bool,
     /// Begins at the snapshot before `since`, so that a restart just before it shows.
     pub from_snapshot: bool,
-    /// The newest state alone, for a seed. A live store gives it from memory.
+    /// The newest state alone and with nothing masked, for a seed. A live store gives it from memory.
     pub state_only: bool,
 }
 
@@ -84,12 +87,14 @@ impl ExportQuery {
             resources = Some(named);
         }
         notes.extend((!namespaces.is_empty()).then(|| format!("holds no namespace but {}", namespaces.join(", "))));
-        let redaction = Redaction::new(&listed(&self.redact)).map_err(NoAnswer::Invalid)?;
+        let masks = !self.no_redact && !self.state_only;
+        let mut scrub = Scrub::new(&listed(&self.redact), masks, self.keep_errors).map_err(NoAnswer::Invalid)?;
+        scrub.survey(&history, range.since)?;
         Ok(Export {
             history,
             range,
             from_snapshot: self.from_snapshot,
-            sieve: Sieve::new(resources, namespaces, redaction, self.keep_errors),
+            sieve: Sieve::new(resources, namespaces, scrub),
             notes,
             only_state: self.state_only.then(|| recording.overview(None)).transpose()?,
         })

@@ -4,15 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
-use serde_json::Value;
 use warmlog_store::record::*;
-use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record};
+use warmlog_store::{Dictionaries, Key, Packer, Record};
 
-use super::redact::Redaction;
+use super::scrub::Scrub;
 use crate::cache::Cached;
-use crate::feed::{Incoming, Samples};
-
-const WITHHELD: &str = "(the error is withheld, as it may quote a blanked value)";
+use crate::feed::Samples;
 
 pub(super) struct Sieve {
     /// `None` is all.
@@ -20,8 +17,7 @@ pub(super) struct Sieve {
     namespaces: Vec<String>,
     /// Those of them in which no object has been seen yet.
     empty_namespaces: Vec<String>,
-    redaction: Redaction,
-    keeps_errors: bool,
+    scrub: Scrub,
     feeds: HashMap<FeedId, Feed>,
     controllers: HashSet<ControllerId>,
     packer: Packer,
@@ -36,19 +32,12 @@ struct Feed {
 }
 
 impl Sieve {
-    pub(super) fn new(
-        resources: Option<Vec<Resource>>,
-        namespaces: Vec<String>,
-        redaction: Redaction,
-        keeps_errors: bool,
-    ) -> Self {
-        let keeps_errors = keeps_errors || redaction.is_empty();
+    pub(super) fn new(resources: Option<Vec<Resource>>, namespaces: Vec<String>, scrub: Scrub) -> Self {
         Self {
             resources,
             empty_namespaces: namespaces.clone(),
             namespaces,
-            redaction,
-            keeps_errors,
+            scrub,
             feeds: HashMap::new(),
             controllers: HashSet::new(),
             packer: Packer::default(),
@@ -58,7 +47,7 @@ impl Sieve {
     /// What it blanked, and what it was asked for and did not find.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         let empty = self.empty_namespaces.iter().map(|namespace| format!("has no object in namespace {namespace}"));
-        empty.chain(self.redaction.notes())
+        empty.chain(self.scrub.notes())
     }
 
     /// A snapshot follows.
@@ -68,7 +57,7 @@ impl Sieve {
 
     /// A dictionary is made of pieces of objects, so one that was trained on what is left out must go too.
     fn repacks(&self) -> bool {
-        !self.redaction.is_empty() || !self.namespaces.is_empty()
+        self.scrub.is_active() || !self.namespaces.is_empty()
     }
 
     /// Adds to `out` what stands for `record` in the archive.
@@ -134,6 +123,7 @@ impl Sieve {
             | Requested { controller, ref key, .. }
             | RetryAsked { controller, ref key }
             | Revised { controller, ref key }
+            | AttemptWaited { controller, ref key, .. }
             | LeftScope { controller, ref key }
                 if self.runs(controller, key) =>
             {
@@ -147,6 +137,7 @@ impl Sieve {
             | Requested { .. }
             | RetryAsked { .. }
             | Revised { .. }
+            | AttemptWaited { .. }
             | LeftScope { .. } => None,
         };
         out.extend(kept);
@@ -167,13 +158,12 @@ impl Sieve {
             self.resources.as_ref().is_none_or(|kept| kept.iter().any(|kept| kept.is_same_as(&spec.resource)));
         (is_named && self.covers(spec.namespace.as_deref())).then_some(())?;
         self.feeds.entry(feed).or_default().spec = spec.clone();
-        // A path names fields of JSON.
-        let encoding = if self.redaction.is_empty() { spec.encoding } else { Encoding::Json };
+        let encoding = self.scrub.encoding_of(feed, &spec);
         Some(Record::FeedDefined { feed, spec: Arc::new(FeedSpec { encoding, ..FeedSpec::clone(&spec) }) })
     }
 
     fn pass_of_feed(&mut self, id: FeedId, mut record: Record, out: &mut Vec<Record>) -> io::Result<Option<Record>> {
-        let (repacks, redacts) = (self.repacks(), !self.redaction.is_empty());
+        let (repacks, redacts) = (self.repacks(), self.scrub.blanks_paths());
         let Some(feed) = self.feeds.get_mut(&id) else { return Ok(None) };
         match &mut record {
             Record::DictionaryTrained { dictionary, .. } if repacks => {
@@ -190,7 +180,7 @@ impl Sieve {
                     return Ok(None);
                 }
                 self.empty_namespaces.retain(|empty| Some(empty.as_str()) != object.envelope.key.namespace());
-                let (mut rewritten, bytes) = self.rewrite(&cached)?;
+                let (mut rewritten, bytes) = self.scrub.object(&cached, self.scrub.encoding_of(id, &cached.feed))?;
                 if let (Some(bytes), Some(feed)) = (bytes, self.feeds.get_mut(&id)) {
                     if let Some(dictionary) = feed.samples.add([bytes.as_slice()].into_iter()).map(Arc::new) {
                         feed.packed_with.push(dictionary.clone());
@@ -201,82 +191,46 @@ impl Sieve {
                 *object = Arc::new(rewritten);
             }
             Record::Indexed { key, .. } if !self.covers(key.namespace()) => return Ok(None),
+            Record::Indexed { values, .. } => *values = self.scrub.index_values(values),
             _ => {}
         }
         Ok(Some(record))
     }
 
-    /// The object with no body, and the bytes of its body if it has one.
-    fn rewrite(&mut self, cached: &Cached) -> io::Result<(Object, Option<Vec<u8>>)> {
-        let bare = Object::bare(cached.envelope().clone());
-        if self.redaction.is_empty() {
-            let bytes = cached.has_body().then(|| cached.recorded()).transpose().map_err(io::Error::other)?;
-            return Ok((Object { indexed: cached.object.indexed.clone(), ..bare }, bytes));
-        }
-        let mut value: Value = cached.decode().map_err(io::Error::other)?;
-        self.redaction.apply(&mut value);
-        let json = value.to_string();
-        let blanked = Incoming::parse(&json, &cached.feed).map_err(io::Error::other)?;
-        let Envelope { labels, owners, finalizers, .. } = blanked.envelope().clone();
-        Ok((
-            Object::bare(Envelope { labels, owners, finalizers, ..bare.envelope }),
-            cached.has_body().then_some(json.into()),
-        ))
-    }
-
     fn removal(&mut self, removal: Removal) -> io::Result<Removal> {
-        if self.redaction.is_empty() {
+        if !self.scrub.is_active() {
             return Ok(removal);
         }
         let cached = Cached { object: removal.object, feed: removal.feed, dictionaries: Dictionaries::default() };
-        let (mut object, bytes) = self.rewrite(&cached)?;
+        let encoding = if self.scrub.would_change(&cached) { Encoding::Json } else { cached.feed.encoding };
+        let (mut object, bytes) = self.scrub.object(&cached, encoding)?;
         if let Some(bytes) = bytes {
             object.body = self.packer.pack(&Dictionaries::default(), &bytes)?;
         }
-        Ok(Removal { feed: cached.feed, object: Arc::new(object) })
+        Ok(Removal { feed: Arc::new(FeedSpec { encoding, ..FeedSpec::clone(&cached.feed) }), object: Arc::new(object) })
     }
 
     fn pass_of_key(&mut self, mut record: Record) -> io::Result<Record> {
         match &mut record {
-            Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. } if !self.keeps_errors => {
-                *error = WITHHELD.into()
-            }
+            Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. } => *error = self.scrub.error(error),
             Record::KeySaved { work, .. } => {
                 for (removal, _) in &mut work.removals {
                     *removal = self.removal(removal.clone())?;
                 }
                 let jobs = work.removals.iter_mut().map(|(_, job)| job).chain([&mut work.live]);
-                jobs.filter(|_| !self.keeps_errors)
-                    .flat_map(|job| &mut job.last_error)
-                    .for_each(|error| *error = WITHHELD.into());
+                jobs.flat_map(|job| &mut job.last_error).for_each(|error| *error = self.scrub.error(error).into());
             }
-            Record::Requested { exchange, .. } if !self.redaction.is_empty() => {
+            Record::Requested { exchange, .. } if self.scrub.is_active() => {
                 for body in [&mut exchange.request, &mut exchange.reply] {
-                    *body = body.take().map(|body| self.blank(&body)).transpose()?.flatten();
+                    let bytes = body.take().map(|body| Dictionaries::default().unpack(&body));
+                    let bytes = bytes.transpose().map_err(io::Error::other)?.flatten();
+                    let scrubbed = bytes.and_then(|bytes| self.scrub.body(bytes));
+                    *body = scrubbed.map(|bytes| self.packer.pack(&Dictionaries::default(), &bytes)).transpose()?;
                 }
+                self.scrub.text(&mut exchange.url);
             }
             _ => {}
         }
         Ok(record)
     }
-
-    /// `None` for a body that is not JSON, in which no path can be found.
-    fn blank(&mut self, body: &Body) -> io::Result<Option<Body>> {
-        let bytes = Dictionaries::default().unpack(body).map_err(io::Error::other)?;
-        let Some(mut value) = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()) else {
-            return Ok(None);
-        };
-        let withholds = !self.keeps_errors && value["status"] == "Failure";
-        self.redaction.apply(&mut value);
-        if let Some(status) = value.as_object_mut().filter(|_| withholds) {
-            status.remove("details");
-            status.insert("message".into(), WITHHELD.into());
-        }
-        self.packer.pack(&Dictionaries::default(), value.to_string().as_bytes()).map(Some)
-    }
-}
-
-/// Whether an error's text was kept out of the log or the archive, and so cannot be compared.
-pub(super) fn is_withheld(error: &str) -> bool {
-    error.contains(" is withheld, as it may quote a ")
 }

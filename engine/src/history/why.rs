@@ -107,6 +107,7 @@ pub enum AttemptResult {
     Failed,
     Crashed,
     Abandoned,
+    Waited,
     Unfinished,
 }
 
@@ -245,6 +246,7 @@ impl Runs<'_> {
             | Record::Revised { controller, key }
             | Record::AttemptStarted { controller, key, .. }
             | Record::Requested { controller, key, .. }
+            | Record::AttemptWaited { controller, key, .. }
             | Record::AttemptEnded { controller, key, .. } => (controller, key),
             _ => return None,
         };
@@ -267,12 +269,25 @@ impl Runs<'_> {
             Record::RemovalQueued { .. } => trigger(Way::Itself, None),
             Record::AttemptStarted { lane, .. } => return self.start(*controller, *lane, at),
             Record::Requested { exchange, .. } => return running.map(|attempt| attempt.add_request(exchange)),
+            Record::AttemptWaited { what, .. } => {
+                running?.wait(what, at.stamp);
+                return self.hand_on_triggers(*controller, &stored.spec.name);
+            }
             Record::AttemptEnded { outcome, .. } => return running.map(|attempt| attempt.end(outcome, at.stamp)),
             _ => return None,
         };
         let (triggers, omitted) = self.found.waiting.entry(*controller).or_default();
         triggers.push_back(waiting);
         *omitted += triggers.drain(..triggers.len().saturating_sub(MAX_CAUSES)).len();
+        None
+    }
+
+    /// An attempt that waited has not answered its triggers, so they are the next one's too.
+    fn hand_on_triggers(&mut self, controller: ControllerId, name: &str) -> Option<()> {
+        let waited = self.found.attempts.iter().rfind(|attempt| attempt.controller == name)?;
+        let (waiting, _) = self.found.waiting.entry(controller).or_default();
+        let unanswered = waited.triggers.iter().filter(|trigger| !matches!(trigger.way, Way::Sweep | Way::Earlier));
+        unanswered.rev().for_each(|earlier| waiting.push_front(trigger(earlier.way, earlier.position)));
         None
     }
 
@@ -334,6 +349,12 @@ impl AttemptReport {
             resource_version: exchange.version.as_ref().map(ToString::to_string),
             body: exchange.request.as_ref().and_then(parse_body),
         });
+    }
+
+    fn wait(&mut self, what: &str, stamp: Stamp) {
+        self.result = AttemptResult::Waited;
+        self.error = Some(format!("it cannot run without {what}"));
+        self.ended = Some(stamp.time.into());
     }
 
     fn end(&mut self, outcome: &Outcome, stamp: Stamp) {

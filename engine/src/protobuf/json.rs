@@ -17,12 +17,33 @@ enum Wire<'a> {
     Bytes(&'a [u8]),
 }
 
+#[derive(Clone, Copy)]
+struct Walk {
+    depth: usize,
+    keeps_unnamed: bool,
+}
+
+impl Walk {
+    fn deeper(self) -> Self {
+        Self { depth: self.depth + 1, ..self }
+    }
+}
+
 /// `None` if the bytes are not a protobuf message.
 pub fn to_json(api_version: &str, kind: &str, message: &[u8]) -> Option<Value> {
+    convert(api_version, kind, message, Walk { depth: 0, keeps_unnamed: true })
+}
+
+/// The same without the fields that would show by number, in which nothing can be found by its name.
+pub(crate) fn to_named_json(api_version: &str, kind: &str, message: &[u8]) -> Option<Value> {
+    convert(api_version, kind, message, Walk { depth: 0, keeps_unnamed: false })
+}
+
+fn convert(api_version: &str, kind: &str, message: &[u8], walk: Walk) -> Option<Value> {
     // Options have one form in every group.
     let known = TYPES.kinds.get(&(if kind == "DeleteOptions" { "v1" } else { api_version }, kind));
     let only_metadata = [Field { number: 1, name: "metadata", shape: Shape::One, value: OBJECT_META }];
-    let mut object = object(known.map_or(&only_metadata, |name| fields_of(name)), message, 0)?;
+    let mut object = object(known.map_or(&only_metadata, |name| fields_of(name)), message, walk)?;
     object.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
     Some(object.into())
 }
@@ -50,38 +71,38 @@ fn split(mut bytes: &[u8]) -> Option<Vec<(u64, Wire<'_>)>> {
     Some(fields)
 }
 
-fn object(fields: &[Field], bytes: &[u8], depth: usize) -> Option<Map<String, Value>> {
+fn object(fields: &[Field], bytes: &[u8], walk: Walk) -> Option<Map<String, Value>> {
     let mut object = Map::new();
-    for (number, wire) in split(bytes).filter(|_| depth < MAX_DEPTH)? {
+    for (number, wire) in split(bytes).filter(|_| walk.depth < MAX_DEPTH)? {
         let field = fields.iter().find(|field| field.number == number);
-        if field.and_then(|field| add(field, wire, depth + 1, &mut object)).is_none() {
-            add_by_number(number, wire, depth + 1, &mut object);
+        if field.and_then(|field| add(field, wire, walk.deeper(), &mut object)).is_none() && walk.keeps_unnamed {
+            add_by_number(number, wire, walk.deeper(), &mut object);
         }
     }
     Some(object)
 }
 
 /// `None` if the value is not what the table says.
-fn add(field: &Field, wire: Wire<'_>, depth: usize, object: &mut Map<String, Value>) -> Option<()> {
+fn add(field: &Field, wire: Wire<'_>, walk: Walk, object: &mut Map<String, Value>) -> Option<()> {
     let name = field.name;
     match (field.shape, wire) {
         (Shape::NonZero, Wire::Number(0) | Wire::Bytes([])) => {}
         // Servers from 1.34 on leave it out.
         (Shape::One, Wire::Bytes([])) if name == "creationTimestamp" => {}
-        (Shape::One | Shape::NonZero, _) => drop(object.insert(name.into(), value(field.value, wire, depth)?)),
+        (Shape::One | Shape::NonZero, _) => drop(object.insert(name.into(), value(field.value, wire, walk)?)),
         (Shape::Inline, Wire::Bytes(bytes)) => {
-            for (name, value) in self::object(fields_of(field.value), bytes, depth)? {
+            for (name, value) in self::object(fields_of(field.value), bytes, walk)? {
                 // Its numbers are not its parent's.
                 let is_number = name.starts_with(|c: char| c.is_ascii_digit());
                 object.insert(if is_number { format!("{}.{name}", field.number) } else { name }, value);
             }
         }
         (Shape::List, _) => {
-            let item = value(field.value, wire, depth)?;
+            let item = value(field.value, wire, walk)?;
             object.entry(name).or_insert_with(|| Value::Array(Vec::new())).as_array_mut()?.push(item);
         }
         (Shape::Map, Wire::Bytes(entry)) => {
-            let (key, item) = (value("string", part(entry, 1)?, depth)?, value(field.value, part(entry, 2)?, depth)?);
+            let (key, item) = (value("string", part(entry, 1)?, walk)?, value(field.value, part(entry, 2)?, walk)?);
             object.entry(name).or_insert_with(|| Map::new().into()).as_object_mut()?.insert(key.as_str()?.into(), item);
         }
         _ => return None,
@@ -94,7 +115,7 @@ fn part(message: &[u8], number: u64) -> Option<Wire<'_>> {
     Some(split(message)?.into_iter().rfind(|(found, _)| *found == number).map_or(Wire::Bytes(&[]), |(_, wire)| wire))
 }
 
-fn value(form: &str, wire: Wire<'_>, depth: usize) -> Option<Value> {
+fn value(form: &str, wire: Wire<'_>, walk: Walk) -> Option<Value> {
     let bytes = match (form, wire) {
         ("int", Wire::Number(number)) => return Some(number.cast_signed().into()),
         ("bool", Wire::Number(number)) => return Some((number != 0).into()),
@@ -106,7 +127,7 @@ fn value(form: &str, wire: Wire<'_>, depth: usize) -> Option<Value> {
     Some(match form {
         "string" => String::from_utf8_lossy(bytes).into(),
         "bytes" => BASE64_STANDARD.encode(bytes).into(),
-        "strings" => split(bytes)?.into_iter().map(|(_, item)| value("string", item, depth)).collect::<Option<_>>()?,
+        "strings" => split(bytes)?.into_iter().map(|(_, item)| value("string", item, walk)).collect::<Option<_>>()?,
         "time" | "microtime" | "json" if bytes.is_empty() => Value::Null,
         "time" => format!("{:.0}", Timestamp::from_second(number(1)?).ok()?).into(),
         "microtime" => format!(
@@ -115,24 +136,24 @@ fn value(form: &str, wire: Wire<'_>, depth: usize) -> Option<Value> {
         )
         .into(),
         "duration" => format!("{:#}", SignedDuration::from_nanos(number(1)?)).replace(' ', "").into(),
-        "quantity" => value("string", part(bytes, 1)?, depth)?,
+        "quantity" => value("string", part(bytes, 1)?, walk)?,
         "intorstring" if number(1)? == 0 => number(2)?.into(),
-        "intorstring" => value("string", part(bytes, 3)?, depth)?,
+        "intorstring" => value("string", part(bytes, 3)?, walk)?,
         "json" => match part(bytes, 1)? {
             Wire::Bytes(json) => serde_json::from_slice(json).ok()?,
             Wire::Number(_) => return None,
         },
-        message => object(fields_of(message), bytes, depth)?.into(),
+        message => object(fields_of(message), bytes, walk)?.into(),
     })
 }
 
 /// With no type to go by, bytes are shown as text if they look like it, else as a message, else in base64.
-fn add_by_number(number: u64, wire: Wire<'_>, depth: usize, object: &mut Map<String, Value>) {
+fn add_by_number(number: u64, wire: Wire<'_>, walk: Walk, object: &mut Map<String, Value>) {
     let value = match wire {
         Wire::Number(number) => number.cast_signed().into(),
         Wire::Bytes(bytes) => match str::from_utf8(bytes) {
             Ok(text) if !text.contains(char::is_control) => text.into(),
-            _ => self::object(&[], bytes, depth).map_or_else(|| BASE64_STANDARD.encode(bytes).into(), Value::from),
+            _ => self::object(&[], bytes, walk).map_or_else(|| BASE64_STANDARD.encode(bytes).into(), Value::from),
         },
     };
     match object.get_mut(&number.to_string()) {

@@ -7,4 +7,5 @@ mod messages;
 mod types;
 
 pub use json::to_json;
+pub(crate) use json::to_named_json;
 pub use messages::*;

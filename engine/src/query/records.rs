@@ -166,6 +166,7 @@ impl RecordCursor {
             | AttemptStarted { controller, key, .. }
             | Revised { controller, key }
             | RetryAsked { controller, key } => of(controller).about(key),
+            AttemptWaited { controller, key, what } => of(controller).about(key).saying(what),
             RemovalQueued { controller, removal } => of(controller).about(&removal.object.envelope.key),
             AttemptEnded { controller, key, outcome } => of(controller).about(key).saying(match outcome {
                 Outcome::Succeeded { .. } => "succeeded".into(),

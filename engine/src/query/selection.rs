@@ -156,12 +156,11 @@ impl Selection {
 }
 
 impl Overview {
-    /// A live store answers only from the feeds of this run.
+    /// A live store answers only from the feeds of this run, once it knows which those are.
     fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
-        self.state
-            .cache
-            .tables()
-            .filter(|(feed, _)| self.health.as_ref().is_none_or(|health| health.feeds.contains_key(feed)))
+        self.state.cache.tables().filter(|(feed, _)| {
+            self.health.as_ref().is_none_or(|health| health.server_error.is_some() || health.feeds.contains_key(feed))
+        })
     }
 
     fn covering(&self, resource: &Resource, namespace: Option<&str>) -> Result<Tables<'_>, NoAnswer> {
@@ -178,7 +177,7 @@ impl Overview {
             return Err(NoAnswer::NotRecorded(message));
         }
         let is_behind =
-            |feed| self.health.as_ref().and_then(|health| health.feeds.get(feed)).is_some_and(|feed| !feed.caught_up);
+            |feed| self.health.as_ref().is_some_and(|health| health.feeds.get(feed).is_none_or(|feed| !feed.caught_up));
         match tables.iter().find(|(feed, _)| is_behind(feed)) {
             Some((_, table)) => Err(NoAnswer::Unavailable(format!(
                 "{} has not caught up with the API server; `warmlog status` shows why",

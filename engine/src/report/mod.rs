@@ -41,6 +41,8 @@ pub struct Health {
     pub(crate) controllers: BTreeMap<ControllerId, ControllerState>,
     pub(crate) waits: BTreeMap<ControllerId, Vec<Wait>>,
     pub(crate) awaited: Awaited,
+    /// Set while a run that has restored its store waits for the API server.
+    pub(crate) server_error: Option<FeedError>,
     pub(crate) lease: Option<LeaseStatus>,
 }
 

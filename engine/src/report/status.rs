@@ -120,6 +120,14 @@ pub struct ControllerStatus {
     pub waits: Vec<Wait>,
 }
 
+impl ControllerStatus {
+    /// For a controller that cannot join the run yet.
+    fn wait_for(&mut self, what: &str, reason: Option<&String>) {
+        self.state = ControllerState::Waiting;
+        self.waits = vec![Wait { what: what.into(), reason: reason.cloned(), keys: self.due }];
+    }
+}
+
 /// Something that some or all of a controller's keys cannot run without.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
@@ -195,6 +203,10 @@ impl Overview {
         })
     }
 
+    fn server_error(&self) -> Option<&FeedError> {
+        self.health.as_ref()?.server_error.as_ref()
+    }
+
     fn feeds(&self) -> Vec<FeedStatus> {
         let awaited =
             self.health.iter().flat_map(|health| &health.awaited.resources).map(|(resource, reason)| FeedStatus {
@@ -220,12 +232,15 @@ impl Overview {
             protobuf: spec.encoding == Encoding::Protobuf,
             sensitive: spec.sensitive,
             demanded: progress.demanded,
-            state: health.map(|health| health.state).unwrap_or_default(),
+            state: health
+                .map(|health| health.state)
+                .or(self.server_error().map(|_| FeedState::Retrying))
+                .unwrap_or_default(),
             cursor: progress.cursor.as_ref().map(ToString::to_string),
             objects: table.count(),
             resumes: progress.resumes,
             lists: progress.lists.clone(),
-            last_error: health.and_then(|health| health.last_error.clone()),
+            last_error: health.map_or(self.server_error(), |health| health.last_error.as_ref()).cloned(),
         }
     }
 
@@ -254,6 +269,9 @@ impl Overview {
             }
         });
         let mut all: Vec<_> = stored.collect();
+        for (status, error) in all.iter_mut().zip(self.server_error().into_iter().cycle()) {
+            status.wait_for("the API server", Some(&error.message));
+        }
         let Some(Awaited { resources, controllers }) = self.health.as_ref().map(|health| &health.awaited) else {
             return all;
         };
@@ -262,9 +280,7 @@ impl Overview {
                 all.push(ControllerStatus { name: name.clone(), ..Default::default() });
             }
             for status in all.iter_mut().filter(|status| status.name == *name) {
-                status.state = ControllerState::Waiting;
-                status.waits =
-                    vec![Wait { what: resource.clone(), reason: resources.get(resource).cloned(), keys: status.due }];
+                status.wait_for(resource, resources.get(resource));
             }
         }
         all

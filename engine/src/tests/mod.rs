@@ -12,6 +12,7 @@ mod queue;
 mod routing;
 mod server;
 mod simulation;
+mod waiting;
 mod world;
 mod writes;
 

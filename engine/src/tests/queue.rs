@@ -321,8 +321,8 @@ fn a_queued_removal_gives_up_its_body_when_its_resource_becomes_sensitive() {
 }
 
 #[test]
-fn a_controller_that_is_left_out_keeps_what_it_is_owed_for_a_week() {
-    for (days, number) in [(6, 2), (8, 1)] {
+fn a_controller_that_is_left_out_keeps_what_it_is_owed_however_long() {
+    for days in [6, 800] {
         let mut world = World::settled(&["a"]);
         run(&mut world, "a");
         world.finish("a", failure());
@@ -334,7 +334,7 @@ fn a_controller_that_is_left_out_keeps_what_it_is_owed_for_a_week() {
 
         (world.controller, world.specs[SETS]) = (controller, sets);
         world.restart();
-        assert_eq!(world.finish("a", ok()).number, number);
+        assert_eq!(world.finish("a", ok()).number, 2);
     }
 }
 

@@ -32,7 +32,9 @@ fn begin(world: &mut World, method: &str, url: &str) -> Sent {
 fn write(world: &mut World, method: &str, url: &str, status: u16, reply: Value) {
     let sent = begin(world, method, url);
     let answer = Some(Answer::new(&sent, status, reply.to_string().into()));
-    world.engine.end_request(&world.running[0].attempt.ticket, &Completed { sent, began: world.now, answer });
+    world
+        .engine
+        .end_request(&world.running[0].attempt.ticket, &Completed { sent, began: world.now, answer, found: None });
     world.finish("a", ok());
 }
 

@@ -15,7 +15,7 @@ use crate::head::HeadFile;
 use crate::record::EpochCause;
 use crate::recovery::Found;
 use crate::tail::{OpenTail, Tail};
-use crate::{Epoch, Error, Fold, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
+use crate::{Epoch, Erasure, Error, Fold, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
 use upkeep::{Upkeep, newest_snapshot_bytes};
 
 const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
@@ -35,6 +35,10 @@ pub struct Log {
     upkeep: Option<JoinHandle<Upkeep>>,
     last_upkeep: Time,
     in_budget: bool,
+    /// One that is owed, with the time of the last try at it.
+    erasure: Option<(Erasure, Option<Time>)>,
+    /// It was made by this process, which has not said yet what is sensitive.
+    is_blank: bool,
     outage: Option<Outage>,
     /// They are set aside once an epoch has begun without them.
     damaged: Vec<Generation>,
@@ -73,6 +77,8 @@ impl Log {
             upkeep: None,
             last_upkeep: Time::default(),
             in_budget: true,
+            erasure: None,
+            is_blank: restored.reached.is_none() && restored.damage.is_none(),
             outage: None,
             damaged: restored.damage.map(|(_, generations)| generations).unwrap_or_default(),
             lock,
@@ -149,6 +155,18 @@ impl Log {
     /// Goes on from another store's state, which had reached `last`.
     pub fn seed<S: Fold>(&mut self, now: Time, state: &mut S, last: Position) {
         self.begin_epoch_past(last.next().max(self.next_position()), now, state, EpochCause::Seeded);
+    }
+
+    /// Says which resources it must hold no body of. Those that it has are erased in the background, so the state that
+    /// [`maintain`](Self::maintain) is given must have none.
+    pub fn erase(&mut self, erasure: Erasure) {
+        // One that is under way would mark what is no longer wanted as erased.
+        if self.erasure.is_some() {
+            self.finish_upkeep();
+        }
+        let is_blank = mem::take(&mut self.is_blank);
+        let is_owed = erasure.is_owed_by(&self.path) && !(is_blank && erasure.mark_done(&self.path).is_ok());
+        self.erasure = is_owed.then_some((erasure, None));
     }
 
     /// The same for each process that holds this store until the machine restarts, and for no other.

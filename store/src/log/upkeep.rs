@@ -10,7 +10,7 @@ use tracing::warn;
 use super::Log;
 use crate::generation::{Generation, Header};
 use crate::tail::{End, Tail};
-use crate::{Error, Fold, Time, files};
+use crate::{Erasure, Error, Fold, Time, files};
 
 /// Below this, a tail restores too fast for a new snapshot to be worth its disk.
 const MIN_TAIL_WEIGHT: u64 = 4 << 20;
@@ -22,6 +22,7 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60);
 pub(super) struct Upkeep {
     snapshot_bytes: u64,
     in_budget: bool,
+    has_erased: bool,
 }
 
 impl Log {
@@ -41,12 +42,14 @@ impl Log {
             return Ok(());
         }
         self.finish_upkeep();
-        let is_due = self.is_durable() && self.generation_is_full(now);
+        let erasure = self.erasure_to_try(now);
+        let is_due = self.is_durable() && (erasure.is_some() || self.generation_is_full(now));
         if let Some(current) = self.current.as_mut().filter(|_| is_due) {
             let old = Generation::list(&self.path)?.pop();
             let (generation, header, tail) = start_generation(&self.path, current, now)?;
             let ((old_header, old_tail), state) = (mem::replace(current, (header, tail)), state.clone());
             self.sealing = Some(old_tail.opened());
+            let (store, path) = (self.lock.store.clone(), self.path.clone());
             self.start_upkeep(now, move || {
                 if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
                     warn!("no snapshot was written, so restarts are slower until the next one: {error}");
@@ -55,14 +58,28 @@ impl Log {
                 if let Some(Err(error)) = old.map(|old| old.seal(&old_header, old_tail)) {
                     warn!("a generation was not sealed, so it takes more disk and is slower to read: {error}");
                 }
+                let erased = erasure.filter(|_| generation.has_snapshot()).map(|it| it.carry_out(&store, &path));
+                erased.is_some_and(|erased| {
+                    erased.inspect_err(|error| warn!("sensitive bodies are not erased yet: {error}")).is_ok()
+                })
             })?;
         } else if (now.since(self.last_upkeep) >= PRUNE_EVERY || now < self.last_upkeep)
             // Retention would take a damaged snapshot for a reason to delete the good one before it.
             && self.damaged.is_empty()
         {
-            self.start_upkeep(now, || ())?;
+            self.start_upkeep(now, || false)?;
         }
         Ok(())
+    }
+
+    fn erasure_to_try(&mut self, now: Time) -> Option<Erasure> {
+        let is_durable = self.is_durable();
+        let (erasure, last_try) = self.erasure.as_mut().filter(|_| is_durable)?;
+        last_try.take_if(|last| now.since(*last) >= PRUNE_EVERY || now < *last);
+        last_try.is_none().then(|| {
+            *last_try = Some(now);
+            erasure.clone()
+        })
     }
 
     /// A longer tail slows the restore, and a shorter one spends the disk on snapshots.
@@ -78,18 +95,19 @@ impl Log {
         old || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
     }
 
-    fn start_upkeep(&mut self, now: Time, first: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    /// `first` says whether it has carried out the erasure that is owed.
+    fn start_upkeep(&mut self, now: Time, first: impl FnOnce() -> bool + Send + 'static) -> Result<(), Error> {
         let (store, path, retention) = (self.lock.store.clone(), self.path.clone(), self.retention);
         let (known_bytes, tail_bytes) = (self.snapshot_bytes.unwrap_or(0), self.tail_limit() * TAIL_OVERHEAD);
         let work = move || {
-            first();
+            let has_erased = first();
             let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);
             let thinned = retention.thin(&path);
             let pruned = retention
                 .prune(&store, &path, snapshot_bytes + tail_bytes, now)
                 .and_then(|fits| thinned.map(|()| fits));
             let in_budget = pruned.inspect_err(|error| warn!("old history was not deleted: {error}")).unwrap_or(true);
-            Upkeep { snapshot_bytes, in_budget }
+            Upkeep { snapshot_bytes, in_budget, has_erased }
         };
         let spawned = thread::Builder::new().name("warmlog-upkeep".into()).spawn(work);
         self.upkeep = Some(spawned.map_err(|cause| Error::Io {
@@ -108,6 +126,7 @@ impl Log {
         }
         self.snapshot_bytes = Some(upkeep.snapshot_bytes);
         self.in_budget = upkeep.in_budget;
+        self.erasure.take_if(|_| upkeep.has_erased);
     }
 }
 

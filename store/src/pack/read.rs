@@ -20,6 +20,16 @@ pub(crate) struct Pack {
     pub(crate) chain: Option<Chain>,
 }
 
+impl About {
+    /// What an archive says about itself, from its last bytes alone. `None` if they are too few, or no archive's.
+    pub fn at_end_of(bytes: &[u8]) -> Option<Self> {
+        let (rest, foot) = bytes.split_last_chunk::<{ FOOT_BYTES as usize }>()?;
+        let length = usize::try_from(u64::from_le_bytes(foot.as_chunks().0[1])).ok()?;
+        let directory = decompress(&rest[rest.len().checked_sub(length)?..])?;
+        codec::decode::<Directory>(&directory).ok().map(|directory| directory.about)
+    }
+}
+
 impl Pack {
     /// Whether the file starts as a pack does, as far as it goes.
     pub(crate) fn is_at(path: &Path) -> Result<bool, Unreadable> {
@@ -111,13 +121,7 @@ impl Pack {
     }
 
     fn unpacked(&self, block: Block) -> Result<Vec<u8>, Unreadable> {
-        let packed = self.packed(block)?;
-        let size = zstd::zstd_safe::get_frame_content_size(&packed)
-            .ok()
-            .flatten()
-            .filter(|size| *size <= MAX_BLOCK_BYTES as u64);
-        let bytes = size.and_then(|size| zstd::bulk::decompress(&packed, size as usize).ok());
-        bytes.ok_or_else(|| self.damaged("has a block that does not decompress"))
+        decompress(&self.packed(block)?).ok_or_else(|| self.damaged("has a block that does not decompress"))
     }
 
     fn packed(&self, Block { offset, length, checksum }: Block) -> Result<Vec<u8>, Unreadable> {
@@ -137,6 +141,11 @@ impl Pack {
     fn damaged(&self, how: &str) -> Unreadable {
         Unreadable::damaged(format!("{} {how}", self.path.display()))
     }
+}
+
+fn decompress(packed: &[u8]) -> Option<Vec<u8>> {
+    let size = zstd::zstd_safe::get_frame_content_size(packed).ok()?.filter(|size| *size <= MAX_BLOCK_BYTES as u64)?;
+    zstd::bulk::decompress(packed, size as usize).ok()
 }
 
 fn take_eight(bytes: &mut &[u8]) -> Option<[u8; 8]> {

@@ -178,4 +178,7 @@ records! {
 
     /// A client of the gateway made a write.
     60 ClientWrote { write: Box<ClientWrite> },
+
+    /// The key's running attempt cannot go on without `what`. It is abandoned next, and has not failed.
+    70 AttemptWaited { controller: ControllerId, key: Key, what: Text },
 }

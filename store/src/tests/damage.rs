@@ -140,7 +140,7 @@ fn what_was_set_aside_counts_toward_the_budget() {
 }
 
 #[test]
-fn a_tail_that_hangs_sled_is_given_up() {
+fn a_stall_that_a_copy_does_not_repeat_loses_nothing() {
     let mut rig = Rig::new(7);
     written(&mut rig);
     // Opening a pipe that nobody writes to never ends.
@@ -150,6 +150,6 @@ fn a_tail_that_hangs_sled_is_given_up() {
     crate::watchdog::TEST_PATIENCE.set(Duration::from_secs(2));
 
     let opened = rig.open();
-    assert!(matches!(opened.new_epoch, Some(EpochCause::Damage(what)) if what.contains("sled hung")));
-    assert!(opened.state == rig.history[15]);
+    assert_eq!((opened.new_epoch, rig.store().usage().unwrap().set_aside), (Some(EpochCause::Outage), 0));
+    assert!(Some(&opened.state) == rig.history.last());
 }

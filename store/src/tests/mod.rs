@@ -1,6 +1,7 @@
 //! The log against a plain map, on real files.
 
 mod damage;
+mod erasure;
 mod format;
 mod fuzz;
 mod history;

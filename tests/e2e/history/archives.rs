@@ -61,7 +61,7 @@ async fn what_is_redacted_or_left_out_is_nowhere_in_the_archive() {
     warmlog_harness::until("the removal", async || scene.warmlog.items("get pods -A").await.len() == 119).await;
     let late = scene.position().await;
 
-    scene.warmlog.text("export whole").await;
+    scene.warmlog.text("export whole --no-redact").await;
     assert!(holds(&scene.warmlog.path("whole"), PASSWORD) && holds(&scene.warmlog.path("whole"), "other-team"));
     for (name, period) in [("blank", String::new()), ("blank-late", format!("--since {late}"))] {
         let notices =

@@ -35,12 +35,10 @@ impl ControlPlane {
         let ports = [(); 3].map(|()| free_port());
         let plane = Self { manager: None, server: None, etcd: None, folder, ports, token };
 
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        plane.replace_authority();
         let accounts = KeyPair::generate().unwrap();
         let lists = json!({"level": "Metadata", "verbs": ["list", "watch"], "users": ["admin"], "omitStages": ["ResponseStarted", "ResponseComplete"]});
         for (name, content) in [
-            ("tls.crt", serving.cert.pem()),
-            ("tls.key", serving.signing_key.serialize_pem()),
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
             ("tokens.csv", format!("{},admin,1,system:masters\n", plane.token)),
@@ -50,6 +48,13 @@ impl ControlPlane {
         }
         plane.write_kubeconfig(&plane.kubeconfig(), json!({"token": plane.token}));
         plane
+    }
+
+    /// Gives the API server a certificate that no earlier authority vouches for. The plane must be halted.
+    pub fn replace_authority(&self) {
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        fs::write(self.folder.join("tls.crt"), serving.cert.pem()).unwrap();
+        fs::write(self.folder.join("tls.key"), serving.signing_key.serialize_pem()).unwrap();
     }
 
     /// Whether etcd can tell the API server how far it has come, which 3.4.16 cannot.

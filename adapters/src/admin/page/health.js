@@ -14,6 +14,10 @@ function troubles(status, failing) {
     state === "retrying" ? "bad" : "warn",
     `${length === 1 ? `the feed of ${first.resource} is` : `${length} feeds are`} ${word(state)}`,
   ];
+  const ofWaits = ({ name, waits }) => [
+    waits.some(({ reason }) => reason) ? "bad" : "warn",
+    `controller ${name} waits for ${waits[0].for}${waits.length > 1 ? ` and ${waits.length - 1} more` : ""}`,
+  ];
   const found = [
     failing > 0 && [
       "bad",
@@ -23,6 +27,7 @@ function troubles(status, failing) {
     ...[...Map.groupBy(unwell, ({ state }) => state)].map(ofFeeds),
     live && !ready && ["warn", "the process is not ready"],
     ...controllers.filter(({ paused }) => paused).map(({ name }) => ["warn", `controller ${name} is paused`]),
+    ...controllers.filter(({ waits }) => waits?.length > 0).map(ofWaits),
     store.setAside > 0 && ["warn", `${counted(store.setAside, "damaged generation")} set aside`],
     gateway && !gateway.lastRequest && ["warn", "no client has used the gateway"],
   ];

@@ -7,9 +7,12 @@ import { when } from "./time.js";
 import { counted, number, tally } from "./words.js";
 
 export function controllersPanel({ controllers }) {
-  const name = ({ name, resource, revision }) => [
+  const wait = ({ for: what, keys, reason }) =>
+    h("div.remark", null, `${counted(keys, "key")} ${keys === 1 ? "waits" : "wait"} for ${what}`, reason && `: ${reason}`);
+  const name = ({ name, resource, revision, waits = [] }) => [
     h("a.name", { href: href("queue", { controller: name }), "data-stop": true }, name),
     h("div.remark", null, [resource, revision && `revision ${revision}`].filter(Boolean).join(", ")),
+    waits.map(wait),
   ];
   const columns = [
     ["Controller", name],

@@ -175,14 +175,15 @@ fn ask_everything(recording: &Recording, log: &Log, rng: &mut Rng) {
 /// What is exported opens, and with nothing left out it has the same objects.
 fn export(recording: &Recording, path: &Path, rng: &mut Rng) {
     let (redact, namespaces) = (one_of("||name|*|spec,finalizers", rng).into(), one_of("||ns", rng).into());
-    let (query, mut bytes) = (ExportQuery { redact, namespaces, ..ExportQuery::default() }, Vec::new());
+    let (query, mut bytes) =
+        (ExportQuery { redact, namespaces, no_redact: rng.bool(), ..ExportQuery::default() }, Vec::new());
     if query.prepare(recording).is_ok_and(|export| export.write_to(&mut bytes).is_ok()) {
         let objects = |recording: &Recording| {
             let state = recording.overview(None).unwrap().state.clone();
             Vec::from_iter(state.snapshot().filter(|record| matches!(record, Record::Put { .. })))
         };
         let exported = objects(&open(path, &bytes).unwrap());
-        assert!(query != ExportQuery::default() || exported == objects(recording));
+        assert!(query != ExportQuery { no_redact: true, ..ExportQuery::default() } || exported == objects(recording));
     }
 }
 

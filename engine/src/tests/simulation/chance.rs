@@ -316,7 +316,9 @@ impl Simulation {
             2 => Some(Answer::new(&sent, 504, "".into())),
             _ => Some(Answer::new(&sent, 200, body.into())),
         };
-        self.run.engine.end_request(&attempt.ticket, &Completed { sent, began: self.now, answer });
+        let now = self.cluster.newest(PODS).get(&name).map(|pod| serde_json::from_str(&pod.json(PODS, name)).unwrap());
+        let found = (sent.is_unclear(answer.as_ref()) && self.rng.bool()).then(|| Vec::from_iter(now));
+        self.run.engine.end_request(&attempt.ticket, &Completed { sent, began: self.now, answer, found });
     }
 
     fn intervene(&mut self, kind: usize) {

@@ -1,0 +1,196 @@
+//! What an archive leaves out of bodies and errors: the paths that were named, and credentials.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use serde_json::Value;
+use warmlog_store::record::{Encoding, FeedId, FeedSpec};
+use warmlog_store::{Dictionaries, Entry, Envelope, History, IndexValues, Moment, Object, Record, Topics};
+
+use super::credentials::Credentials;
+use super::redact::Redaction;
+use crate::cache::Cached;
+use crate::feed::Incoming;
+use crate::protobuf;
+
+const WITHHELD: &str = "(the error is withheld, as it may quote a blanked value)";
+
+pub(super) struct Scrub {
+    redaction: Redaction,
+    /// `None` if they are kept.
+    credentials: Option<Credentials>,
+    keeps_errors: bool,
+    /// The protobuf feeds that have something to mask. That is done in JSON, and a feed has one encoding.
+    converted: HashSet<FeedId>,
+    has_dropped_unnamed: bool,
+    has_dropped_bodies: bool,
+}
+
+impl Scrub {
+    pub(super) fn new(paths: &[String], masks_credentials: bool, keeps_errors: bool) -> Result<Self, String> {
+        Ok(Self {
+            redaction: Redaction::new(paths)?,
+            credentials: masks_credentials.then(Credentials::new).transpose()?,
+            keeps_errors: keeps_errors || paths.is_empty(),
+            converted: HashSet::new(),
+            has_dropped_unnamed: false,
+            has_dropped_bodies: false,
+        })
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.blanks_paths() || self.credentials.is_some()
+    }
+
+    pub(super) fn blanks_paths(&self) -> bool {
+        !self.redaction.is_empty()
+    }
+
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        let unnamed = self.has_dropped_unnamed.then_some("lacks the protobuf fields that this release has no name for");
+        let bodies = self.has_dropped_bodies.then_some("lacks the bodies that could not be searched for credentials");
+        let masked = self.credentials.iter().flat_map(Credentials::note);
+        self.redaction.notes().chain(masked).chain(unnamed.into_iter().chain(bodies).map(Into::into))
+    }
+
+    /// Finds the protobuf feeds that cannot stay as they are. One that can will still seed a store.
+    pub(super) fn survey(&mut self, history: &History, since: Option<Moment>) -> Result<(), warmlog_store::Error> {
+        let is_protobuf = |spec: &FeedSpec| spec.encoding == Encoding::Protobuf && !spec.sensitive;
+        let mut has_protobuf = false;
+        if self.credentials.is_some() && !self.blanks_paths() {
+            each_record(history, since, Some(&Topics::default()), |record| {
+                has_protobuf |= matches!(record, Record::FeedDefined { spec, .. } if is_protobuf(&spec));
+            })?;
+        }
+        if !has_protobuf {
+            return Ok(());
+        }
+        let mut feeds = HashMap::<FeedId, (Arc<FeedSpec>, Dictionaries)>::new();
+        each_record(history, since, None, |record| match record {
+            Record::FeedDefined { feed, spec } if is_protobuf(&spec) => feeds.entry(feed).or_default().0 = spec,
+            Record::DictionaryTrained { feed, dictionary } => {
+                // A later snapshot repeats the ones that are known.
+                let known = feeds.get_mut(&feed).map(|(_, dictionaries)| dictionaries);
+                if let Some(known) = known.filter(|known| !known.as_slice().contains(&dictionary)) {
+                    known.push(dictionary);
+                }
+            }
+            Record::Put { feed, object } | Record::Removed { feed, object } if !self.converted.contains(&feed) => {
+                let cached =
+                    feeds.get(&feed).cloned().map(|(feed, dictionaries)| Cached { object, feed, dictionaries });
+                self.converted.extend(cached.is_some_and(|cached| self.would_change(&cached)).then_some(feed));
+            }
+            _ => {}
+        })
+    }
+
+    /// Whether a protobuf object has anything that must go.
+    pub(super) fn would_change(&self, object: &Cached) -> bool {
+        let has_credentials = |mut json| Credentials::new().is_ok_and(|mut unrelated| unrelated.mask_json(&mut json));
+        object.feed.encoding == Encoding::Protobuf
+            && object.has_body()
+            && (self.blanks_paths()
+                || named_json(object).is_none_or(|(json, is_whole)| !is_whole || has_credentials(json)))
+    }
+
+    pub(super) fn encoding_of(&self, feed: FeedId, spec: &FeedSpec) -> Encoding {
+        if self.blanks_paths() || self.converted.contains(&feed) { Encoding::Json } else { spec.encoding }
+    }
+
+    /// The object with no body, and the bytes of its body in `encoding` if it has one.
+    pub(super) fn object(&mut self, cached: &Cached, encoding: Encoding) -> io::Result<(Object, Option<Vec<u8>>)> {
+        let mut object = Object::bare(cached.envelope().clone());
+        let recorded = cached.has_body().then(|| cached.recorded()).transpose().map_err(io::Error::other)?;
+        if !self.is_active() || (!self.blanks_paths() && (encoding == Encoding::Protobuf || recorded.is_none())) {
+            return Ok((Object { indexed: cached.object.indexed.clone(), ..object }, recorded));
+        }
+        let named = named_json(cached);
+        let is_unreadable = named.is_none();
+        let (mut json, is_whole) = named.unwrap_or_else(|| (cached.envelope_json(), true));
+        self.has_dropped_bodies |= is_unreadable;
+        self.has_dropped_unnamed |= !is_whole;
+        self.redaction.apply(&mut json);
+        let is_masked = self.mask_json(&mut json);
+        if self.blanks_paths() {
+            let blanked = Incoming::parse(&json.to_string(), &cached.feed).map_err(io::Error::other)?;
+            let Envelope { labels, owners, finalizers, .. } = blanked.envelope().clone();
+            object.envelope = Envelope { labels, owners, finalizers, ..object.envelope };
+        } else {
+            object.indexed = self.index_values(&cached.object.indexed);
+        }
+        let is_as_recorded = !(is_masked || is_unreadable || self.blanks_paths()) && encoding == cached.feed.encoding;
+        Ok((object, recorded.map(|recorded| if is_as_recorded { recorded } else { json.to_string().into() })))
+    }
+
+    pub(super) fn index_values(&mut self, values: &IndexValues) -> IndexValues {
+        let masked = values.as_slice().iter().map(|(index, value)| {
+            let mut value = value.to_string();
+            self.text(&mut value);
+            (*index, value.into())
+        });
+        IndexValues::Stored(masked.collect())
+    }
+
+    /// The body of a request or a reply. `None` for one that cannot be searched.
+    pub(super) fn body(&mut self, bytes: Vec<u8>) -> Option<Vec<u8>> {
+        let Ok(mut json) = serde_json::from_slice::<Value>(&bytes) else {
+            let mut text = String::from_utf8(bytes).ok().filter(|_| !self.blanks_paths())?;
+            self.text(&mut text);
+            return Some(text.into());
+        };
+        let withholds = !self.keeps_errors && json["status"] == "Failure";
+        self.redaction.apply(&mut json);
+        if let Some(status) = json.as_object_mut().filter(|_| withholds) {
+            status.remove("details");
+            status.insert("message".into(), WITHHELD.into());
+        }
+        Some(if self.mask_json(&mut json) || self.blanks_paths() { json.to_string().into() } else { bytes })
+    }
+
+    pub(super) fn error(&mut self, error: &str) -> String {
+        let mut error = if self.keeps_errors { error } else { WITHHELD }.to_owned();
+        self.text(&mut error);
+        error
+    }
+
+    pub(super) fn text(&mut self, text: &mut String) {
+        self.credentials.as_mut().map(|credentials| credentials.mask_text(text));
+    }
+
+    fn mask_json(&mut self, json: &mut Value) -> bool {
+        self.credentials.as_mut().is_some_and(|credentials| credentials.mask_json(json))
+    }
+}
+
+/// The fields of an object that have names, and whether that is all of them.
+fn named_json(object: &Cached) -> Option<(Value, bool)> {
+    let whole: Value = object.decode().ok()?;
+    if object.feed.encoding == Encoding::Json || !object.has_body() {
+        return Some((whole, true));
+    }
+    let resource = &object.feed.resource;
+    let named = protobuf::to_named_json(&resource.api_version(), &resource.kind, &object.recorded().ok()?)?;
+    let is_whole = named == whole;
+    Some((named, is_whole))
+}
+
+fn each_record(
+    history: &History,
+    since: Option<Moment>,
+    topics: Option<&Topics>,
+    mut visit: impl FnMut(Record),
+) -> Result<(), warmlog_store::Error> {
+    history.read(since, topics, |entry| {
+        if let Entry::Saved(_, record) | Entry::Logged(_, record) = entry {
+            visit(record);
+        }
+        ControlFlow::Continue(())
+    })
+}
+
+/// Whether an error's text was kept out of the log or the archive, and so cannot be compared.
+pub(super) fn is_withheld(error: &str) -> bool {
+    error.contains(" is withheld, as it may quote a ")
+}
