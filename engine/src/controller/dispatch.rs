@@ -19,6 +19,7 @@ use super::mapping::Deferred;
 use super::outage::Outage;
 use super::overlap::Overlaps;
 use super::requests::Requests;
+use super::skipped::Skipped;
 use super::throttle::{Pick, Throttle};
 use super::{
     Action, Attempt, Definition, Departure, Failure, Holds, Need, Reads, Reconciler, Secrets, Supply, next_job, places,
@@ -41,6 +42,7 @@ pub(crate) struct Controller {
     pub(super) requests: Requests,
     pub(crate) holds: Holds,
     pub(super) overlaps: Overlaps,
+    pub(super) skipped: Skipped,
     pub(super) deferred: Deferred,
     pub(super) outage: Option<Outage>,
 }
@@ -84,6 +86,7 @@ impl Controller {
             requests: Requests::default(),
             holds: Holds::default(),
             overlaps: Overlaps::default(),
+            skipped: Skipped::restored(&journal.state.cache),
             deferred: Deferred::default(),
             outage: None,
         };
@@ -119,6 +122,7 @@ impl Controller {
         self.deferred.clear();
         self.holds = Holds::default();
         self.outage = None;
+        self.skipped = Skipped::default();
         self.overlaps = Overlaps::default();
         self.overlaps.define(&self.definition, &journal.state.cache);
     }
@@ -278,6 +282,7 @@ impl Controller {
         if let Some(cause) = self.overlaps.start(&key, &journal.state.cache, supply) {
             self.trigger([key.clone()], cause, journal);
         }
+        self.note_read_ahead(journal);
         self.in_flight.insert(key, position);
         let Definition { reconciler, tuning, .. } = &self.definition;
         Some(Launch { attempt, reconciler: reconciler.clone(), timeout: tuning.timeout })

@@ -12,6 +12,7 @@ mod request;
 mod requests;
 mod route;
 mod secrets;
+mod skipped;
 mod sweep;
 mod throttle;
 mod writes;

@@ -67,6 +67,16 @@ impl Overlaps {
         self.lags.retain(|feed, _| feeds.contains(feed));
     }
 
+    /// Whether `feed` triggers the controller, and another feed may have the same objects.
+    pub(super) fn is_overlapped(&self, feed: FeedId) -> bool {
+        self.others.get(&feed).is_some_and(|others| !others.is_empty())
+    }
+
+    /// The triggering feeds that may have the same objects as `other`.
+    pub(super) fn triggers_overlapping(&self, other: FeedId) -> Vec<FeedId> {
+        self.others.iter().filter(|(_, others)| others.contains(&other)).map(|(feed, _)| *feed).collect()
+    }
+
     /// Notes and returns the feeds that `change` has yet to reach.
     pub(super) fn expect(&mut self, change: &Change, cache: &Cache) -> Vec<FeedId> {
         let Some(version) = change.version else { return Vec::new() };
@@ -86,27 +96,32 @@ impl Overlaps {
         self.lags.get(&feed).is_some_and(|lag| Some(lag.reached(feed, cache)) < change.version)
     }
 
-    pub(super) fn hold(&mut self, key: &Key, lagging: &[FeedId], change: &Change, cause: Cause) {
-        let Some(version) = change.version else { return };
-        for (_, lag) in self.lags.iter_mut().filter(|(feed, _)| lagging.contains(feed)) {
-            let expected = lag.keys.entry(key.clone()).or_insert(Expected { first: version, latest: version, cause });
-            expected.latest = expected.latest.max(version);
-            expected.cause = cause;
+    /// The key waits for every change that a feed lacks, not only for its trigger. An earlier change may have been
+    /// routed before the key existed, or before it referred to that object.
+    pub(super) fn hold(&mut self, key: &Key, cause: Cause) {
+        for lag in self.lags.values_mut() {
+            let first = lag.keys.get(key).map_or(lag.newest, |expected| expected.first);
+            lag.keys.insert(key.clone(), Expected { first, latest: lag.newest, cause });
         }
     }
 
     /// A sweep stands in for changes that were never routed, so the feeds are compared instead.
     pub(super) fn hold_all(&mut self, cache: &Cache) {
-        for (&feed, others) in &self.others {
-            for &other in others {
+        for (feed, others) in self.others.clone() {
+            for other in others {
                 let tables = cache.table(feed).zip(cache.table(other));
                 if let Some(version) = tables.and_then(|(ahead, behind)| newest_lacked(ahead, behind)) {
-                    let lag = self.lags.entry(other).or_default();
-                    lag.swept = lag.swept.max(version);
-                    lag.newest = lag.newest.max(version);
+                    self.hold_all_until(other, version);
                 }
             }
         }
+    }
+
+    /// Every key waits until `feed` has reached `version`.
+    pub(super) fn hold_all_until(&mut self, feed: FeedId, version: u64) {
+        let lag = self.lags.entry(feed).or_default();
+        lag.swept = lag.swept.max(version);
+        lag.newest = lag.newest.max(version);
     }
 
     /// A feed that is not in step holds no key here, because no attempt can read it.
@@ -193,7 +208,7 @@ impl Lag {
 }
 
 /// Whether a change to or from this state can reach `table`.
-fn concerns(table: &Table, object: &Cached) -> bool {
+pub(super) fn concerns(table: &Table, object: &Cached) -> bool {
     table.get(&object.envelope().key).is_some() || may_select(table, object)
 }
 
@@ -210,12 +225,14 @@ fn may_select(table: &Table, object: &Cached) -> bool {
 
 /// The version that `behind` must reach to agree with `ahead`, if it does not yet.
 fn newest_lacked(ahead: &Table, behind: &Table) -> Option<u64> {
-    let cursor = ahead.version().filter(|cursor| Some(*cursor) > behind.version())?;
+    // A feed that is listing is compared when it has finished.
+    let reached = behind.version()?;
+    let cursor = ahead.version().filter(|cursor| *cursor > reached)?;
     let mut only_behind = behind.objects().filter(|object| ahead.get(&object.envelope.key).is_none());
     // Nothing says when an object that a list left out was removed.
     if only_behind.any(|object| may_select(ahead, &behind.cached(object))) {
         return Some(cursor);
     }
-    let newer = ahead.objects().filter(|object| object.envelope.version.number() > behind.version());
+    let newer = ahead.objects().filter(|object| object.envelope.version.number() > Some(reached));
     newer.filter(|object| concerns(behind, &ahead.cached(object))).filter_map(|it| it.envelope.version.number()).max()
 }

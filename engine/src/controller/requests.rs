@@ -106,6 +106,7 @@ impl Controller {
         feeds: &mut BTreeMap<FeedId, Feed>,
         pending: &mut BTreeSet<FeedId>,
     ) -> Option<Time> {
+        self.skipped.review(&journal.state.cache, pending);
         let mut wake_at = Vec::from_iter(self.overlaps.review(journal, feeds, pending));
         self.requests.writes.retain(|_, writes| {
             wake_at.extend(writes.review(&journal.state.cache, feeds, journal.now, journal.next));

@@ -77,6 +77,7 @@ impl Route {
 impl Controller {
     /// `supply` is what mapping functions may decide from.
     pub(crate) fn route(&mut self, change: &Change, supply: &Supply, journal: &mut Journal) {
+        self.compare_with_triggers(change, &journal.state.cache);
         let routes = self.definition.routes.iter();
         let routes =
             routes.filter(|route| !change.is_from_first_list || self.reaches_past_sweep(route, change, journal));
@@ -88,14 +89,12 @@ impl Controller {
         let (key, itself) = (&change.new.envelope().key, Cause::Itself(change.position));
         for relation in relations {
             match relation {
-                Relation::Primary if !change.removed => {
-                    self.trigger_for([key.clone()], change, &lagging, itself, journal)
-                }
+                Relation::Primary if !change.removed => self.trigger_and_hold([key.clone()], itself, journal),
                 Relation::Primary => {
                     self.release(key);
                     if self.definition.spec.removals {
                         journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
-                        self.overlaps.hold(key, &lagging, change, itself);
+                        self.overlaps.hold(key, itself);
                     }
                 }
                 Relation::Owned => {
@@ -103,7 +102,7 @@ impl Controller {
                     let owners = primary.iter().flat_map(|primary| {
                         change.states().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
                     });
-                    self.trigger_for(owners, change, &lagging, Cause::Owned(change.position), journal);
+                    self.trigger_and_hold(owners, Cause::Owned(change.position), journal);
                 }
                 Relation::Watched(mapper) => {
                     self.map(Mapping { mapper, change: change.clone(), lagging: lagging.clone() }, supply, journal)
@@ -112,17 +111,15 @@ impl Controller {
         }
     }
 
-    /// Triggers `keys`, and has them wait for the `lagging` feeds to get `change`.
-    pub(super) fn trigger_for(
+    /// Triggers `keys`, and has them wait for the overlapping feeds that are behind.
+    pub(super) fn trigger_and_hold(
         &mut self,
         keys: impl IntoIterator<Item = Key>,
-        change: &Change,
-        lagging: &[FeedId],
         cause: Cause,
         journal: &mut Journal,
     ) {
         for key in self.trigger(keys, cause, journal) {
-            self.overlaps.hold(&key, lagging, change, cause);
+            self.overlaps.hold(&key, cause);
         }
     }
 

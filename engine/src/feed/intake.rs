@@ -74,6 +74,7 @@ impl Sink<'_> {
         let settled = Vec::from_iter(controllers.filter(|controller| is_first && !controller.owes_sweep(self.journal)));
         self.journal.log(Record::Listed { feed: self.feed, cursor, schema });
         settled.into_iter().for_each(|controller| controller.narrow_sweep_to(self.feed, self.journal));
+        self.controllers.values_mut().for_each(|controller| controller.note_list(self.feed, self.journal));
     }
 
     pub(super) fn pack(&mut self, Incoming { envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {

@@ -48,6 +48,25 @@ fn an_overlapping_feed_that_stands_still_is_asked_for_a_bookmark_and_then_for_a_
 }
 
 #[test]
+fn a_gap_sweeps_only_if_an_attempt_may_have_read_a_state_that_the_feed_skipped() {
+    for (runs_meanwhile, expected) in [(false, [].as_slice()), (true, &["a"])] {
+        let mut world = overlapping();
+        world.touch("passing");
+        world.exchange(PODS);
+        if runs_meanwhile {
+            world.engine.trigger("sets", Some(key("a")));
+            world.step();
+            assert_eq!(world.succeed_all(), ["a"]);
+        }
+        world.server.delete("Set", &key("passing"));
+        world.exchange(PODS);
+        world.server.compact();
+        world.restart();
+        assert_eq!(world.succeed_all(), expected);
+    }
+}
+
+#[test]
 fn a_mapping_that_is_deferred_at_a_crash_is_made_up_for_by_a_sweep() {
     let mut world = World::new();
     world.relation = Relation::Watched(Arc::new(|pod, cache, reads| {
