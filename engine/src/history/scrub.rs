@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde_json::Value;
-use warmlog_store::record::{Encoding, FeedId, FeedSpec};
-use warmlog_store::{Dictionaries, Entry, Envelope, History, IndexValues, Moment, Object, Record, Topics};
+use warmlog_store::record::{Encoding, FeedId, FeedSpec, Outcome};
+use warmlog_store::{Dictionaries, Entry, Envelope, History, IndexValues, Moment, Object, Record};
 
 use super::credentials::Credentials;
 use super::redact::Redaction;
@@ -55,44 +55,53 @@ impl Scrub {
         self.redaction.notes().chain(masked).chain(unnamed.into_iter().chain(bodies).map(Into::into))
     }
 
-    /// Finds the protobuf feeds that cannot stay as they are. One that can will still seed a store.
+    /// Reads the history before it is written. That finds each credential before any copy of it is met, and the
+    /// protobuf feeds that cannot stay as they are. One that can will still seed a store.
     pub(super) fn survey(&mut self, history: &History, since: Option<Moment>) -> Result<(), warmlog_store::Error> {
-        let is_protobuf = |spec: &FeedSpec| spec.encoding == Encoding::Protobuf && !spec.sensitive;
-        let mut has_protobuf = false;
-        if self.credentials.is_some() && !self.blanks_paths() {
-            each_record(history, since, Some(&Topics::default()), |record| {
-                has_protobuf |= matches!(record, Record::FeedDefined { spec, .. } if is_protobuf(&spec));
-            })?;
-        }
-        if !has_protobuf {
+        if self.credentials.is_none() {
             return Ok(());
         }
-        let mut feeds = HashMap::<FeedId, (Arc<FeedSpec>, Dictionaries)>::new();
-        each_record(history, since, None, |record| match record {
-            Record::FeedDefined { feed, spec } if is_protobuf(&spec) => feeds.entry(feed).or_default().0 = spec,
-            Record::DictionaryTrained { feed, dictionary } => {
-                // A later snapshot repeats the ones that are known.
-                let known = feeds.get_mut(&feed).map(|(_, dictionaries)| dictionaries);
-                if let Some(known) = known.filter(|known| !known.as_slice().contains(&dictionary)) {
-                    known.push(dictionary);
+        let mut has_protobuf = false;
+        each_record(history, since, |record, object| {
+            has_protobuf |= object.as_ref().is_some_and(|(_, object)| object.feed.encoding == Encoding::Protobuf);
+            self.learn(record, object.map(|(_, object)| object));
+        })?;
+        self.credentials.iter_mut().for_each(Credentials::start_over);
+        if has_protobuf && !self.blanks_paths() {
+            each_record(history, since, |_, object| {
+                let Some((feed, object)) = object.filter(|(feed, _)| !self.converted.contains(feed)) else { return };
+                if self.would_change(&object) {
+                    self.converted.insert(feed);
                 }
+            })?;
+            self.credentials.iter_mut().for_each(Credentials::start_over);
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, record: Record, object: Option<Cached>) {
+        let Some(credentials) = &mut self.credentials else { return };
+        let json = match (record, object) {
+            (_, Some(object)) if object.feed.resource.kind == "Secret" => {
+                return credentials.note_secret(object.envelope().key.name());
             }
-            Record::Put { feed, object } | Record::Removed { feed, object } if !self.converted.contains(&feed) => {
-                let cached =
-                    feeds.get(&feed).cloned().map(|(feed, dictionaries)| Cached { object, feed, dictionaries });
-                self.converted.extend(cached.is_some_and(|cached| self.would_change(&cached)).then_some(feed));
+            (_, Some(object)) => object.decode().ok(),
+            (Record::Requested { exchange, .. }, _) => {
+                let bytes = exchange.request.and_then(|body| Dictionaries::default().unpack(&body).ok()?);
+                bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok())
             }
-            _ => {}
-        })
+            (Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. }, _) => Some(Value::String(error)),
+            _ => None,
+        };
+        credentials.mask_json(&mut json.unwrap_or_default());
     }
 
     /// Whether a protobuf object has anything that must go.
-    pub(super) fn would_change(&self, object: &Cached) -> bool {
-        let has_credentials = |mut json| Credentials::new().is_ok_and(|mut unrelated| unrelated.mask_json(&mut json));
+    pub(super) fn would_change(&mut self, object: &Cached) -> bool {
         object.feed.encoding == Encoding::Protobuf
             && object.has_body()
             && (self.blanks_paths()
-                || named_json(object).is_none_or(|(json, is_whole)| !is_whole || has_credentials(json)))
+                || named_json(object).is_none_or(|(mut json, is_whole)| !is_whole || self.mask_json(&mut json)))
     }
 
     pub(super) fn encoding_of(&self, feed: FeedId, spec: &FeedSpec) -> Encoding {
@@ -176,16 +185,31 @@ fn named_json(object: &Cached) -> Option<(Value, bool)> {
     Some((named, is_whole))
 }
 
+/// `visit` is also given the feed and the object of a change.
 fn each_record(
     history: &History,
     since: Option<Moment>,
-    topics: Option<&Topics>,
-    mut visit: impl FnMut(Record),
+    mut visit: impl FnMut(Record, Option<(FeedId, Cached)>),
 ) -> Result<(), warmlog_store::Error> {
-    history.read(since, topics, |entry| {
-        if let Entry::Saved(_, record) | Entry::Logged(_, record) = entry {
-            visit(record);
+    let mut feeds = HashMap::<FeedId, (Arc<FeedSpec>, Dictionaries)>::new();
+    history.read(since, None, |entry| {
+        let (Entry::Saved(_, record) | Entry::Logged(_, record)) = entry else {
+            feeds.clear();
+            return ControlFlow::Continue(());
+        };
+        let mut change = None;
+        match &record {
+            Record::FeedDefined { feed, spec } => feeds.entry(*feed).or_default().0 = spec.clone(),
+            Record::DictionaryTrained { feed, dictionary } => {
+                feeds.entry(*feed).or_default().1.push(dictionary.clone())
+            }
+            Record::Put { feed, object } | Record::Removed { feed, object } => {
+                let (spec, dictionaries) = feeds.get(feed).cloned().unwrap_or_default();
+                change = Some((*feed, Cached { object: object.clone(), feed: spec, dictionaries }));
+            }
+            _ => {}
         }
+        visit(record, change);
         ControlFlow::Continue(())
     })
 }

@@ -97,6 +97,7 @@ async fn a_secrets_value_is_masked_in_errors_and_requests_and_a_stand_in_still_c
 #[tokio::test]
 async fn an_export_masks_credentials_and_says_so_unless_it_is_told_not_to() {
     let (scene, _) = Scene::shared("masking").await;
+    scene.create_map("a-copy", json!({"note": format!("sign in with {}", SECRET[0])})).await;
     let reference = json!({"name": "API_TOKEN", "valueFrom": {"secretKeyRef": {"name": "api", "key": "token"}}});
     let env = json!([{"name": "DB_PASSWORD", "value": SECRET[0]}, reference]);
     let pod =
