@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -103,13 +102,13 @@ impl FromStr for Mode {
 }
 
 #[derive(Clone)]
-pub struct HookUrl(pub Arc<Hook>);
+pub struct HookUrl(pub String);
 
 impl FromStr for HookUrl {
     type Err = InvalidHook;
 
     fn from_str(text: &str) -> Result<Self, InvalidHook> {
-        Hook::new(text.trim()).map(Arc::new).map(Self)
+        Hook::new(text.trim(), Duration::MAX).map(|_| Self(text.trim().into()))
     }
 }
 

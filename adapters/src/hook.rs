@@ -29,8 +29,7 @@ use crate::telemetry::pass_on;
 const MAX_REPLY_BYTES: usize = 8 << 20;
 /// Shorter than any common server's keep-alive, so that a call never races the server's close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Well within an attempt's timeout, so that a host which is down fails no key.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const LONGEST_CONNECT: Duration = Duration::from_secs(5);
 
 /// POSTs each attempt to a URL.
 pub struct Hook {
@@ -68,8 +67,8 @@ struct CallKey<'a> {
 }
 
 impl Hook {
-    /// An `https` URL is verified against the system's certificate authorities.
-    pub fn new(url: &str) -> Result<Self, InvalidHook> {
+    /// An `https` URL is verified against the system's certificate authorities. `timeout` is that of an attempt.
+    pub fn new(url: &str, timeout: Duration) -> Result<Self, InvalidHook> {
         let invalid = || InvalidHook("a hook is a URL such as http://127.0.0.1:8080/reconcile".into());
         let url: Uri = url.parse().map_err(|_| invalid())?;
         let authority = url.authority().filter(|authority| !authority.host().is_empty()).ok_or_else(invalid)?;
@@ -82,7 +81,8 @@ impl Hook {
         }
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        // It ends before the attempt does, so that a host which is down fails no key.
+        tcp.set_connect_timeout(Some(LONGEST_CONNECT.min(timeout / 2)));
         tcp.enforce_http(false);
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_idle_timeout(IDLE_TIMEOUT);
@@ -213,8 +213,8 @@ mod tests {
     #[test]
     fn a_hook_needs_a_whole_url() {
         for url in ["", "localhost:80", "/path", "ftp://a/", "http://", "http://a:99999/", "http://u:p@a/"] {
-            assert!(Hook::new(url).is_err(), "{url}");
+            assert!(Hook::new(url, LONGEST_CONNECT).is_err(), "{url}");
         }
-        assert!(Hook::new("http://[::1]:80/a?b").is_ok());
+        assert!(Hook::new("http://[::1]:80/a?b", LONGEST_CONNECT).is_ok());
     }
 }

@@ -4,10 +4,12 @@ mod file;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use warmlog_adapters::cluster::Connection;
 use warmlog_adapters::gateway;
+use warmlog_adapters::hook::Hook;
 use warmlog_adapters::run::{AdminPlan, ControllerPlan, LeasePlan, Namespace, Plan, SeedPlan, Source, TlsFiles};
 use warmlog_engine::Selector;
 use warmlog_engine::controller::{Relation, Tuning};
@@ -44,7 +46,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         file.watch.into_iter().chain(args.watch.into_iter().map(Into::into)).map(|entry| scope.source(entry)).collect();
     plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
     let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
-    plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect();
+    plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
     plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
     plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
     plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
@@ -173,7 +175,7 @@ impl ControllerEntry {
         })
     }
 
-    fn plan(self, scope: &Scope) -> ControllerPlan {
+    fn plan(self, scope: &Scope) -> Result<ControllerPlan> {
         let defaults = Tuning::default();
         let tuning = Tuning {
             workers: self.workers.unwrap_or(defaults.workers),
@@ -185,15 +187,15 @@ impl ControllerEntry {
             key_rate: self.key_rate.unwrap_or(defaults.key_rate),
             sweep_every: self.sweep_every.map_or(defaults.sweep_every, |parsed| parsed.0.0),
         };
-        ControllerPlan {
+        Ok(ControllerPlan {
             name: self.name,
             primary: scope.source(self.primary),
             related: self.owns.into_iter().map(|entry| (scope.source(entry), Relation::Owned)).collect(),
             revision: self.revision,
             removals: self.notify_removed,
             tuning,
-            reconciler: self.hook.0.0,
-        }
+            reconciler: Arc::new(Hook::new(&self.hook.0.0, tuning.timeout)?),
+        })
     }
 }
 

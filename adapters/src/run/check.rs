@@ -10,9 +10,9 @@ use http::StatusCode;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tracing::warn;
-use warmlog_engine::State;
-use warmlog_engine::driver::Handle;
+use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::text::printable;
+use warmlog_engine::{Engine, State};
 use warmlog_store::record::FeedSpec;
 use warmlog_store::{History, Lock};
 
@@ -58,6 +58,17 @@ pub(super) async fn restart(plan: &Plan, cluster: &Cluster, lock: &Lock) -> Resu
         }
         other => other.map(Some),
     }
+}
+
+/// What is recorded of a sensitive resource is erased without waiting for the server.
+pub(super) async fn begin_to_wait(plan: &Plan, recorded: &[FeedSpec], engine: &Handle) -> Result<(), Stopped> {
+    let recorded = Vec::from_iter(recorded.iter().map(|spec| spec.resource.clone()));
+    let sensitive = Resolver { plan, catalog: &Catalog::default(), recorded: &recorded }.sensitivity().resources;
+    let wait = move |engine: &mut Engine| {
+        engine.set_sensitive(sensitive);
+        engine.await_server("it has not answered yet".into());
+    };
+    engine.call(wait).await
 }
 
 /// `engine` is already answering, and is told what the run waits for.

@@ -103,10 +103,7 @@ pub(crate) async fn start(
     let checked = match checked {
         Some(checked) => Ok(checked),
         None => {
-            handle
-                .call(|engine| engine.await_server("it has not answered yet".into()))
-                .await
-                .map_err(|_| driver::Error::Panicked)?;
+            check::begin_to_wait(&plan, &recorded, &handle).await.map_err(|_| driver::Error::Panicked)?;
             endpoints.attach_admin(&handle, &store)?;
             check::once_reachable(&plan, &cluster, &recorded, &handle).await
         }

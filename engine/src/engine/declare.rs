@@ -93,11 +93,11 @@ impl Engine {
                 self.journal.log(Record::FeedDefined { feed, spec });
             }
         }
-        if self.awaited.is_none() || resources != self.sensitive {
+        if self.sensitive.as_ref() != Some(&resources) {
             let names = |path: &str, resource: &Resource| ApiPath::parse(path).is_some_and(|path| path.is(resource));
             self.erasure = Some(Erasure { resources: resources.clone(), names });
         }
-        self.sensitive = resources;
+        self.sensitive = Some(resources);
     }
 
     /// Says why the run cannot declare what it wants yet.

@@ -117,7 +117,8 @@ impl Engine {
 
     fn relist(&mut self, name: &str, namespace: Option<&str>) -> Result<String, NoAnswer> {
         let cache = self.journal.state.cache.clone();
-        let open = Vec::from_iter(cache.tables().filter(|(feed, _)| self.feeds.contains_key(feed)));
+        let open =
+            Vec::from_iter(cache.tables().filter(|(feed, _)| self.feeds.contains_key(feed) || self.awaits_server()));
         let resource = resolve(name, open.iter().map(|(_, table)| &table.spec.resource))?;
         let mut named = Vec::new();
         for &(feed, table) in &open {
@@ -134,12 +135,19 @@ impl Engine {
     }
 
     pub(super) fn controller_named(&self, name: &str) -> Result<ControllerId, NoAnswer> {
-        let all = self.controllers.iter().map(|(id, controller)| (*id, controller.definition.spec.name.as_str()));
+        let stored = self.journal.state.controllers.iter().map(|(id, stored)| (*id, stored.spec.name.as_str()));
+        let all = Vec::from_iter(stored.filter(|(id, _)| self.controllers.contains_key(id) || self.awaits_server()));
+        let all = all.into_iter();
         all.clone().find(|(_, known)| *known == name).map(|(id, _)| id).ok_or_else(|| {
             let names = Vec::from_iter(all.map(|(_, name)| name));
             let names = if names.is_empty() { "none".into() } else { names.join(", ") };
             NoAnswer::NotRecorded(format!("there is no controller {name:?}; this process has {names}"))
         })
+    }
+
+    /// Until the server answers, nothing tells which of the stored feeds and controllers the run has.
+    fn awaits_server(&self) -> bool {
+        self.server_error.is_some()
     }
 
     fn require_object(&self, controller: ControllerId, key: &Key) -> Result<(), NoAnswer> {
@@ -157,10 +165,11 @@ impl Engine {
     fn describe(&self, controller: ControllerId, done: &str, key: Option<&Key>) -> String {
         let State { controllers, cache, .. } = &self.journal.state;
         let stored = &controllers[&controller];
-        let holds = &self.controllers[&controller].holds;
-        let awaited: Vec<_> = match key.filter(|_| !holds.is_unreachable()) {
-            Some(key) => holds.of(key).map(|need| need.name(cache)).collect(),
-            None => self.waits(controller).into_iter().map(|wait| wait.what).collect(),
+        let holds = self.controllers.get(&controller).map(|attached| &attached.holds);
+        let awaited: Vec<_> = match (holds, key) {
+            (None, _) => vec!["the API server".into()],
+            (Some(holds), Some(key)) if !holds.is_unreachable() => holds.of(key).map(|need| need.name(cache)).collect(),
+            _ => self.waits(controller).into_iter().map(|wait| wait.what).collect(),
         };
         let hindrance = match awaited.as_slice() {
             _ if stored.paused => ", which is paused".into(),

@@ -40,8 +40,8 @@ pub struct Engine {
     controllers: BTreeMap<ControllerId, Controller>,
     indexers: BTreeMap<FeedId, Vec<Indexer>>,
     listeners: BTreeSet<Text>,
-    /// Resources whose requests are recorded without their bodies.
-    sensitive: Vec<Resource>,
+    /// Resources whose requests are recorded without their bodies. `None` until the run has named them.
+    sensitive: Option<Vec<Resource>>,
     /// What the log has yet to be told of those.
     erasure: Option<Erasure>,
     /// `None` until the run has declared what it wants.
@@ -91,7 +91,7 @@ impl Engine {
             controllers: BTreeMap::new(),
             indexers: BTreeMap::new(),
             listeners: BTreeSet::new(),
-            sensitive: Vec::new(),
+            sensitive: None,
             erasure: None,
             awaited: None,
             server_error: None,
@@ -165,7 +165,8 @@ impl Engine {
     /// Records a request of a running attempt.
     pub fn end_request(&mut self, ticket: &Ticket, request: &Completed) {
         if let Some(controller) = self.controllers.get_mut(&ticket.controller) {
-            controller.end_request(ticket, request, &self.sensitive, &mut self.journal, &self.feeds, &mut self.packer);
+            let sensitive = self.sensitive.as_deref().unwrap_or_default();
+            controller.end_request(ticket, request, sensitive, &mut self.journal, &self.feeds, &mut self.packer);
         }
     }
 

@@ -37,6 +37,8 @@ pub(super) struct Attempts {
 struct Running {
     since: Time,
     trace: AttemptTrace,
+    /// It ends because it waits for a cache or the hook.
+    waits: bool,
 }
 
 /// Makes an attempt's span the current one, for child spans and for log lines.
@@ -90,6 +92,9 @@ impl Attempts {
                 Record::AttemptEnded { controller, key, outcome } if *controller == id => {
                     self.ended(&spec.name, key, outcome, stamp.time);
                 }
+                Record::AttemptWaited { controller, key, .. } if *controller == id => {
+                    self.running.entry(key.clone()).and_modify(|running| running.waits = true);
+                }
                 Record::ControllerAttached { controller, .. } if *controller == id => {
                     self.series.start_at_zero();
                     self.pending.keep_queued(queue);
@@ -135,15 +140,15 @@ impl Attempts {
 
         self.traced = span.has_recorder();
         let trace = AttemptTrace::of(span);
-        self.running.insert(key.clone(), Running { since, trace: trace.clone() });
+        self.running.insert(key.clone(), Running { since, trace: trace.clone(), waits: false });
         trace
     }
 
     fn ended(&mut self, controller: &str, key: &Key, outcome: &Outcome, now: Time) {
         let running = self.running.remove(key);
         self.series.ended(outcome, running.as_ref().map(|running| now.since(running.since)));
-        let Some(Running { trace, .. }) = running else { return };
-        if *outcome == Outcome::Abandoned {
+        let Some(Running { trace, waits, .. }) = running else { return };
+        if *outcome == Outcome::Abandoned && !waits {
             let label = label(controller, key);
             trace.during(|| {
                 warn!("{label}: the attempt was cut off by a stop or a lost lease, and its key is due again")

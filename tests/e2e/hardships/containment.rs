@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use warmlog::{Action, Cache, Controller, Feed};
 use warmlog_harness::{Admin, Answer, Browser, ControlPlane, Injection, eventually, free_port, patience, until};
 
@@ -176,9 +176,18 @@ async fn a_store_that_has_run_waits_for_the_api_server_and_answers_meanwhile() {
     overview(&scene).await.wait_for("#health", "waits for the API server").await;
     assert_has(&scene.warmlog.refusal("get rs -n down").await, &["has not caught up"]);
     assert_has(&scene.warmlog.text("why rs a -n down").await, &["succeeded"]);
+    assert_has(&scene.warmlog.text("trigger replicaset down/a").await, &["which waits for the API server"]);
+    assert_has(&scene.warmlog.text("pause replicaset").await, &["is paused"]);
+    assert_has(&scene.warmlog.text("relist rs").await, &["will list again"]);
+    run.stop().await;
 
+    let mut run = scene.warmlog.spawn(&format!("{flags} --sensitive rs"));
+    run.wait_for("erased").await;
     plane.resume().await;
     run.wait_for("ready after").await;
+    assert_eq!(scene.warmlog.json("status").await["controllers"][0]["paused"], true);
+    scene.warmlog.text("resume replicaset").await;
+    scene.hook.next("a").await;
     scene.touch("replicasets/a").await;
     scene.hook.next("a").await;
 }
@@ -190,7 +199,7 @@ async fn a_hook_that_is_not_listening_fails_no_key() {
     let scene = Scene::on(&plane, "closed").await;
     scene.create_config_maps(KEYS).await;
     let port = free_port();
-    let _run = scene.warmlog.run(&format!("-n closed --for cm --hook http://127.0.0.1:{port}/")).await;
+    let run = scene.warmlog.run(&format!("-n closed --for cm --hook http://127.0.0.1:{port}/")).await;
     let wait = scene.waiting_for("configmap", "the hook", KEYS).await;
     assert_has(wait["reason"].as_str().unwrap(), &["cannot connect to the hook"]);
     assert_eq!(scene.warmlog.json("status").await["controllers"][0]["state"], "waiting");
@@ -207,6 +216,21 @@ async fn a_hook_that_is_not_listening_fails_no_key() {
     let calls = scene.hook.take();
     assert_eq!((calls.len(), calls.iter().all(|call| call["attempt"] == 1)), (KEYS, true));
     assert_eq!(scene.warmlog.json("status").await["controllers"][0]["waits"], json!([]));
+    assert!(!run.log().contains("cut off"), "{}", run.log());
+}
+
+#[tokio::test]
+async fn a_hook_that_takes_no_connection_fails_no_key_however_short_the_timeout() {
+    let (scene, _) = Scene::shared("unanswered").await;
+    scene.create_set("a").await;
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let _fills_the_backlog = TcpStream::connect(address).await.unwrap();
+    let _run = scene.warmlog.run(&format!("-n unanswered --for rs --hook http://{address}/ --timeout 1s")).await;
+    scene.waiting_for("replicaset", "the hook", 1).await;
+    assert_eq!(scene.warmlog.json("status").await["controllers"][0]["failing"], 0);
 }
 
 #[tokio::test]
