@@ -291,6 +291,8 @@ async fn nothing_stalls_when_nobody_reads_standard_error() {
     let config = json!({"controllers": [{"for": "cm", "hook": scene.hook.url, "backoff": "1ms..1ms", "retryRate": 100_000, "retryBurst": 100_000}]});
     fs::write(scene.warmlog.path("c.yaml"), config.to_string()).unwrap();
     let mut command = scene.warmlog.command("run -n unread --config c.yaml");
+    // Many lines for each attempt, so that a slow machine fills the buffer too.
+    command.env("WARMLOG_LOG", "trace");
     let mut child = command.stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
 
     scene.hook.next("map-0000").await;

@@ -148,7 +148,8 @@ fn values_in(rest: &str, layout: Layout) -> Vec<Range<usize>> {
         (_, Layout::Word, _) => 0..end_at(&[' ', '\t', '\r', '\n', ';', '&', '"', '\'']),
     };
     let start = value.end - rest[value.clone()].trim_start().len();
-    vec![start..start + rest[value].trim().len()]
+    let trimmed = start..start + rest[value].trim().len();
+    vec![trimmed]
 }
 
 /// A YAML block starts on the next line, and goes on for as long as its lines are indented further or are items.
