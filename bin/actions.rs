@@ -3,15 +3,14 @@
 use std::io;
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
+use warmlog_admin::StoreClient;
 use warmlog_engine::{Intervention, Receipt};
 
 use crate::args::{ActionCommand, Target};
 use crate::changes::line;
 use crate::output;
 
-pub async fn take(reader: &Reader, command: ActionCommand) -> Result<()> {
+pub async fn take(store: &StoreClient, command: ActionCommand) -> Result<()> {
     let (intervention, format) = match command {
         ActionCommand::Retry { target: Target { controller, format }, key } => {
             (Intervention::Retry { controller, key }, format)
@@ -25,7 +24,7 @@ pub async fn take(reader: &Reader, command: ActionCommand) -> Result<()> {
             (Intervention::Relist { resource, namespace: namespace.map(|namespace| namespace.as_str().into()) }, format)
         }
     };
-    output::report(&command::intervene(reader, intervention).await?, format.output, |Receipt { position, message }| {
+    output::report(&store.intervene(intervention).await?, format.output, |Receipt { position, message }| {
         line(&mut io::stdout(), 0, &format!("@{position}  {message}"))
     })
 }

@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde::Serialize;
 use tempfile::NamedTempFile;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::history::{ExportQuery, VerifyQuery, VerifyReport};
+use warmlog_admin::StoreClient;
 use warmlog_engine::text::counted;
+use warmlog_inspect::export::ExportQuery;
+use warmlog_inspect::history::{VerifyQuery, VerifyReport};
 use warmlog_store::About;
 
 use crate::args::{ExportArgs, Output};
@@ -30,7 +30,7 @@ struct Exported {
     content: VerifyReport,
 }
 
-pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
+pub async fn export(store: &StoreClient, args: ExportArgs) -> Result<()> {
     let query = ExportQuery {
         since: args.period.since,
         until: args.period.until,
@@ -47,14 +47,14 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     );
     if args.file.as_os_str() == "-" {
         ensure!(!io::stdout().is_terminal(), "an archive is not text; send it to a file or a pipe");
-        return export_to_stdout(reader, query).await;
+        return export_to_stdout(store, query).await;
     }
     let name = args.file.display();
     ensure!(!args.file.exists(), "{name} exists already; choose another name, or remove it");
     let refused = |error: io::Error| anyhow!("cannot write {name}: {}", error.kind());
-    // It gets its name only once it has been read back whole.
+    // Rename the archive only after it has been verified.
     let partial = NamedTempFile::with_prefix_in(".warmlog-export-", args.file.with_file_name(".")).map_err(refused)?;
-    command::export(reader, query, partial.reopen().map_err(refused)?).await?;
+    store.export(query, partial.reopen().map_err(refused)?).await?;
     partial.as_file().sync_all().map_err(refused)?;
     let content = read_back(partial.path()).await?;
     partial.persist_noclobber(&args.file).map_err(|failure| refused(failure.error))?;
@@ -66,10 +66,10 @@ pub async fn export(reader: &Reader, args: ExportArgs) -> Result<()> {
     })
 }
 
-async fn export_to_stdout(reader: &Reader, query: ExportQuery) -> Result<()> {
+async fn export_to_stdout(store: &StoreClient, query: ExportQuery) -> Result<()> {
     // A pod may have nowhere to write, so the notes are read from the archive as it passes.
     let mut out = KeepingEnd { out: io::stdout(), end: VecDeque::new() };
-    command::export(reader, query, &mut out).await?;
+    store.export(query, &mut out).await?;
     let notes = About::at_end_of(out.end.make_contiguous()).map(|about| about.notes).unwrap_or_default();
     output::notices(&Vec::from_iter(notes.iter().map(|note| format!("the archive {note}"))));
     Ok(())
@@ -94,13 +94,13 @@ impl<W: Write> Write for KeepingEnd<W> {
 }
 
 async fn read_back(archive: &Path) -> Result<VerifyReport> {
-    let content = command::ask(&Reader::open(archive).await?, VerifyQuery {}).await?;
+    let content = StoreClient::open(archive).await?.ask(VerifyQuery {}).await?;
     ensure!(content.damage.is_empty(), "the archive does not read back: {}", content.damage.join("; "));
     Ok(content)
 }
 
-pub async fn verify(reader: &Reader, format: Output) -> Result<()> {
-    let report = command::ask(reader, VerifyQuery {}).await?;
+pub async fn verify(store: &StoreClient, format: Output) -> Result<()> {
+    let report = store.ask(VerifyQuery {}).await?;
     output::notices(&report.notices);
     output::report(&report, format, |report| {
         let mut out = io::stdout();
@@ -115,6 +115,7 @@ pub async fn verify(reader: &Reader, format: Output) -> Result<()> {
 }
 
 fn extent(VerifyReport { since, until, records, snapshots, .. }: &VerifyReport) -> String {
-    let (since, until) = (stamp(since.time, since.position), stamp(until.time, until.position));
+    let since = stamp(since.time, since.position);
+    let until = stamp(until.time, until.position);
     format!("{} and {}, from {since} to {until}", counted(*snapshots, "snapshot"), counted(*records as usize, "record"))
 }

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use warmlog_engine::history::{Change, Event, FieldChange};
 use warmlog_engine::text::{clipped, printable};
-use warmlog_engine::{Key, Position};
+use warmlog_inspect::history::{ChangeReport, Event, FieldChange};
+use warmlog_store::{Key, Position};
 
 /// `-o json` has the rest.
 const VALUE_BYTES: usize = 160;
@@ -19,11 +19,11 @@ pub fn stamp(time: Timestamp, position: Position) -> String {
     format!("{time:.3} @{position}")
 }
 
-pub fn subject(change: &Change) -> String {
+pub fn subject(change: &ChangeReport) -> String {
     format!("{} {}", change.resource, Key::new(change.namespace.as_deref(), &change.name))
 }
 
-pub fn summary(change: &Change) -> String {
+pub fn summary(change: &ChangeReport) -> String {
     let event = match change.event {
         Event::Present => "already there",
         Event::Created => "created",
@@ -64,7 +64,8 @@ pub fn print_fields(out: &mut dyn Write, depth: usize, fields: &[FieldChange]) -
 
 /// Two long values would look alike if both were cut before they differ.
 fn from_difference(own: &Value, other: &Value) -> String {
-    let (text, other) = (own.to_string(), other.to_string());
+    let text = own.to_string();
+    let other = other.to_string();
     let shared = text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
     if shared < VALUE_BYTES / 2 || text.len().max(other.len()) <= VALUE_BYTES {
         return value(own);

@@ -6,14 +6,15 @@ use std::ops::ControlFlow;
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use warmlog::{Query, QueryError, Reader};
+use warmlog_admin::StoreClient;
 
 use crate::args::{GetArgs, ObjectOutput};
 use crate::objects::{Layout, Printer};
 use crate::output::notice;
 
-pub async fn show(reader: impl Future<Output = Result<Reader>>, args: GetArgs) -> Result<()> {
+pub async fn show(store: impl Future<Output = Result<StoreClient>>, args: GetArgs) -> Result<()> {
     let (query, namespace) = query(&args).await?;
-    let reader = reader.await?;
+    let reader = Reader(store.await?);
     if args.watch {
         return watch(&reader, &query, &args).await;
     }

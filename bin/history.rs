@@ -3,20 +3,16 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::history::{DiffQuery, DiffReport, HistoryQuery, HistoryReport};
+use warmlog_admin::StoreClient;
 use warmlog_engine::text::counted;
+use warmlog_inspect::history::{DiffQuery, DiffReport, HistoryQuery, HistoryReport};
 
 use crate::args::{DiffArgs, HistoryArgs};
 use crate::changes::{self, line, stamp};
 use crate::output::{self, notice};
 
-pub async fn history(reader: &Reader, args: HistoryArgs) -> Result<()> {
-    let (resource, namespace, name) = args.object.resolve().await?;
-    let (since, until, managed_fields) = (args.period.since, args.period.until, args.show_managed_fields);
-    let query = HistoryQuery { resource, namespace, name, since, until, limit: args.limit, managed_fields };
-    let report = command::ask(reader, query).await?;
+pub async fn history(store: &StoreClient, args: HistoryArgs) -> Result<()> {
+    let report = store.ask(HistoryQuery(args.query().await?)).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print_history)
 }
@@ -25,7 +21,8 @@ fn print_history(HistoryReport { items, marks, omitted, .. }: &HistoryReport) ->
     if *omitted > 0 {
         notice(&format!("note: {} left out; --limit shows more", counted(*omitted, "earlier version")));
     }
-    let (mut out, mut marks) = (io::stdout().lock(), marks.iter().peekable());
+    let mut out = io::stdout().lock();
+    let mut marks = marks.iter().peekable();
     let mut print_marks = |out: &mut dyn Write, before| {
         std::iter::from_fn(|| marks.next_if(|mark| Some(mark.position) <= before || before.is_none()))
             .try_for_each(|mark| line(out, 0, &format!("{}  -- {}", stamp(mark.time, mark.position), mark.message)))
@@ -38,7 +35,7 @@ fn print_history(HistoryReport { items, marks, omitted, .. }: &HistoryReport) ->
     print_marks(&mut out, None)
 }
 
-pub async fn diff(reader: &Reader, args: DiffArgs) -> Result<()> {
+pub async fn diff(store: &StoreClient, args: DiffArgs) -> Result<()> {
     let query = DiffQuery {
         resource: args.resource,
         namespace: args.namespace.map(|namespace| namespace.as_str().into()),
@@ -48,7 +45,7 @@ pub async fn diff(reader: &Reader, args: DiffArgs) -> Result<()> {
         limit: args.limit,
         managed_fields: args.show_managed_fields,
     };
-    let report = command::ask(reader, query).await?;
+    let report = store.ask(query).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print_diff)
 }
@@ -60,7 +57,8 @@ fn print_diff(DiffReport { since, until, items, omitted, .. }: &DiffReport) -> i
         changes::print_fields(&mut out, 1, &change.fields)?;
     }
     let more = if *omitted > 0 { format!(", of which --limit left out {omitted}") } else { String::new() };
-    let (since, until) = (stamp(since.time, since.position), stamp(until.time, until.position));
+    let since = stamp(since.time, since.position);
+    let until = stamp(until.time, until.position);
     notice(&format!("{} changed from {since} to {until}{more}", counted(items.len() + omitted, "object")));
     Ok(())
 }

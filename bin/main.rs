@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use warmlog::QueryError;
-use warmlog_adapters::telemetry::Export;
+use warmlog_otel::Export;
 
 use crate::args::{Args, Command, SourceArgs};
 use crate::telemetry::Log;
@@ -62,22 +62,22 @@ async fn main() -> ExitCode {
 }
 
 async fn execute(source: SourceArgs, command: Command, log: &Log) -> anyhow::Result<()> {
-    let reader = output::open(&source);
+    let store = output::open(&source);
     match command {
         Command::Run(args) => run::run(source.store.clone(), *args, log).await,
-        Command::Status(format) => status::show(&reader.await?, format.output).await,
-        Command::Queue(args) => queue::show(&reader.await?, args).await,
-        Command::Get(args) => get::show(reader, *args).await,
-        Command::History(args) => history::history(&reader.await?, args).await,
-        Command::Diff(args) => history::diff(&reader.await?, args).await,
-        Command::Why(args) => why::show(&reader.await?, args).await,
-        Command::Tree(args) => tree::show(&reader.await?, args).await,
-        Command::Top(args) => top::show(&reader.await?, args).await,
-        Command::Export(args) => archive::export(&reader.await?, args).await,
-        Command::Verify(format) => archive::verify(&reader.await?, format.output).await,
-        Command::Action(command) => actions::take(&reader.await?, command).await,
-        Command::Ui(args) => ui::show(reader.await?, args).await,
-        Command::Serve(args) => serve::serve(&reader.await?, args).await,
+        Command::Status(format) => status::show(&store.await?, format.output).await,
+        Command::Queue(args) => queue::show(&store.await?, args).await,
+        Command::Get(args) => get::show(store, *args).await,
+        Command::History(args) => history::history(&store.await?, args).await,
+        Command::Diff(args) => history::diff(&store.await?, args).await,
+        Command::Why(args) => why::show(&store.await?, args).await,
+        Command::Tree(args) => tree::show(&store.await?, args).await,
+        Command::Top(args) => top::show(&store.await?, args).await,
+        Command::Export(args) => archive::export(&store.await?, args).await,
+        Command::Verify(format) => archive::verify(&store.await?, format.output).await,
+        Command::Action(command) => actions::take(&store.await?, command).await,
+        Command::Ui(args) => ui::show(store.await?, args).await,
+        Command::Serve(args) => serve::serve(&store.await?, args).await,
         Command::Completion { shell } => {
             // Straight into a closed pipe, it would panic.
             let mut script = Vec::new();

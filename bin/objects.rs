@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use warmlog::{Found, WatchEvent};
-use warmlog_engine::text::{printable, span};
+use warmlog_engine::text::{human_duration, printable};
 
 use crate::args::ObjectOutput;
 use crate::output::{self, or_dash, table};
@@ -17,10 +17,8 @@ const WATCH_WIDTHS: [usize; 6] = [8, 16, 36, 36, 9, 0];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
-    /// One named object, as itself.
     Alone,
     List,
-    /// One object after another, with no end.
     Stream,
 }
 
@@ -54,7 +52,8 @@ impl Printer {
     }
 
     pub fn object(&mut self, found: &Found) -> Result<()> {
-        let (object, first) = (found.decode::<Value>()?, self.is_empty());
+        let object = found.decode::<Value>()?;
+        let first = self.is_empty();
         let version = &object["metadata"]["resourceVersion"];
         self.shared_version = if first || self.shared_version == *version { version.clone() } else { Value::Null };
         self.count += 1;
@@ -139,7 +138,7 @@ fn row(name: String, metadata: &Value, now: Timestamp) -> [String; 5] {
     let age = metadata["creationTimestamp"]
         .as_str()
         .and_then(|time| time.parse().ok())
-        .map(|time| span(now.duration_since(time).unsigned_abs()));
+        .map(|time| human_duration(now.duration_since(time).unsigned_abs()));
     [
         or_dash(metadata["namespace"].as_str()),
         name,

@@ -1,21 +1,23 @@
 //! What the reading commands share: opening the store, and printing.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
-use warmlog::Reader;
-pub use warmlog_engine::text::word;
-use warmlog_engine::text::{printable, span, steers};
+use warmlog_admin::StoreClient;
+use warmlog_engine::text::{human_duration, is_terminal_control, printable};
 
 use crate::args::{Output, SourceArgs};
 
-pub async fn open(SourceArgs { store, token_file, ca_file }: &SourceArgs) -> Result<Reader> {
+pub async fn open(SourceArgs { store, token_file, ca_file }: &SourceArgs) -> Result<StoreClient> {
     let store = crate::config::store_path(store.clone())?;
-    let Some(url) = store.to_str().filter(|text| text.contains("://")) else { return Ok(Reader::open(&store).await?) };
+    let Some(url) = store.to_str().filter(|text| text.contains("://")) else {
+        return Ok(StoreClient::open(&store).await?);
+    };
     let token = match token_file {
         Some(file) => {
             fs::read_to_string(file).map_err(|error| anyhow!("cannot read the token in {}: {error}", file.display()))?
@@ -26,9 +28,8 @@ pub async fn open(SourceArgs { store, token_file, ca_file }: &SourceArgs) -> Res
             )
         })?,
     };
-    let Some(file) = ca_file else { return Ok(Reader::connect(url, &token)?) };
-    let pem = fs::read(file).map_err(|error| anyhow!("cannot read {}: {error}", file.display()))?;
-    Ok(Reader::connect_trusting(url, &token, &pem)?)
+    let read = |file: &PathBuf| fs::read(file).map_err(|error| anyhow!("cannot read {}: {error}", file.display()));
+    Ok(StoreClient::connect(url, &token, ca_file.as_ref().map(read).transpose()?.as_deref())?)
 }
 
 pub fn notices(notices: &[String]) {
@@ -47,7 +48,7 @@ pub fn report<T: Serialize>(value: &T, output: Output, for_people: impl FnOnce(&
 
 /// JSON and YAML may hold DEL, the C1 controls and the marks of direction as they are.
 fn is_left_raw(c: char) -> bool {
-    c >= '\u{7f}' && steers(c)
+    c >= '\u{7f}' && is_terminal_control(c)
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
@@ -81,7 +82,7 @@ pub fn notice(text: &str) {
 
 /// How long ago `time` was, or how far off it is.
 fn distance(time: Timestamp) -> String {
-    span(Timestamp::now().duration_since(time).unsigned_abs())
+    human_duration(Timestamp::now().duration_since(time).unsigned_abs())
 }
 
 /// `5s ago` or `in 5s`.

@@ -3,20 +3,19 @@
 use std::io;
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::Key;
-use warmlog_engine::report::{QueueQuery, QueueReport, QueuedKey};
-use warmlog_engine::text::clipped;
+use warmlog_admin::StoreClient;
+use warmlog_engine::text::{clipped, variant_name};
+use warmlog_inspect::report::{QueueQuery, QueueReport, QueuedKey};
+use warmlog_store::Key;
 
 use crate::args::QueueArgs;
-use crate::output::{self, notice, or_dash, relative, table, word};
+use crate::output::{self, notice, or_dash, relative, table};
 
 /// `-o json` has the rest.
 const ERROR_BYTES: usize = 120;
 
-pub async fn show(reader: &Reader, QueueArgs { at, format }: QueueArgs) -> Result<()> {
-    output::report(&command::ask(reader, QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
+pub async fn show(store: &StoreClient, QueueArgs { at, format }: QueueArgs) -> Result<()> {
+    output::report(&store.ask(QueueQuery { at, ..QueueQuery::default() }).await?, format.output, print)
 }
 
 fn print(QueueReport { items, .. }: &QueueReport) -> io::Result<()> {
@@ -32,8 +31,8 @@ fn row(item: &QueuedKey) -> [String; 7] {
     [
         item.controller.clone(),
         if item.removal { format!("{key} (removed)") } else { key.to_string() },
-        word(item.state),
-        word(item.reason),
+        variant_name(item.state),
+        variant_name(item.reason),
         or_dash(item.at.map(relative).as_deref()),
         item.failures.to_string(),
         or_dash(item.last_error.as_deref().map(|error| clipped(error, ERROR_BYTES)).as_deref()),

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use warmlog_adapters::run;
 
 use crate::args::RunArgs;
 use crate::config;
@@ -12,5 +11,5 @@ use crate::telemetry::Log;
 pub async fn run(store: Option<PathBuf>, args: RunArgs, log: &Log) -> Result<()> {
     let (mut plan, connection) = config::settings(store, args)?;
     plan.dropped_log_lines = log.dropped_lines();
-    Ok(run::until_signal(run::connect_and_start(plan, &connection)).await?)
+    Ok(warmlog_runtime::until_signal(warmlog_runtime::connect_and_start(plan, &connection)).await?)
 }

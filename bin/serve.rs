@@ -3,17 +3,18 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::serve::{self, RefusedWrite};
-use warmlog_adapters::{gateway, run};
+use warmlog_admin::StoreClient;
+use warmlog_gateway::endpoint;
+use warmlog_gateway::frozen::RefusedWrite;
+use warmlog_runtime::ServePlan;
 
 use crate::args::{Output, ServeArgs};
 use crate::changes::line;
 use crate::output;
 
-pub async fn serve(reader: &Reader, args: ServeArgs) -> Result<()> {
-    let settings = serve::Settings {
-        endpoint: gateway::Settings::new(args.gateway.0, args.gateway_kubeconfig),
+pub async fn serve(store: &StoreClient, args: ServeArgs) -> Result<()> {
+    let settings = ServePlan {
+        endpoint: endpoint::Settings::new(args.gateway.0, args.gateway_kubeconfig),
         at: args.at,
         namespace: args.namespace.as_str().into(),
         admin: args.admin.map(|address| address.0),
@@ -21,8 +22,8 @@ pub async fn serve(reader: &Reader, args: ServeArgs) -> Result<()> {
     let format = args.format.output;
     tokio::select! {
         // Serving goes on with nobody to read.
-        served = serve::serve(reader, settings, move |write| drop(print(&write, format))) => Ok(served?),
-        signalled = run::signalled() => Ok(signalled?),
+        served = warmlog_runtime::serve(store, settings, move |write| drop(print(&write, format))) => Ok(served?),
+        signalled = warmlog_runtime::signalled() => Ok(signalled?),
     }
 }
 

@@ -6,18 +6,16 @@ use std::io::{self, Write};
 use anyhow::Result;
 use bytesize::ByteSize;
 use serde::Serialize;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::report::{
-    ControllerStatus, FeedState, FeedStatus, GatewayStatus, LeaseStatus, ListenerStatus, Status, StatusQuery,
-};
-use warmlog_engine::text::{counted, printable};
+use warmlog_admin::StoreClient;
+use warmlog_engine::health::{FeedState, LeaseStatus};
+use warmlog_engine::text::{counted, printable, variant_name};
+use warmlog_inspect::report::{ControllerStatus, FeedStatus, GatewayStatus, ListenerStatus, Status, StatusQuery};
 
 use crate::args::Output;
-use crate::output::{self, or_dash, relative, table, word};
+use crate::output::{self, or_dash, relative, table};
 
-pub async fn show(reader: &Reader, output: Output) -> Result<()> {
-    output::report(&command::ask(reader, StatusQuery {}).await?, output, print)
+pub async fn show(store: &StoreClient, output: Output) -> Result<()> {
+    output::report(&store.ask(StatusQuery {}).await?, output, print)
 }
 
 fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gateway }: &Status) -> io::Result<()> {
@@ -110,7 +108,9 @@ fn print_gateway(gateway: &GatewayStatus) -> io::Result<()> {
 }
 
 fn tally(counts: &BTreeMap<impl Serialize, u64>) -> String {
-    or_dash(Some(&Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {}", word(kind)))).join(", ")))
+    or_dash(Some(
+        &Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {}", variant_name(kind)))).join(", "),
+    ))
 }
 
 fn feed_row(feed: &FeedStatus) -> [String; 8] {
@@ -125,7 +125,7 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
         format!("{}{form}", feed.resource),
         feed.namespace.clone().unwrap_or_else(|| "*".into()),
         or_dash(Some(&selectors.join(","))),
-        word(feed.state),
+        variant_name(feed.state),
         feed.objects.to_string(),
         or_dash(feed.cursor.as_deref()),
         feed.resumes.to_string(),
@@ -136,7 +136,7 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
 fn controller_row(controller: &ControllerStatus) -> Vec<String> {
     let counts = [controller.running, controller.due, controller.retrying, controller.scheduled, controller.failed]
         .map(|count| count.to_string());
-    let state = word(controller.state) + if controller.paused { ", paused" } else { "" };
+    let state = variant_name(controller.state) + if controller.paused { ", paused" } else { "" };
     [controller.name.clone(), or_dash(controller.revision.as_deref()), state].into_iter().chain(counts).collect()
 }
 

@@ -17,8 +17,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::writer::{BoxMakeWriter, MakeWriter};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
-use warmlog_adapters::run::DroppedLines;
 use warmlog_engine::text::printable;
+use warmlog_otel::DroppedLines;
 
 use crate::args::LogFormat;
 

@@ -3,17 +3,16 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::Key;
-use warmlog_engine::history::{BusyKey, TopQuery, TopReport};
-use warmlog_engine::text::{counted, span};
+use warmlog_admin::StoreClient;
+use warmlog_engine::text::{counted, human_duration};
+use warmlog_inspect::history::{BusyKey, TopQuery, TopReport};
+use warmlog_store::Key;
 
 use crate::args::TopArgs;
 use crate::changes::line;
 use crate::output::{self, notice, table};
 
-pub async fn show(reader: &Reader, args: TopArgs) -> Result<()> {
+pub async fn show(store: &StoreClient, args: TopArgs) -> Result<()> {
     let namespace = args.namespace.map(|namespace| namespace.as_str().into());
     let query = TopQuery {
         buckets: 0,
@@ -23,13 +22,14 @@ pub async fn show(reader: &Reader, args: TopArgs) -> Result<()> {
         until: args.period.until,
         limit: args.limit,
     };
-    let report = command::ask(reader, query).await?;
+    let report = store.ask(query).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }
 
 fn print(TopReport { since, until, items, omitted, .. }: &TopReport) -> io::Result<()> {
-    let period = format!("the {} up to {:.0}", span(until.time.duration_since(since.time).unsigned_abs()), until.time);
+    let period =
+        format!("the {} up to {:.0}", human_duration(until.time.duration_since(since.time).unsigned_abs()), until.time);
     if items.len() + omitted == 0 {
         notice(&format!("Nothing changed or ran in {period}."));
         return Ok(());

@@ -4,18 +4,17 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::history::{Node, NodeState, Termination, TreeQuery, TreeReport};
-use warmlog_engine::text::span;
+use warmlog_admin::StoreClient;
+use warmlog_engine::text::human_duration;
+use warmlog_inspect::history::{Node, NodeState, Termination, TreeQuery, TreeReport};
 
 use crate::args::TreeArgs;
 use crate::changes::line;
 use crate::output;
 
-pub async fn show(reader: &Reader, args: TreeArgs) -> Result<()> {
+pub async fn show(store: &StoreClient, args: TreeArgs) -> Result<()> {
     let (resource, namespace, name) = args.object.resolve().await?;
-    let report = command::ask(reader, TreeQuery { resource, namespace, name, at: args.at }).await?;
+    let report = store.ask(TreeQuery { resource, namespace, name, at: args.at }).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }
@@ -88,7 +87,11 @@ fn print_termination(
         left.held.iter().try_for_each(|node| line(out, 2, &describe(node, Some(node))))?;
     }
     if let Some(seconds) = estimate_seconds {
-        writeln!(out, "Its pods have up to {} of their grace periods left.", span(Duration::from_secs(*seconds)))?;
+        writeln!(
+            out,
+            "Its pods have up to {} of their grace periods left.",
+            human_duration(Duration::from_secs(*seconds))
+        )?;
     }
     conditions.iter().try_for_each(|message| line(out, 0, &format!("The namespace controller says: {message}")))
 }

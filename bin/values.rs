@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
-use warmlog_adapters::hook::{Hook, InvalidHook};
 use warmlog_engine::Backoff;
+use warmlog_hook::{Hook, InvalidHook};
 
 /// Reads a config value as its flag is read, so that an error has the value's line.
 #[derive(Clone)]

@@ -4,22 +4,19 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use warmlog::Reader;
-use warmlog_adapters::query::command;
-use warmlog_engine::Key;
-use warmlog_engine::history::{
-    AttemptReport, AttemptResult, Change, ClientWriteReport, Trigger, Way, WhyQuery, WhyReport,
+use warmlog_admin::StoreClient;
+use warmlog_engine::text::{counted, human_duration, variant_name};
+use warmlog_inspect::history::{
+    AttemptReport, AttemptResult, ChangeReport, ClientWriteReport, Trigger, Way, WhyQuery, WhyReport,
 };
-use warmlog_engine::text::{counted, span};
+use warmlog_store::Key;
 
-use crate::args::WhyArgs;
+use crate::args::HistoryArgs;
 use crate::changes::{self, line, stamp};
-use crate::output::{self, notice, word};
+use crate::output::{self, notice};
 
-pub async fn show(reader: &Reader, args: WhyArgs) -> Result<()> {
-    let (resource, namespace, name) = args.object.resolve().await?;
-    let (since, until) = (args.period.since, args.period.until);
-    let report = command::ask(reader, WhyQuery { resource, namespace, name, since, until, limit: args.limit }).await?;
+pub async fn show(store: &StoreClient, args: HistoryArgs) -> Result<()> {
+    let report = store.ask(WhyQuery(args.query().await?)).await?;
     output::notices(&report.notices);
     output::report(&report, args.format.output, print)
 }
@@ -41,7 +38,12 @@ fn print(WhyReport { attempts, client_writes, omitted, next, .. }: &WhyReport) -
         line(
             &mut out,
             0,
-            &format!("Now: {} for controller {} ({}{at})", word(key.state), key.controller, word(key.reason)),
+            &format!(
+                "Now: {} for controller {} ({}{at})",
+                variant_name(key.state),
+                key.controller,
+                variant_name(key.reason)
+            ),
         )?;
     }
     Ok(())
@@ -75,7 +77,7 @@ fn print_attempt(out: &mut dyn Write, attempt: &AttemptReport) -> io::Result<()>
     if attempt.omitted_requests > 0 {
         line(out, 1, &format!("and {}", counted(attempt.omitted_requests, "more request")))?;
     }
-    let between = |from: Timestamp, to: Timestamp| span(to.duration_since(from).unsigned_abs());
+    let between = |from: Timestamp, to: Timestamp| human_duration(to.duration_since(from).unsigned_abs());
     let took = attempt.ended.map(|ended| format!(" after {}", between(attempt.time, ended))).unwrap_or_default();
     let next = attempt
         .ended
@@ -84,7 +86,7 @@ fn print_attempt(out: &mut dyn Write, attempt: &AttemptReport) -> io::Result<()>
     let next =
         next.unwrap_or_else(|| if attempt.result == AttemptResult::Failed { "; not to be retried" } else { "" }.into());
     let error = attempt.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-    line(out, 1, &format!("{}{took}{next}{error}", word(attempt.result)))
+    line(out, 1, &format!("{}{took}{next}{error}", variant_name(attempt.result)))
 }
 
 fn print_trigger(
@@ -119,7 +121,7 @@ fn print_trigger(
     }
 }
 
-fn print_change(out: &mut dyn Write, lead: &str, change: &Change) -> io::Result<()> {
+fn print_change(out: &mut dyn Write, lead: &str, change: &ChangeReport) -> io::Result<()> {
     line(out, 1, &format!("{lead}: @{} {} {}", change.position, changes::subject(change), changes::summary(change)))?;
     changes::print_fields(out, 2, &change.fields)
 }

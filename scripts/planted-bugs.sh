@@ -17,8 +17,8 @@ git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root"
 cd "$copy"
 
 simulate() {
-  WARMLOG_SEED=$1 WARMLOG_ROUNDS=$2 RUST_BACKTRACE=0 cargo test --quiet --locked -p warmlog-engine -p warmlog-store \
-    --lib -- simulation::the_engine_agrees >output 2>&1
+  WARMLOG_SEED=$1 WARMLOG_ROUNDS=$2 RUST_BACKTRACE=0 cargo test --quiet --locked -p warmlog-engine-tests \
+    -p warmlog-store --lib -- simulation::the_engine_agrees >output 2>&1
 }
 
 fail() {

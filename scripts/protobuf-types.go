@@ -1,4 +1,4 @@
-// Prints engine/src/protobuf/types.txt: the protobuf number and JSON name of each field of the Kubernetes API types.
+// Prints warmlog-apimachinery's types.txt: the protobuf number and JSON name of each field of the Kubernetes API types.
 //
 //	./dev types
 package main

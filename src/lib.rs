@@ -37,19 +37,32 @@
 //! The default feature `cli` builds the command; a library user turns it off. The feature `admin` adds
 //! the probes, and the endpoint by which `warmlog status` asks a running program.
 //!
-//! The crates `warmlog-store`, `warmlog-engine` and `warmlog-adapters` are internal. Only what is
-//! exported here is a stable interface.
+//! The other `warmlog-*` crates are internal. Only what is exported here is a stable interface.
+#![deny(missing_docs)]
 
+mod cache;
+mod client;
+mod controller;
+mod error;
+mod feed;
+mod listener;
+mod manager;
+mod query;
+mod replay;
+mod scope;
+
+pub use cache::{Cache, CacheError, Index};
+pub use controller::{Controller, Trigger};
+pub use error::Error;
+pub use feed::{Feed, Object};
 pub use kube::runtime::reflector::ObjectRef;
-pub use warmlog_adapters::library::{
-    Action, Builder, Cache, CacheError, Change, Controller, Error, Feed, Index, Listener, Manager, Object, Running,
-    Trigger, now,
-};
-pub use warmlog_adapters::ops::finalizer::{self, finalizer};
-pub use warmlog_adapters::ops::{GuardedPatch, OpError, Ops, Scale};
-pub use warmlog_adapters::query::{Found, Query, QueryError, Reader, WatchEvent};
-pub use warmlog_adapters::replay::{AttemptReplay, Difference, Replay, ReplayReport};
-pub use warmlog_engine::controller::Departure;
+pub use listener::{Change, Listener};
+pub use manager::{Builder, Manager, Running};
+pub use query::{Found, Query, QueryError, Reader, WatchEvent};
+pub use replay::{AttemptReplay, Difference, Replay, ReplayReport};
+pub use warmlog_engine::controller::{Action, Departure, now};
+pub use warmlog_kube::ops::finalizer::{self, finalizer};
+pub use warmlog_kube::ops::{GuardedPatch, OpError, Ops, Scale};
 
 /// The code in the guides is compiled as tests.
 #[cfg(doctest)]

@@ -35,7 +35,8 @@ fn publish(repository: &Path) {
 #[tokio::test]
 async fn the_readmes_controller_builds_from_a_git_url_and_runs() {
     let folder = tempfile::tempdir().unwrap();
-    let (repository, project) = (folder.path().join("warmlog"), folder.path().join("counter"));
+    let repository = folder.path().join("warmlog");
+    let project = folder.path().join("counter");
     publish(&repository);
     fs::create_dir_all(project.join("src")).unwrap();
     let dependencies = readme_block("toml").replace("URL", &format!("file://{}", repository.display()));
@@ -55,6 +56,7 @@ async fn the_readmes_controller_builds_from_a_git_url_and_runs() {
     };
     cargo(&["build"]);
     let built = cargo(&["tree", "--edges=normal", "--prefix=none"]);
+    assert!(!built.contains("\nwarmlog-gateway v") && !built.contains("\nwarmlog-hook v"), "{built}");
     assert!(built.contains("\nsled v") && !built.contains("\nclap v") && !built.contains("\naxum v"), "{built}");
 
     let plane = ControlPlane::start().await;
@@ -67,5 +69,6 @@ async fn the_readmes_controller_builds_from_a_git_url_and_runs() {
     counter.wait_for("front has 0 pods").await;
     counter.stop().await;
     // Each run's repository is a new source, whose build would otherwise pile up.
-    cargo(&["clean", "-p", "warmlog", "-p", "warmlog-adapters", "-p", "warmlog-engine", "-p", "warmlog-store"]);
+    let ours = built.lines().filter_map(|line| line.split(' ').next()).filter(|name| name.starts_with("warmlog"));
+    cargo(&Vec::from_iter(["clean"].into_iter().chain(ours.flat_map(|name| ["-p", name]))));
 }

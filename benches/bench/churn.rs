@@ -34,15 +34,20 @@ pub struct Churn {
 
 pub async fn run(cluster: &Cluster) -> Churn {
     eprintln!("churn");
-    let (mut churn, warmlog, kubeconfig) = (Churn::default(), cluster.warmlog(), cluster.plane.kubeconfig());
+    let mut churn = Churn::default();
+    let warmlog = cluster.warmlog();
+    let kubeconfig = cluster.plane.kubeconfig();
     let mut run = warmlog.run(WATCH_PODS).await;
-    let (mut client_go, mut kube) = (informer(&kubeconfig, false), Run::spawn(Peer::KubePaged.command(&kubeconfig)));
+    let mut client_go = informer(&kubeconfig, false);
+    let mut kube = Run::spawn(Peer::KubePaged.command(&kubeconfig));
     client_go.wait_for("holds").await;
     kube.wait_for("holds").await;
 
     // The first list leaves a generation part full. The next one is measured whole.
     update_to_next_generation(cluster, &warmlog, |_| ()).await;
-    let (began, written, whole_time) = (Instant::now(), run.written_bytes(), run.cpu_time());
+    let began = Instant::now();
+    let written = run.written_bytes();
+    let whole_time = run.cpu_time();
     let mut times = [&client_go, &kube, &run].map(Run::cpu_time);
     let updates = update_to_next_generation(cluster, &warmlog, |updates| {
         let watchers = [(&mut churn.client_go, &client_go), (&mut churn.kube, &kube), (&mut churn.warmlog, &run)];
@@ -92,7 +97,8 @@ pub async fn run(cluster: &Cluster) -> Churn {
 
 /// Returns the number of updates that it took, once the new generation has its snapshot.
 async fn update_to_next_generation(cluster: &Cluster, warmlog: &Warmlog, mut stepped: impl FnMut(usize)) -> usize {
-    let (generation, mut updates) = (newest_generation(warmlog), 0);
+    let generation = newest_generation(warmlog);
+    let mut updates = 0;
     while newest_generation(warmlog) == generation {
         cluster.update(STEP).await;
         updates += STEP;

@@ -22,12 +22,12 @@ pub struct Cluster {
 
 /// One pod's next status.
 #[derive(Clone, Copy)]
-pub struct Change {
+pub struct Churn {
     pod: usize,
     restarts: usize,
 }
 
-impl Change {
+impl Churn {
     pub fn owner(self) -> String {
         workload::set_name(self.pod / PODS_PER_SET)
     }
@@ -74,13 +74,13 @@ impl Cluster {
     }
 
     /// Changes go round the owners.
-    pub fn next_change(&self) -> Change {
+    pub fn next_change(&self) -> Churn {
         let number = self.changes.replace(self.changes.get() + 1);
         let pod = number % self.sets() * PODS_PER_SET + number / self.sets() % PODS_PER_SET;
-        Change { pod, restarts: 1 + number / self.pods }
+        Churn { pod, restarts: 1 + number / self.pods }
     }
 
-    pub async fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+    pub async fn apply(&self, changes: impl IntoIterator<Item = Churn>) {
         workload::restart_containers(&self.api, changes.into_iter().map(|it| (it.pod, it.restarts))).await;
     }
 

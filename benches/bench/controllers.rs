@@ -36,7 +36,8 @@ pub async fn run(cluster: &Cluster) -> Controllers {
         [(Peer::KubeController, &mut controllers.kube), (Peer::WarmlogController, &mut controllers.warmlog)]
     {
         eprintln!("{peer:?}");
-        let (mut folder, direct) = (cluster.warmlog(), cluster.plane.kubeconfig());
+        let mut folder = cluster.warmlog();
+        let direct = cluster.plane.kubeconfig();
         for _ in 0..runs() {
             // kube-rs starts from nothing every time.
             if peer == Peer::WarmlogController {
@@ -115,7 +116,9 @@ impl Side {
     async fn measure_latency(&mut self, cluster: &Cluster, run: &Run, tap: &Tap) {
         cluster.calm_down().await;
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let (events, earlier, _) = (EVENTS.min(cluster.sets()), run.log().len(), tap.take());
+        let events = EVENTS.min(cluster.sets());
+        let earlier = run.log().len();
+        let _ = tap.take();
         tap.hold_during(async {
             cluster.update(events).await;
             cluster.calm_down().await;
@@ -125,7 +128,8 @@ impl Side {
         tokio::time::sleep(EVENT_EVERY * events as u32).await;
         until("the reconciles", async || reconciles(&run.log()[earlier..]).count() >= events).await;
 
-        let (log, sent) = (run.log(), tap.take());
+        let log = run.log();
+        let sent = tap.take();
         let began: HashMap<_, _> = reconciles(&log[earlier..]).collect();
         let mut waits = Samples::default();
         sent.iter().for_each(|(owner, sent)| waits.add((began[owner.as_str()] - sent) as f64 / 1000.0));

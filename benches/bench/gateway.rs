@@ -25,7 +25,8 @@ enum Read {
 pub async fn run(cluster: &Cluster) {
     assert!(cluster.plane.has_progress_requests(), "streaming lists need etcd 3.5; use ./dev bench, which fetches it");
     let warmlog = cluster.warmlog();
-    let (direct, through) = (cluster.plane.kubeconfig(), warmlog.path("gateway.kubeconfig"));
+    let direct = cluster.plane.kubeconfig();
+    let through = warmlog.path("gateway.kubeconfig");
     let flags = format!("--gateway {} --gateway-kubeconfig gateway.kubeconfig", free_port());
     let mut gateway = warmlog.run(&flags).await;
     Sync::default().measure(cluster, &through, Read::List, async {}).await;
@@ -79,7 +80,8 @@ impl Sync {
         first: impl Future<Output = T>,
     ) -> T {
         cluster.calm_down().await;
-        let (server_time, start) = (cluster.plane.cpu_time(), Instant::now());
+        let server_time = cluster.plane.cpu_time();
+        let start = Instant::now();
         let result = first.await;
         let mut informer = informer(kubeconfig, read == Read::Streaming);
         informer.wait_for(&format!("holds {} pods", cluster.pods)).await;

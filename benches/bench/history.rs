@@ -7,7 +7,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use warmlog_engine::feed::{Event, Identity, Incoming, Page, Reply};
+use warmlog_apimachinery::Incoming;
+use warmlog_engine::feed::{Event, Identity, Page, Reply};
 use warmlog_engine::{Engine, State};
 use warmlog_harness::Run;
 use warmlog_store::record::{FeedId, FeedSpec, Resource};
@@ -35,7 +36,8 @@ struct Writer {
 /// Returns the bytes that the store keeps for each change.
 pub async fn run(cluster: &Cluster) -> f64 {
     let pods = cluster.api.items("/api/v1/pods").await;
-    let (name, namespace) = (pods[0]["metadata"]["name"].as_str().expect("a name"), &pods[0]["metadata"]["namespace"]);
+    let name = pods[0]["metadata"]["name"].as_str().expect("a name");
+    let namespace = &pods[0]["metadata"]["namespace"];
     let one = format!("pod {name}-0 -n {}", namespace.as_str().expect("a namespace"));
     let mut sizes = Vec::new();
     for length in LENGTHS {
@@ -93,9 +95,13 @@ fn template(pod: &Value) -> String {
 
 impl Writer {
     fn new(store: &Store, pods: &[Value]) -> Self {
-        let (version, plural, singular, kind) = ("v1".into(), "pods".into(), "pod".into(), "Pod".into());
+        let version = "v1".into();
+        let plural = "pods".into();
+        let singular = "pod".into();
+        let kind = "Pod".into();
         let resource = Resource { version, plural, singular, kind, namespaced: true, ..Resource::default() };
-        let (spec, Opened { log, state, .. }) = (FeedSpec { resource, ..FeedSpec::default() }, open(store));
+        let spec = FeedSpec { resource, ..FeedSpec::default() };
+        let Opened { log, state, .. } = open(store);
         let mut engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::with_seed(0));
         let (feed, _) = engine.open_feed(spec.clone(), Duration::from_mins(5));
         Self { log, engine, feed, templates: pods.iter().map(template).collect(), spec, version: 0 }
@@ -106,8 +112,8 @@ impl Writer {
         self.take(Reply::Identified(Identity { cluster, schema, resource: self.spec.resource.clone() }));
         for first in (0..PODS).step_by(500) {
             let objects = (first..first + 500).map(|pod| self.next_version_of(pod)).collect();
-            let (version, token) =
-                (self.version.to_string().as_str().into(), (first + 500 < PODS).then(|| "more".into()));
+            let version = self.version.to_string().as_str().into();
+            let token = (first + 500 < PODS).then(|| "more".into());
             self.take(Reply::Page(Page { objects, version, token, remaining: None }));
         }
         self.take(Reply::Opened);

@@ -108,7 +108,8 @@ struct Owned {
 }
 
 async fn control_with_kube(client: Client) {
-    let ((sets, set_writer), (pods, pod_writer)) = (reflector::store::<ReplicaSet>(), reflector::store::<Pod>());
+    let (sets, set_writer) = reflector::store::<ReplicaSet>();
+    let (pods, pod_writer) = reflector::store::<Pod>();
     let owned = Arc::new(Owned { pods, by_owner: RwLock::default() });
     let index = owned.clone();
     let note_owner = move |pod: &Pod| {
@@ -119,7 +120,8 @@ async fn control_with_kube(client: Client) {
     };
     let reconcile = async |set: Arc<ReplicaSet>, owned: Arc<Owned>| {
         owned.pods.wait_until_ready().await.expect("the reflector runs");
-        let (began, by_owner) = (microseconds_now(), owned.by_owner.read().expect("no holder panics"));
+        let began = microseconds_now();
+        let by_owner = owned.by_owner.read().expect("no holder panics");
         let keys = set.metadata.uid.as_ref().and_then(|uid| by_owner.get(uid));
         report(began, &set, &Vec::from_iter(keys.into_iter().flatten().filter_map(|key| owned.pods.get(key))));
         Ok::<_, Infallible>(controller::Action::await_change())

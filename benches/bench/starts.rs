@@ -36,7 +36,8 @@ pub struct Starts {
 }
 
 pub async fn run(cluster: &mut Cluster) -> Starts {
-    let (mut starts, mut stores) = (Starts::default(), Vec::new());
+    let mut starts = Starts::default();
+    let mut stores = Vec::new();
     for round in 1..=runs() {
         eprintln!("starts with {} pods, round {round} of {}", cluster.pods, runs());
         starts.measure_peers(cluster).await;
@@ -77,7 +78,8 @@ impl Starts {
     }
 
     async fn measure_peers(&mut self, cluster: &Cluster) {
-        let (kubeconfig, whole) = (cluster.plane.kubeconfig(), format!("holds {} pods", cluster.pods));
+        let kubeconfig = cluster.plane.kubeconfig();
+        let whole = format!("holds {} pods", cluster.pods);
         self.client_go.measure(cluster, || informer(&kubeconfig, false), &whole).await;
         self.kube_paged.measure(cluster, || Run::spawn(Peer::KubePaged.command(&kubeconfig)), &whole).await;
         self.kube_streaming.measure(cluster, || Run::spawn(Peer::KubeStreaming.command(&kubeconfig)), &whole).await;
@@ -103,7 +105,8 @@ impl Starts {
         let meter = Meter::start(cluster, &metered).await;
         let direct = std::mem::replace(&mut warmlog.kubeconfig, metered.clone());
         Start::default().measure_restart(cluster, warmlog, async {}).await;
-        (warmlog.kubeconfig, self.warm_bytes) = (direct, meter.take());
+        warmlog.kubeconfig = direct;
+        self.warm_bytes = meter.take();
         Run::spawn(Peer::KubePaged.command(&metered)).wait_for("holds").await;
         self.list_bytes = meter.take();
     }
@@ -113,7 +116,8 @@ impl Start {
     /// Times a process up to a line of its log, kills it, and returns the log.
     async fn measure(&mut self, cluster: &Cluster, spawn: impl FnOnce() -> Run, ready: &str) -> String {
         cluster.calm_down().await;
-        let (server_time, mut run) = (cluster.plane.cpu_time(), spawn());
+        let server_time = cluster.plane.cpu_time();
+        let mut run = spawn();
         run.wait_for(ready).await;
         self.seconds.add(run.started().elapsed().as_secs_f64());
         self.server_seconds.add(cluster.plane.cpu_time().saturating_sub(server_time).as_secs_f64());
@@ -132,7 +136,8 @@ impl Start {
 
     /// Each run starts from the files that the kill left. A store that has been opened since is quicker to open.
     pub async fn measure_restarts(&mut self, cluster: &Cluster, warmlog: &Warmlog) {
-        let (store, killed) = (warmlog.store(), warmlog.path("killed"));
+        let store = warmlog.store();
+        let killed = warmlog.path("killed");
         copy(&store, &killed).await;
         cluster.update(MISSED_CHANGES - 1).await;
         for missed in (MISSED_CHANGES..).take(runs()) {

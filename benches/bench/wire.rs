@@ -41,7 +41,8 @@ impl Meter {
         let server = server.as_str().and_then(|url| url.strip_prefix("https://")).expect("a URL").to_owned();
         fs::write(kubeconfig, config.to_string()).expect("the folder can be written");
 
-        let (bytes, mut relay) = (Arc::<AtomicU64>::default(), JoinSet::new());
+        let bytes = Arc::<AtomicU64>::default();
+        let mut relay = JoinSet::new();
         let counted = bytes.clone();
         relay.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -76,13 +77,17 @@ impl Tap {
     /// Writes a kubeconfig that leads through it.
     pub async fn start(cluster: &Cluster, kubeconfig: &Path) -> Self {
         let proxy = Proxy::start(cluster.api.clone(), kubeconfig).await;
-        let (client, sent) = (cluster.api.client.clone(), Arc::<Mutex<HashMap<_, _>>>::default());
-        let (times, (is_held, held)) = (sent.clone(), watch::channel(false));
+        let client = cluster.api.client.clone();
+        let sent = Arc::<Mutex<HashMap<_, _>>>::default();
+        let times = sent.clone();
+        let (is_held, held) = watch::channel(false);
         proxy.set_rule(move |url| {
             if !url.starts_with("/api/v1/pods?") || !url.contains("watch=true") {
                 return None;
             }
-            let (client, times, request) = (client.clone(), times.clone(), Request::get(url).body(Vec::new()).ok()?);
+            let client = client.clone();
+            let times = times.clone();
+            let request = Request::get(url).body(Vec::new()).ok()?;
             let answer = async move { client.request_stream(request).await.map_err(io::Error::other) };
             // The server would end a watch that is not read.
             let (queue, lines) = mpsc::unbounded();

@@ -1,7 +1,7 @@
 //! The commands that make a running process do something.
 
 use clap::Subcommand;
-use warmlog_adapters::run::Namespace;
+use warmlog_apimachinery::Namespace;
 
 use super::Format;
 

@@ -6,12 +6,13 @@ mod run;
 
 use std::path::PathBuf;
 
-pub use actions::*;
 use clap::{Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use warmlog_kube::Connection;
+
+pub use actions::*;
 pub use reading::*;
 pub use run::*;
-use warmlog_adapters::cluster::Connection;
 
 /// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
 #[derive(Parser)]
@@ -93,7 +94,7 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
     #[command(after_help = "Examples:
   warmlog why rs web -n shop
   warmlog why website/blog --until 2026-03-01T03:13:00Z --limit 3")]
-    Why(WhyArgs),
+    Why(HistoryArgs),
     /// Show an object's owners and dependents, and what holds up its deletion
     #[command(after_help = "Examples:
   warmlog tree deploy web -n shop --at 15m

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use warmlog_adapters::run::Namespace;
-use warmlog_engine::history::When;
-use warmlog_engine::{FieldSelector, Selector};
+use warmlog_apimachinery::{FieldSelector, Namespace, Selector};
+use warmlog_inspect::history::ObjectQuery;
+use warmlog_inspect::recording::When;
 
 use super::{ClusterArgs, Format};
 use crate::values::Address;
@@ -103,11 +103,12 @@ pub struct QueueArgs {
     pub format: Format,
 }
 
+// For `history` and `why`.
 #[derive(clap::Args)]
 pub struct HistoryArgs {
     #[command(flatten)]
     pub object: ObjectArgs,
-    /// How many of the newest versions to show [default: 100]
+    /// How many of the newest to show [default: 100 versions, or 20 attempts]
     #[arg(long, value_name = "COUNT")]
     pub limit: Option<usize>,
     /// Show changes to metadata.managedFields too
@@ -117,6 +118,22 @@ pub struct HistoryArgs {
     pub format: Format,
     #[command(flatten, next_help_heading = "Period")]
     pub period: Period,
+}
+
+impl HistoryArgs {
+    pub async fn query(&self) -> Result<ObjectQuery> {
+        let (resource, namespace, name) = self.object.resolve().await?;
+        let Period { since, until } = self.period;
+        Ok(ObjectQuery {
+            resource,
+            namespace,
+            name,
+            since,
+            until,
+            limit: self.limit,
+            managed_fields: self.show_managed_fields,
+        })
+    }
 }
 
 #[derive(clap::Args)]
@@ -143,19 +160,6 @@ pub struct DiffArgs {
     pub show_managed_fields: bool,
     #[command(flatten)]
     pub format: Format,
-}
-
-#[derive(clap::Args)]
-pub struct WhyArgs {
-    #[command(flatten)]
-    pub object: ObjectArgs,
-    /// How many of the newest attempts to show [default: 20]
-    #[arg(long, value_name = "COUNT")]
-    pub limit: Option<usize>,
-    #[command(flatten)]
-    pub format: Format,
-    #[command(flatten, next_help_heading = "Period")]
-    pub period: Period,
 }
 
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use warmlog_adapters::run::{LeaseName, Namespace};
-use warmlog_engine::{ResourceName, Selector};
+use warmlog_apimachinery::{Namespace, ResourceName, Selector};
+use warmlog_runtime::LeaseName;
 
 use super::ClusterArgs;
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Size, Span};

@@ -8,10 +8,9 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use warmlog_adapters::query::decode_text;
-use warmlog_adapters::run::{LeaseName, Namespace};
-use warmlog_engine::text::clipped;
-use warmlog_engine::{FieldSelector, ResourceName, Selector};
+use warmlog_apimachinery::{FieldSelector, Namespace, ResourceName, Selector};
+use warmlog_engine::text::{clipped, decode_text};
+use warmlog_runtime::LeaseName;
 
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
 

@@ -7,20 +7,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use warmlog_adapters::cluster::Connection;
-use warmlog_adapters::gateway;
-use warmlog_adapters::hook::Hook;
-use warmlog_adapters::run::{AdminPlan, ControllerPlan, LeasePlan, Namespace, Plan, SeedPlan, Source, TlsFiles};
-use warmlog_engine::Selector;
+use warmlog_admin::{AdminPlan, TlsFiles};
+use warmlog_apimachinery::{Namespace, Selector};
 use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::lease::Timings;
+use warmlog_gateway::endpoint;
+use warmlog_hook::Hook;
+use warmlog_kube::Connection;
+use warmlog_runtime::{ControllerPlan, LeasePlan, Plan, SeedPlan, Source};
 use warmlog_store::record::Encoding;
 
 use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, ReplicaArgs, RunArgs};
 use crate::values::Parsed;
 use file::{ControllerEntry, File, GatewayEntry, SourceEntry};
 
-/// What a source covers where it does not say.
+/// The defaults for a source that names no namespace or selector.
 struct Scope {
     namespaces: BTreeSet<Namespace>,
     labels: Selector,
@@ -28,7 +29,8 @@ struct Scope {
 
 pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
     let mut file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-    let (admin, (lease, seed)) = (file.take_admin(args.admin)?, file.take_replicas(args.replicas)?);
+    let admin = file.take_admin(args.admin)?;
+    let (lease, seed) = file.take_replicas(args.replicas)?;
     let store = store_path(store.or(file.store))?;
     ensure!(!store.to_string_lossy().contains("://"), "`run` writes to a folder, and an admin URL can only be read");
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
@@ -103,7 +105,8 @@ impl File {
     }
 
     fn take_replicas(&mut self, args: ReplicaArgs) -> Result<(Option<LeasePlan>, SeedPlan)> {
-        let (name, usual) = (either(args.lease, self.lease.take()), Timings::default());
+        let name = either(args.lease, self.lease.take());
+        let usual = Timings::default();
         let given = [
             either(args.lease_duration, self.lease_duration.take()),
             either(args.lease_renew_deadline, self.lease_renew_deadline.take()),
@@ -126,9 +129,10 @@ impl File {
 }
 
 impl GatewayEntry {
-    fn settings(self, flags: GatewayArgs) -> Result<Option<gateway::Settings>> {
+    fn settings(self, flags: GatewayArgs) -> Result<Option<endpoint::Settings>> {
         let mode = either(flags.gateway_kubeconfig_mode, self.kubeconfig_mode);
-        let (max_feeds, bypass) = (flags.gateway_max_feeds.or(self.max_feeds), flags.gateway_bypass || self.bypass);
+        let max_feeds = flags.gateway_max_feeds.or(self.max_feeds);
+        let bypass = flags.gateway_bypass || self.bypass;
         let is_tuned = bypass
             || mode.is_some()
             || max_feeds.or(self.tiny_feed).is_some()
@@ -136,14 +140,14 @@ impl GatewayEntry {
             || self.patience.is_some();
         let kubeconfig = flags.gateway_kubeconfig.or(self.kubeconfig).filter(|path| !path.as_os_str().is_empty());
         let defaults = match (either(flags.gateway, self.address), kubeconfig) {
-            (Some(address), Some(kubeconfig)) => gateway::Settings::new(address.0, kubeconfig),
+            (Some(address), Some(kubeconfig)) => endpoint::Settings::new(address.0, kubeconfig),
             (None, None) if !is_tuned => return Ok(None),
             (None, _) => bail!("the gateway has no address; add --gateway ADDR, or `address` under `gateway`"),
             (_, None) => bail!(
                 "the gateway needs a file to tell its clients where it is; add --gateway-kubeconfig FILE, or `kubeconfig` under `gateway`"
             ),
         };
-        Ok(Some(gateway::Settings {
+        Ok(Some(endpoint::Settings {
             kubeconfig_mode: mode.map_or(defaults.kubeconfig_mode, |mode| mode.0),
             bypass,
             max_feeds: max_feeds.unwrap_or(defaults.max_feeds),

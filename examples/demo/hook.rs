@@ -66,7 +66,8 @@ fn deployment(name: &str) -> Value {
 /// Waits until there are this many pods, each under a ReplicaSet that exists and is counted by its Deployment.
 async fn wait_for_pods(api: &Api, count: usize) {
     until("kube-controller-manager to make the pods", async || {
-        let (sets, pods) = (api.items("/apis/apps/v1/namespaces/shop/replicasets").await, api.items(PODS).await);
+        let sets = api.items("/apis/apps/v1/namespaces/shop/replicasets").await;
+        let pods = api.items(PODS).await;
         let has_owner =
             |pod: &Value| sets.iter().any(|set| set["metadata"]["uid"] == pod["metadata"]["ownerReferences"][0]["uid"]);
         let is_counted = |object: &Value| object["status"]["replicas"] == object["spec"]["replicas"];

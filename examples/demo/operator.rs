@@ -12,7 +12,8 @@ const SITES: [&str; 6] = ["blog", "docs", "jobs", "news", "shop", "wiki"];
 
 pub async fn demonstrate(plane: &ControlPlane, warmlog: &Warmlog, binary: &Path) -> Figures {
     step(&format!("Creating {} Websites, each with a ConfigMap", SITES.len()));
-    let (api, operator) = (plane.api().await, Operator { binary, warmlog, namespace: "sites" });
+    let api = plane.api().await;
+    let operator = Operator { binary, warmlog, namespace: "sites" };
     api.create_namespace("sites").await;
     operator.install(&api).await;
     for name in SITES {

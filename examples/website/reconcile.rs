@@ -65,7 +65,8 @@ async fn apply(site: &Website, namespace: &str, context: &Context) -> Result<(),
         return report(site, status, "ContentMissing", message, context).await;
     };
 
-    let (service, deployment) = (children::service(site)?, children::deployment(site, &content)?);
+    let service = children::service(site)?;
+    let deployment = children::deployment(site, &content)?;
     let applied = async {
         context.ops.apply_child(site, &service).await?;
         context.ops.apply_child(site, &deployment).await

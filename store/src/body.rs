@@ -16,14 +16,11 @@ const DICTIONARY_BYTES: usize = 32 << 10;
 /// Far above etcd's limit on an object, even once protobuf is spelled out as JSON.
 const MAX_BODY_BYTES: u64 = 256 << 20;
 
-/// The bytes of an object.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
-    /// One zstd frame.
     Packed {
         /// An index into the feed's [`Dictionaries`].
         dictionary: Option<u32>,
-        /// The frame.
         #[serde(with = "serde_bytes")]
         frame: Box<[u8]>,
     },
@@ -62,7 +59,6 @@ impl fmt::Debug for Body {
     }
 }
 
-/// A zstd dictionary, trained on one feed's objects.
 #[derive(Serialize, Deserialize)]
 pub struct Dictionary {
     #[serde(with = "serde_bytes")]
@@ -111,7 +107,6 @@ impl Dictionaries {
         Arc::make_mut(&mut self.0).push(dictionary);
     }
 
-    /// The dictionaries, oldest first.
     pub fn as_slice(&self) -> &[Arc<Dictionary>] {
         &self.0
     }

@@ -39,7 +39,8 @@ impl Erasure {
     /// Whether the log may hold a body. From now on it is taken to hold those of any other resource.
     pub(crate) fn is_owed_by(&self, log: &Path) -> bool {
         let marked = fs::read_to_string(marker(log)).unwrap_or_default();
-        let (marked, wanted) = (BTreeSet::from_iter(marked.lines().map(String::from)), self.lines());
+        let marked = BTreeSet::from_iter(marked.lines().map(String::from));
+        let wanted = self.lines();
         if marked.is_subset(&wanted) {
             return marked != wanted;
         }
@@ -93,7 +94,8 @@ impl Eraser<'_> {
         let header = generation.header()?;
         let segment = Segment::Generation { generation: generation.clone(), header, commits: Commits::OnDisk };
         if generation.has_snapshot() {
-            let (mut records, mut has_changed) = (Vec::new(), false);
+            let mut records = Vec::new();
+            let mut has_changed = false;
             segment.snapshot(|record| records.extend(self.pass(record, &mut has_changed)))?;
             if has_changed {
                 generation.write_snapshot(&header, records.into_iter())?;
@@ -118,7 +120,8 @@ impl Eraser<'_> {
     ) -> Result<(), Unreadable> {
         let chain = generation.last_chain(header)?;
         Ok(files::write_whole(&generation.sealed_path(), |file| {
-            let (mut pack, mut written) = (PackWriter::new(file)?, Ok(()));
+            let mut pack = PackWriter::new(file)?;
+            let mut written = Ok(());
             pack.begin(header.epoch, header.snapshot_stamp(), iter::empty())?;
             let read = segment.records(None, |stamp, record| {
                 written = self.pass(record, &mut false).map_or(Ok(()), |record| pack.log(stamp, &record));

@@ -3,33 +3,20 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// A store cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// There is nothing to read.
     #[error("there is no store at {0}; give --store the folder that `warmlog run` writes to")]
     Missing(PathBuf),
-    /// The path holds something else.
     #[error("{path:?} is not a warmlog store: {reason}; give --store a store, or a new or empty folder for `run`")]
-    NotAStore {
-        /// The path that was given.
-        path: PathBuf,
-        /// What was found there.
-        reason: String,
-    },
-    /// Another process writes to it.
+    NotAStore { path: PathBuf, reason: String },
     #[error("the store {0} is in use by another warmlog process; stop that one, or give this one its own --store")]
     Locked(PathBuf),
-    /// A later release wrote it.
     #[error("{0} was written by a newer warmlog; read it with that release")]
     Newer(PathBuf),
-    /// No part of it can be read.
     #[error("the store cannot be read, and the next `warmlog run` will rebuild it: {0}")]
     Damaged(Damage),
-    /// Part of its history cannot be read.
     #[error("the store's history is damaged: {0}; `warmlog verify` shows where, and a later --since or --at avoids it")]
     DamagedHistory(Damage),
-    /// An archive is not whole.
     #[error("the archive is damaged: {0}; copy or export it again")]
     DamagedArchive(Damage),
     /// A file is something else.
@@ -43,23 +30,13 @@ pub enum Error {
     /// The run began without the disk, and has not had it since.
     #[error("the store has had no room since this run began, so it has no history to read yet; make room on its disk")]
     InMemory,
-    /// It cannot be written, and that will not pass by itself.
     #[error("the store {0} cannot be written: {1}; mount it writable for this user, or give --store another folder")]
     ReadOnly(PathBuf, io::Error),
-    /// The operating system refused.
     #[error("cannot {action} {path}: {cause}")]
-    Io {
-        /// A verb.
-        action: &'static str,
-        /// Its object.
-        path: PathBuf,
-        /// The system's reason.
-        cause: io::Error,
-    },
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
 }
 
 impl Error {
-    /// Whether the disk or the quota has no room.
     pub fn is_full(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if is_full(cause))
     }
@@ -74,7 +51,6 @@ impl Error {
     }
 }
 
-/// Whether the disk or the quota has no room.
 pub fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }

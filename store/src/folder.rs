@@ -34,7 +34,6 @@ pub struct Lock {
     marker: Option<File>,
 }
 
-/// One log in a store. There are several only after a rollback from a newer release.
 #[derive(Clone, Debug)]
 pub(crate) struct LogFolder {
     number: u32,
@@ -62,12 +61,10 @@ impl Store {
         }
     }
 
-    /// The folder.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Whether the store has been made.
     pub fn exists(&self) -> bool {
         self.marker().exists()
     }
@@ -102,7 +99,8 @@ impl Store {
             Err(error) if error.is_full() => return Ok(Lock { store: self.clone(), marker: None }),
             other => other?,
         };
-        let (path, start) = (self.marker(), Instant::now());
+        let path = self.marker();
+        let start = Instant::now();
         while !acquired(marker.try_lock(), &path)? {
             let only_readers = self.lock_for_reading().is_ok();
             if start.elapsed() > if only_readers { WAIT_FOR_READERS } else { WAIT_FOR_WRITER } {
@@ -135,7 +133,6 @@ impl Store {
         self.path.join("set-aside")
     }
 
-    /// Whether a log has been made in it.
     pub fn has_log(&self) -> Result<bool, Error> {
         Ok(self.newest_log()?.is_some())
     }
@@ -156,7 +153,6 @@ impl Store {
 }
 
 impl Lock {
-    /// The store that it holds.
     pub fn store(&self) -> &Store {
         &self.store
     }

@@ -91,7 +91,7 @@ impl Generation {
         self.path.join("snapshot")
     }
 
-    /// Until it has its snapshot, a generation can be read only by way of the one before it.
+    /// Until it has its snapshot, a generation must be read from the previous one's.
     pub(crate) fn has_snapshot(&self) -> bool {
         self.snapshot_path().exists()
     }
@@ -116,7 +116,9 @@ impl Generation {
     pub(crate) fn seal(&self, header: &Header, tail: Tail) -> Result<(), Error> {
         let tail = tail.into_reader();
         files::write_whole(&self.sealed_path(), |file| {
-            let (mut pack, mut end, mut written) = (PackWriter::new(file)?, header.start(), Ok(()));
+            let mut pack = PackWriter::new(file)?;
+            let mut end = header.start();
+            let mut written = Ok(());
             pack.begin(header.epoch, header.snapshot_stamp(), std::iter::empty())?;
             let read = tail.read(&mut end, |stamp, frame, record| {
                 written = pack.log_frame(stamp, frame, record.as_ref());

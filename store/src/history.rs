@@ -23,7 +23,6 @@ pub struct History {
     store: Option<Store>,
     /// The last position, and the time up to which the history is complete.
     pub end: Stamp,
-    /// What an archive leaves out.
     pub notes: Vec<String>,
     /// What was found wrong on opening. The history is what could be read.
     pub damage: Vec<Damage>,
@@ -32,9 +31,7 @@ pub struct History {
 /// A point in history. The state at it includes the records of that very time or position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
-    /// By the wall clock.
     Time(Time),
-    /// By sequence number.
     Position(Position),
 }
 
@@ -48,13 +45,10 @@ impl Moment {
     }
 }
 
-/// What a reading gives, in order.
 pub enum Entry {
     /// Whatever was folded so far is void. A snapshot of the state at this stamp follows.
     Reset(Epoch, Stamp),
-    /// Part of that snapshot.
     Saved(Stamp, Record),
-    /// A record of the log.
     Logged(Stamp, Record),
 }
 
@@ -124,7 +118,8 @@ impl History {
         generations: Vec<Generation>,
         commits: impl Fn(&Generation) -> Commits,
     ) -> Result<Self, Error> {
-        let (mut segments, mut damage) = (Vec::new(), Vec::new());
+        let mut segments = Vec::new();
+        let mut damage = Vec::new();
         for generation in generations {
             match generation.header() {
                 Ok(header) => segments.push(Segment::Generation { commits: commits(&generation), generation, header }),
@@ -169,7 +164,6 @@ impl History {
         Ok(())
     }
 
-    /// The oldest state that it holds.
     pub fn start(&self) -> Stamp {
         self.segments.first().map(Segment::start).unwrap_or_default()
     }
@@ -179,7 +173,6 @@ impl History {
         self.store.as_ref()
     }
 
-    /// What it takes up.
     pub fn usage(&self) -> Result<Usage, Error> {
         let of_archive = || Usage {
             bytes: files::size(&self.path),

@@ -11,6 +11,7 @@ mod erasure;
 mod error;
 mod files;
 mod folder;
+mod frames;
 mod generation;
 mod head;
 mod history;

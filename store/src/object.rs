@@ -31,12 +31,10 @@ impl Key {
         namespace.map_or_else(|| Self("".into()), |namespace| Self::new(Some(namespace), ""))
     }
 
-    /// The namespace, unless the object is cluster-scoped.
     pub fn namespace(&self) -> Option<&str> {
         self.0.split_once('/').map(|(namespace, _)| namespace).filter(|namespace| !namespace.is_empty())
     }
 
-    /// The name.
     pub fn name(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(_, name)| name)
     }
@@ -61,7 +59,6 @@ macro_rules! opaque_text {
         pub struct $name(Text);
 
         impl $name {
-            /// The text that the server sent.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -87,7 +84,6 @@ opaque_text! {
 }
 
 opaque_text! {
-    /// A point in one resource's history on the API server.
     ResourceVersion
 }
 
@@ -103,13 +99,9 @@ impl ResourceVersion {
 pub struct Owner {
     /// The owner's group and version. Nothing says that it parses.
     pub api_version: Text,
-    /// The owner's kind.
     pub kind: Text,
-    /// The owner's name.
     pub name: Text,
-    /// The owner's UID.
     pub uid: Uid,
-    /// Whether this owner is the managing controller.
     pub controller: bool,
     /// Whether a foreground deletion of the owner waits for this object.
     pub blocks_deletion: bool,
@@ -118,45 +110,31 @@ pub struct Owner {
 /// What is read from an object once, on arrival. It is logged even when the body is not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Envelope {
-    /// Namespace and name.
     pub key: Key,
-    /// `metadata.uid`.
     pub uid: Uid,
-    /// `metadata.resourceVersion`.
     pub version: ResourceVersion,
-    /// `metadata.generation`, which some resources lack.
     pub generation: Option<i64>,
-    /// `metadata.labels`, sorted by name.
     pub labels: Box<[(Text, Text)]>,
-    /// `metadata.ownerReferences`.
     pub owners: Box<[Owner]>,
-    /// `metadata.finalizers`.
     pub finalizers: Box<[Text]>,
-    /// `metadata.creationTimestamp`.
     pub created: Option<Time>,
-    /// `metadata.deletionTimestamp`.
     pub deleted: Option<Time>,
 }
 
 impl Envelope {
-    /// The value of one label.
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.iter().find(|(label, _)| label == name).map(|(_, value)| value.as_str())
     }
 }
 
-/// One version of one object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
-    /// Its metadata.
     pub envelope: Envelope,
     /// The server's own bytes.
     pub body: Body,
-    /// What custom indexes find it under.
     pub indexed: IndexValues,
 }
 
-/// Stands for the name and version of a custom index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct IndexId(pub u64);
 
@@ -170,7 +148,6 @@ pub enum IndexValues {
 }
 
 impl IndexValues {
-    /// The values.
     pub fn as_slice(&self) -> &[(IndexId, Text)] {
         let (Self::Stored(values) | Self::Sensitive(values)) = self;
         values
@@ -192,7 +169,6 @@ impl Object {
         Self { envelope, body, indexed: IndexValues::Stored(Box::default()) }
     }
 
-    /// An object of which only the envelope is known.
     pub fn bare(envelope: Envelope) -> Self {
         Self::new(envelope, Body::Sensitive(None))
     }

@@ -62,11 +62,8 @@ impl fmt::Display for Epoch {
     }
 }
 
-/// The place and time of a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stamp {
-    /// When its commit was made.
     pub time: Time,
-    /// Its sequence number.
     pub position: Position,
 }

@@ -52,14 +52,14 @@ impl<S: Fold> Restored<S> {
         let mut restored = Self::empty();
         for base in (0..generations.len()).rev().filter(|base| generations[*base].has_snapshot()) {
             let loaded = restored.load_snapshot(&generations[base]);
-            if restored.survive(loaded, &generations[base..])? {
+            if restored.tolerate(loaded, &generations[base..])? {
                 restored.replay_tails(&generations[base..], tails)?;
                 break;
             }
         }
         if restored.damage.is_none() && !restored.was_cut_short {
             let checked = restored.check_end(&generations, head);
-            restored.survive(checked, &generations[generations.len().saturating_sub(1)..])?;
+            restored.tolerate(checked, &generations[generations.len().saturating_sub(1)..])?;
         }
         Ok(restored)
     }
@@ -69,7 +69,7 @@ impl<S: Fold> Restored<S> {
     }
 
     /// Notes damage, and says whether the step went well.
-    fn survive(&mut self, step: Result<(), Unreadable>, affected: &[Generation]) -> Result<bool, Unreadable> {
+    fn tolerate(&mut self, step: Result<(), Unreadable>, affected: &[Generation]) -> Result<bool, Unreadable> {
         let Err(Unreadable::Damaged(damage)) = step else {
             return step.map(|()| true);
         };
@@ -101,7 +101,7 @@ impl<S: Fold> Restored<S> {
                 self.was_cut_short = true;
                 break;
             }
-            if !self.survive(replayed, &generations[index..])? {
+            if !self.tolerate(replayed, &generations[index..])? {
                 break;
             }
         }
@@ -116,14 +116,15 @@ impl<S: Fold> Restored<S> {
         }
         let (_, end) = self.reached.insert((header, header.start()));
         if generation.is_sealed() {
-            let (pack, mut state) = (generation.sealed(&header)?, self.state.clone());
+            let pack = generation.sealed(&header)?;
+            let mut state = self.state.clone();
             // Its blocks end anywhere, so part of it could end inside a commit.
             let _ = pack.records(0, None, |stamp, record| {
                 state.apply(stamp, record);
                 ControlFlow::Continue(())
             })?;
-            (self.state, *end) =
-                (state, End { next: pack.sections[0].last.next(), chain: pack.chain.unwrap_or(end.chain) });
+            self.state = state;
+            *end = End { next: pack.sections[0].last.next(), chain: pack.chain.unwrap_or(end.chain) };
             return Ok(());
         }
         let Tails::Trusted { before_opening } = tails else {
@@ -141,7 +142,8 @@ impl<S: Fold> Restored<S> {
     /// sled cannot open its files without writing to them, and may have stalled on a slow disk. It goes on where the try in place ended.
     fn replay_copy(&mut self, generation: &Generation, header: Header, refusal: Error) -> Result<(), Unreadable> {
         self.was_refused = true;
-        let (applied, mut end) = (self.last(), header.start());
+        let applied = self.last();
+        let mut end = header.start();
         let read = TailReader::of_copy(&generation.tail_path()).and_then(|copy| {
             copy.read(&mut end, |stamp, _, record| {
                 record.into_iter().filter(|_| stamp.position > applied).for_each(|it| self.state.apply(stamp, it));

@@ -18,9 +18,7 @@ const RESTORE_SNAPSHOTS: usize = 2;
 /// How much history a store keeps. What a restart needs is kept whatever the limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    /// The most that the folder may hold.
     pub max_bytes: u64,
-    /// The age of the oldest record.
     pub max_age: Duration,
 }
 
@@ -36,16 +34,11 @@ struct Stretch {
     commit_bytes: u64,
 }
 
-/// What a store takes up.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
-    /// The size of the folder.
     pub bytes: u64,
-    /// The number of generations.
     pub generations: usize,
-    /// When the retained history begins.
     pub oldest: Option<Stamp>,
-    /// The number of damaged generations that were set aside.
     pub set_aside: usize,
 }
 
@@ -94,7 +87,8 @@ impl Retention {
     fn thin_unbroken(self, generations: &[Generation]) -> Result<(), Error> {
         let mut stretch: Option<Stretch> = None;
         for generation in generations {
-            let (header, snapshot) = (generation.header().ok(), generation.snapshot_path());
+            let header = generation.header().ok();
+            let snapshot = generation.snapshot_path();
             let snapshot_bytes = files::footprint(&snapshot);
             let commit_bytes = files::footprint(&generation.path).saturating_sub(snapshot_bytes);
             match (&mut stretch, header) {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::block::{self, Chain};
 use crate::error::Unreadable;
-use crate::{Error, Record, codec, files};
+use crate::{Error, Record, files, frames};
 
 const BLOCK_BYTES: usize = 128 << 10;
 
@@ -18,7 +18,7 @@ pub(crate) fn write(path: &Path, mut chain: Chain, records: impl Iterator<Item =
     files::write_whole(path, |file| {
         let mut frames = Vec::new();
         for record in records {
-            codec::write_frame(&record, &mut frames);
+            frames::write_frame(&record, &mut frames);
             if frames.len() >= BLOCK_BYTES {
                 file.write_all(&chain.seal(&frames))?;
                 frames.clear();
@@ -41,7 +41,7 @@ pub(crate) fn read(path: &Path, mut chain: Chain, mut apply: impl FnMut(Record))
         match chain.open(&block) {
             None => return Err(Unreadable::damaged(format!("{} fails its checksum", path.display()))),
             Some([]) => return Ok(()),
-            Some(frames) => codec::read_frames(frames)?.into_iter().flatten().for_each(&mut apply),
+            Some(frames) => frames::read_frames(frames)?.into_iter().flatten().for_each(&mut apply),
         }
     }
 }

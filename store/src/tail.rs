@@ -16,7 +16,7 @@ use crate::block::{self, Chain};
 use crate::error::{IoContext, Unreadable};
 use crate::syncer::Syncer;
 use crate::watchdog::{Watched, watched};
-use crate::{Error, Position, Record, Stamp, Time, codec, files};
+use crate::{Error, Position, Record, Stamp, Time, files, frames};
 
 /// sled moves larger values into files that it never syncs.
 const VALUE_BYTES: usize = 4000;
@@ -107,7 +107,7 @@ impl TailReader {
 
     fn of_copy_in(path: &Path, folder: &Path) -> Result<Self, Unreadable> {
         let copy = tempfile::tempdir_in(folder).while_trying("create a folder in", folder)?;
-        // What is in it is as private as the store.
+        // The copy must be as private as the store.
         let private = copy.path().join("tail");
         files::create_private_folder(&private)?;
         files::copy_folder(path, &private)?;
@@ -151,7 +151,9 @@ impl TailReader {
         mut visit: impl FnMut(Stamp, &[u8], Option<Record>) -> ControlFlow<()>,
     ) -> Result<ControlFlow<(), u64>, Unreadable> {
         let broken = |at| Unreadable::damaged(format!("{} breaks off at position {at}", self.path.display()));
-        let (mut commit, mut part, mut weight) = (Vec::new(), 0, 0);
+        let mut commit = Vec::new();
+        let mut part = 0;
+        let mut weight = 0;
         guarded(&self.path, || {
             for entry in self.entries()? {
                 let (found, value) = entry?;
@@ -166,7 +168,7 @@ impl TailReader {
                 let content = end.chain.open(&commit).and_then(<[u8]>::split_first_chunk);
                 let (time, mut frames) = content.ok_or_else(|| broken(end.next))?;
                 let time = Time(i64::from_le_bytes(*time));
-                let frames = std::iter::from_fn(|| (!frames.is_empty()).then(|| codec::take_frame(&mut frames)));
+                let frames = std::iter::from_fn(|| (!frames.is_empty()).then(|| frames::take_frame(&mut frames)));
                 for (frame, record) in frames.collect::<Result<Vec<_>, _>>()? {
                     if visit(Stamp { time, position: end.next }, frame, record).is_break() {
                         return Ok(ControlFlow::Break(()));
@@ -206,7 +208,8 @@ impl Tail {
             record.into_iter().for_each(|record| apply(stamp, record));
             ControlFlow::Continue(())
         })?;
-        let (db, next) = (reader.db.sled().clone(), end.next);
+        let db = reader.db.sled().clone();
+        let next = end.next;
         watched(path, move || drop_unfinished_commit(db, next))?.map_err(|error| unreadable(path, error))?;
         Ok(Self::new(reader.db, path, *end, read.continue_value().unwrap_or(0))?)
     }
@@ -222,7 +225,7 @@ impl Tail {
     /// Returns once the OS has all of the records.
     pub(crate) fn commit(&mut self, time: Time, records: &[Record]) -> Result<(), Error> {
         let mut frames = Vec::new();
-        records.iter().for_each(|record| codec::write_frame(record, &mut frames));
+        records.iter().for_each(|record| frames::write_frame(record, &mut frames));
         self.commit_frames(time, &frames, records.len())
     }
 

@@ -6,12 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Microseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub(crate) i64);
 
 impl Time {
-    /// Reads the system clock.
     pub fn now() -> Self {
         Timestamp::now().into()
     }

@@ -12,14 +12,12 @@ const STRUCTURE: u32 = 0;
 /// Part of a log: its structure, and the records about some names or at some positions.
 #[derive(Clone, Debug, Default)]
 pub struct Topics {
-    /// Of objects in any namespace and of any kind. A change to an object is also about its owners.
+    /// Object names, in any namespace and of any kind. A change to an object also concerns its owners.
     pub names: HashSet<Text>,
-    /// Of single records.
     pub positions: BTreeSet<Position>,
 }
 
 impl Topics {
-    /// The records about one name.
     pub fn named(name: &str) -> Self {
         Self { names: [name.into()].into(), ..Self::default() }
     }

@@ -8,14 +8,11 @@ use crate::record::FeedId;
 use crate::segment::Segment;
 use crate::{Damage, Dictionaries, Error, History, Record};
 
-/// What a check found.
 #[derive(Debug, Default)]
 pub struct Verified {
     /// The records after the snapshots.
     pub records: u64,
-    /// The snapshots.
     pub snapshots: usize,
-    /// Everything that is wrong.
     pub damage: Vec<Damage>,
 }
 
@@ -29,7 +26,8 @@ impl History {
     /// Checks every checksum, that every record decodes and every body decompresses, and that none is missing.
     pub fn verify(&self) -> Result<Verified, Error> {
         let mut verified = Verified { damage: self.damage.clone(), ..Verified::default() };
-        let (mut bodies, mut reached) = (Bodies::default(), None);
+        let mut bodies = Bodies::default();
+        let mut reached = None;
         for segment in &self.segments {
             let start = segment.start().position;
             if let Some((_, last)) = reached.filter(|(epoch, last)| *epoch == segment.epoch() && *last != start) {
@@ -44,7 +42,8 @@ impl History {
                 // Unless a live writer has just thinned it out.
                 if read.is_ok() || segment.has_snapshot() {
                     verified.snapshots += 1;
-                    (bodies, has_dictionaries) = (saved, self.survive(segment, read, &mut verified)?.is_some());
+                    bodies = saved;
+                    has_dictionaries = self.tolerate(segment, read, &mut verified)?.is_some();
                 }
             }
             let mut count = 0;
@@ -55,7 +54,7 @@ impl History {
             });
             let read = read.and_then(|flow| segment.check_index().map(|()| flow));
             reached = self
-                .survive(segment, read, &mut verified)?
+                .tolerate(segment, read, &mut verified)?
                 .and_then(ControlFlow::continue_value)
                 .map(|last| (segment.epoch(), last));
             verified.records += count;
@@ -64,7 +63,7 @@ impl History {
         Ok(verified)
     }
 
-    fn survive<T>(
+    fn tolerate<T>(
         &self,
         segment: &Segment,
         read: Result<T, Unreadable>,

@@ -1,33 +1,18 @@
 //! The `warmlog` command and library against a real kube-apiserver. `./dev test` puts one on PATH.
 #![allow(clippy::unwrap_used)]
 
-mod actions;
 mod admin;
-mod bad_input;
-mod caches;
 mod campaign;
-mod completion;
-mod controllers;
+mod cli;
 mod deploy;
-mod embedded;
-mod faults;
+mod dev;
 mod feeds;
 mod gateway;
-mod hardships;
+mod guarantees;
 mod history;
-mod hooks;
-mod limits;
-mod operations;
-mod operator;
-mod page;
-mod patches;
-mod queries;
-mod reading;
+mod hook;
+mod library;
 mod replicas;
-mod restarts;
 mod scene;
-mod secrets;
-mod soak;
+mod store;
 mod telemetry;
-mod tools;
-mod writes;

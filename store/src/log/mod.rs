@@ -20,7 +20,6 @@ use upkeep::{Upkeep, newest_snapshot_bytes};
 
 const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
 
-/// A log that is open for writing.
 pub struct Log {
     path: PathBuf,
     retention: Retention,
@@ -35,9 +34,9 @@ pub struct Log {
     upkeep: Option<JoinHandle<Upkeep>>,
     last_upkeep: Time,
     in_budget: bool,
-    /// One that is owed, with the time of the last try at it.
+    /// A pending erasure, with the time of its last try.
     erasure: Option<(Erasure, Option<Time>)>,
-    /// It was made by this process, which has not said yet what is sensitive.
+    /// This process created the log, and has not yet said which resources are sensitive.
     is_blank: bool,
     outage: Option<Outage>,
     /// They are set aside once an epoch has begun without them.
@@ -53,9 +52,7 @@ struct Outage {
 
 /// A log, and the state that it was left in.
 pub struct Opened<S> {
-    /// The writer.
     pub log: Log,
-    /// The fold of every record.
     pub state: S,
     /// Why the log could not simply go on.
     pub new_epoch: Option<EpochCause>,
@@ -101,7 +98,6 @@ impl Log {
         Ok(Opened { log, state, new_epoch })
     }
 
-    /// The position that the next record will get.
     pub fn next_position(&self) -> Position {
         let on_disk = || self.current.as_ref().map(|(_, tail)| tail.end().next);
         self.outage.as_ref().map(|outage| outage.next).or_else(on_disk).expect("a log has a tail, or is in an outage")
@@ -117,7 +113,6 @@ impl Log {
         self.outage.as_ref().is_some_and(|it| now.since(it.last_try) >= TRY_THE_DISK_EVERY || now < it.last_try)
     }
 
-    /// The current epoch.
     pub fn epoch(&self) -> Epoch {
         self.epoch
     }
@@ -160,7 +155,7 @@ impl Log {
     /// Says which resources it must hold no body of. Those that it has are erased in the background, so the state that
     /// [`maintain`](Self::maintain) is given must have none.
     pub fn erase(&mut self, erasure: Erasure) {
-        // One that is under way would mark what is no longer wanted as erased.
+        // A running erasure would mark the old set of resources as erased.
         if self.erasure.is_some() {
             self.finish_upkeep();
         }
@@ -203,12 +198,13 @@ impl Log {
             self.head.mark_open(first.previous())?;
         }
         let header = Header { epoch: Epoch::random(), first, chain: Chain(fastrand::u64(..)), created: now };
-        let (began, mut begun) = (cause.map(|cause| Record::EpochBegan { cause }), state.clone());
+        let began = cause.map(|cause| Record::EpochBegan { cause });
+        let mut begun = state.clone();
         // It is in the snapshot as well as the tail, so that a crash between the two cannot hide it.
         if let Some(record) = &began {
             begun.apply(Stamp { time: now, position: first }, record.clone());
         }
-        // It has no predecessor to lean on, so it appears with its snapshot.
+        // It has no predecessor to be read from, so it is created together with its snapshot.
         let generation = Generation::create(&self.path, &header, |it| it.write_snapshot(&header, begun.snapshot()))?;
         let start_tail = || {
             let mut tail = Tail::create(&generation.tail_path(), header.start())?;
@@ -228,12 +224,13 @@ impl Log {
 
     fn go_on_in(&mut self, header: Header, tail: Tail) -> Result<(), Error> {
         self.head.mark_open(tail.end().next.previous())?;
-        (self.epoch, self.current) = (header.epoch, Some((header, tail)));
+        self.epoch = header.epoch;
+        self.current = Some((header, tail));
         self.snapshot_bytes = newest_snapshot_bytes(&self.path);
         Ok(())
     }
 
-    /// What the cause calls for, such as a sweep, cannot wait for the disk.
+    /// Applies the cause, such as a sweep, without waiting for the disk.
     fn start_epoch_in_memory<S: Fold>(
         &mut self,
         first: Position,
@@ -255,10 +252,9 @@ impl Log {
         let _ = self.head.mark_outage(next.previous());
     }
 
-    /// Syncs the log and marks it as closed cleanly.
     pub fn close(mut self) -> Result<(), Error> {
         let Some((_, tail)) = self.writable() else {
-            warn!("the store could not be written, so the next start goes on from before that");
+            warn!("the store could not be written, so the next start resumes from its last successful write");
             return Ok(());
         };
         tail.sync()?;

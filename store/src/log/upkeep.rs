@@ -18,7 +18,6 @@ const MIN_TAIL_WEIGHT: u64 = 4 << 20;
 const TAIL_OVERHEAD: u64 = 4;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
-/// What a round of background work found.
 pub(super) struct Upkeep {
     snapshot_bytes: u64,
     in_budget: bool,
@@ -47,9 +46,11 @@ impl Log {
         if let Some(current) = self.current.as_mut().filter(|_| is_due) {
             let old = Generation::list(&self.path)?.pop();
             let (generation, header, tail) = start_generation(&self.path, current, now)?;
-            let ((old_header, old_tail), state) = (mem::replace(current, (header, tail)), state.clone());
+            let (old_header, old_tail) = mem::replace(current, (header, tail));
+            let state = state.clone();
             self.sealing = Some(old_tail.opened());
-            let (store, path) = (self.lock.store.clone(), self.path.clone());
+            let store = self.lock.store.clone();
+            let path = self.path.clone();
             self.start_upkeep(now, move || {
                 if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
                     warn!("no snapshot was written, so restarts are slower until the next one: {error}");
@@ -97,8 +98,11 @@ impl Log {
 
     /// `first` says whether it has carried out the erasure that is owed.
     fn start_upkeep(&mut self, now: Time, first: impl FnOnce() -> bool + Send + 'static) -> Result<(), Error> {
-        let (store, path, retention) = (self.lock.store.clone(), self.path.clone(), self.retention);
-        let (known_bytes, tail_bytes) = (self.snapshot_bytes.unwrap_or(0), self.tail_limit() * TAIL_OVERHEAD);
+        let store = self.lock.store.clone();
+        let path = self.path.clone();
+        let retention = self.retention;
+        let known_bytes = self.snapshot_bytes.unwrap_or(0);
+        let tail_bytes = self.tail_limit() * TAIL_OVERHEAD;
         let work = move || {
             let has_erased = first();
             let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);

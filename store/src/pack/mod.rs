@@ -22,7 +22,6 @@ const FOOT_BYTES: u64 = 24;
 /// Far above the largest record. A reader allocates no more than this for a block.
 const MAX_BLOCK_BYTES: usize = 64 << 20;
 
-/// One zstd frame.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Block {
     offset: u64,
@@ -38,7 +37,6 @@ struct Directory {
     chain: Option<Chain>,
 }
 
-/// One unbroken run of records, perhaps after a snapshot.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Section {
     pub(crate) epoch: Epoch,
@@ -52,7 +50,6 @@ pub(crate) struct Section {
     index: Block,
 }
 
-/// What a pack says about itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct About {
     /// Its last position, and the time up to which it is complete.

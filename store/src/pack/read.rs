@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
 use crate::error::Unreadable;
-use crate::{Record, Time, Topics, codec};
+use crate::{Record, Time, Topics, codec, frames};
 
 pub(crate) struct Pack {
     file: File,
@@ -70,7 +70,7 @@ impl Pack {
 
     pub(crate) fn snapshot(&self, section: usize, mut apply: impl FnMut(Record)) -> Result<(), Unreadable> {
         for block in &self.sections[section].snapshot {
-            codec::read_frames(&self.unpacked(*block)?)?.into_iter().flatten().for_each(&mut apply);
+            frames::read_frames(&self.unpacked(*block)?)?.into_iter().flatten().for_each(&mut apply);
         }
         Ok(())
     }
@@ -96,7 +96,7 @@ impl Pack {
                 };
                 let stamp =
                     Stamp { time: Time(i64::from_le_bytes(time)), position: Position(u64::from_le_bytes(position)) };
-                if codec::take_frame(&mut rest)?.1.is_some_and(|record| visit(stamp, record).is_break()) {
+                if frames::take_frame(&mut rest)?.1.is_some_and(|record| visit(stamp, record).is_break()) {
                     return Ok(ControlFlow::Break(()));
                 }
             }

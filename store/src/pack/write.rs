@@ -6,7 +6,7 @@ use std::mem;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
-use crate::{Record, codec, topics};
+use crate::{Record, codec, frames, topics};
 
 const BLOCK_BYTES: usize = 128 << 10;
 const LEVEL: i32 = 3;
@@ -23,7 +23,6 @@ pub struct PackWriter<W> {
 }
 
 impl<W: Write> PackWriter<W> {
-    /// Writes the head.
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())?;
         let compressor = zstd::bulk::Compressor::new(LEVEL)?;
@@ -37,7 +36,6 @@ impl<W: Write> PackWriter<W> {
         })
     }
 
-    /// The bytes written so far.
     pub fn written(&self) -> u64 {
         self.offset
     }
@@ -49,7 +47,7 @@ impl<W: Write> PackWriter<W> {
         let last = start.position;
         self.sections.push(Section { epoch, start, last, snapshot: snapshot_blocks, records, index: Block::default() });
         for record in snapshot {
-            codec::write_frame(&record, &mut self.block.0);
+            frames::write_frame(&record, &mut self.block.0);
             self.end_block(BLOCK_BYTES)?;
         }
         self.end_block(1)
@@ -58,7 +56,7 @@ impl<W: Write> PackWriter<W> {
     /// Adds a record to the section. Positions may be skipped or repeated, but never go back.
     pub fn log(&mut self, stamp: Stamp, record: &Record) -> io::Result<()> {
         let mut frame = Vec::new();
-        codec::write_frame(record, &mut frame);
+        frames::write_frame(record, &mut frame);
         self.log_frame(stamp, &frame, Some(record))
     }
 
@@ -112,7 +110,8 @@ impl<W: Write> PackWriter<W> {
     fn end_section(&mut self) -> io::Result<()> {
         let Some(last) = self.sections.len().checked_sub(1) else { return Ok(()) };
         self.end_block(1)?;
-        let (mut index, mut bytes) = (mem::take(&mut self.index), Vec::new());
+        let mut index = mem::take(&mut self.index);
+        let mut bytes = Vec::new();
         index.sort_unstable();
         index.dedup();
         codec::encode(&index, &mut bytes);

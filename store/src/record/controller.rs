@@ -18,20 +18,15 @@ pub struct ControllerId(pub u64);
 pub struct ControllerSpec {
     /// The name that its queue is kept under.
     pub name: Text,
-    /// The version of its logic, if it declares one.
     pub revision: Option<Text>,
     /// The feeds of the resource that it is for, one for each namespace.
     pub primary: Vec<FeedId>,
-    /// The feeds of the resources that it owns.
     pub owned: Vec<FeedId>,
-    /// The feeds that it maps to keys.
     pub watched: Vec<FeedId>,
-    /// Whether it has a removal handler.
     pub removals: bool,
 }
 
 impl ControllerSpec {
-    /// Every feed that it reads.
     pub fn feeds(&self) -> impl Iterator<Item = FeedId> {
         self.primary.iter().chain(&self.owned).chain(&self.watched).copied()
     }
@@ -42,9 +37,7 @@ impl ControllerSpec {
 pub struct ControllerProgress {
     /// The record that it has routed up to, or `None` while it routes every record.
     pub left: Option<Stamp>,
-    /// A sweep that it is owed.
     pub owed_sweep: Option<SweepReason>,
-    /// When it was last swept.
     pub last_sweep: Time,
 }
 
@@ -63,26 +56,19 @@ pub enum Cause {
     Admin,
 }
 
-/// Why every key of a controller runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SweepReason {
     /// The controller or one of its feeds is new.
     New,
-    /// It declares no revision.
     NoRevision,
-    /// Its revision changed.
     NewRevision,
-    /// Its feeds changed.
     NewDefinition,
     /// Changes were logged without it, or records were lost.
     MissedRecords,
-    /// The interval has passed.
     Periodic,
     /// A mapping function failed, so any key may have been meant.
     MappingFailed,
-    /// The program asked for it.
     Asked,
-    /// An operator asked for it.
     Admin,
     /// Another process has led since this one last did.
     TookOver,
@@ -108,15 +94,15 @@ impl fmt::Display for SweepReason {
 /// A process's part in a leader election.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// It has had none.
+    /// It has run with no lease.
     #[default]
     Alone,
-    /// It was the last that it knows to have led.
+    /// As far as it knows, it was the last leader.
     Led {
         /// Its identity, and the Lease's UID and count of transitions.
         term: Text,
     },
-    /// It has seen another lead.
+    /// It has seen another process lead.
     StoodBy {
         /// The other's identity.
         leader: Text,
@@ -137,17 +123,13 @@ pub enum Lane {
     Sweep,
 }
 
-/// How an attempt ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
-    /// It succeeded.
     Succeeded {
         /// When it asked to run again.
         requeue_at: Option<Time>,
     },
-    /// It failed.
     Failed {
-        /// What it said.
         error: String,
         /// When it runs again if nothing changes. A terminal error has no retry.
         retry_at: Option<Time>,
@@ -164,17 +146,13 @@ pub enum Outcome {
 /// A request that an attempt made, and its answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exchange {
-    /// When it was sent.
     pub began: Time,
-    /// The HTTP method.
     pub method: Text,
     /// The path, and the query unless the request is sensitive.
     pub url: String,
     /// The object that a write is to, if the URL or the answer names it.
     pub object: Option<Key>,
-    /// The HTTP status, or `None` if no answer came.
     pub status: Option<u16>,
-    /// The version that a write left the object at.
     pub version: Option<ResourceVersion>,
     /// What was sent, packed without a dictionary, unless it is sensitive or very large.
     pub request: Option<Body>,
@@ -185,7 +163,6 @@ pub struct Exchange {
 /// An object that went, for the removal handler. It does not depend on its feed being kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Removal {
-    /// The feed that it left.
     pub feed: Arc<FeedSpec>,
     /// Its last known state, packed without a dictionary.
     pub object: Arc<Object>,
@@ -196,9 +173,7 @@ pub struct Removal {
 pub struct Work {
     /// Predecessors of the live object, oldest first.
     pub removals: Vec<(Removal, Job)>,
-    /// The live object's job.
     pub live: Job,
-    /// The attempt under way.
     pub running: Option<Running>,
 }
 
@@ -209,22 +184,16 @@ pub struct Job {
     pub due: Option<(Lane, Stamp)>,
     /// The retry or requeue that it waits for.
     pub timer: Option<Timer>,
-    /// Its failures in a row.
     pub failures: u32,
-    /// What the last of them said.
     pub last_error: Option<Arc<str>>,
 }
 
-/// A time to run at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timer {
-    /// When it fires.
     pub at: Time,
-    /// What set it.
     pub kind: TimerKind,
 }
 
-/// What set a timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TimerKind {
     /// A success that asked to run again.
@@ -235,21 +204,17 @@ pub enum TimerKind {
     RetryAfterCrash,
 }
 
-/// An attempt under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Running {
     /// The record of its start.
     pub since: Stamp,
-    /// The lane that it came from.
     pub lane: Lane,
     /// The job that its outcome counts for.
     pub subject: Subject,
 }
 
-/// What a running attempt is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Subject {
-    /// The live object.
     Live,
     /// The oldest removal.
     Removal,

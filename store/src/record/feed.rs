@@ -13,27 +13,20 @@ use crate::{IndexId, Position, ResourceVersion, Text, Uid};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FeedId(pub u64);
 
-/// One version of one resource, as discovery describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resource {
     /// The API group, empty for the core group.
     pub group: Text,
-    /// The API version.
     pub version: Text,
     /// The name in URLs.
     pub plural: Text,
-    /// The singular name.
     pub singular: Text,
-    /// The kind of its objects.
     pub kind: Text,
-    /// Names such as `po`.
     pub short_names: Vec<Text>,
-    /// Whether its objects live in namespaces.
     pub namespaced: bool,
 }
 
 impl Resource {
-    /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -50,7 +43,6 @@ impl fmt::Display for Resource {
     }
 }
 
-/// How the server spells a feed's objects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Encoding {
     /// JSON, with `kind` and `apiVersion`.
@@ -60,22 +52,15 @@ pub enum Encoding {
     Protobuf,
 }
 
-/// One list-and-watch stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FeedSpec {
-    /// What it lists.
     pub resource: Resource,
     /// The one namespace that it covers, or `None` for all.
     pub namespace: Option<Text>,
-    /// A label selector in canonical form, or nothing.
     pub labels: String,
-    /// A field selector, or nothing.
     pub fields: String,
-    /// How bodies are spelled.
     pub encoding: Encoding,
-    /// Whether the server sends only metadata.
     pub metadata_only: bool,
-    /// Whether `metadata.managedFields` is left out.
     pub drops_managed_fields: bool,
     /// Whether bodies stay off the disk.
     pub sensitive: bool,
@@ -115,7 +100,6 @@ impl fmt::Display for FeedSpec {
     }
 }
 
-/// What tells one cluster from another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterIdentity {
     /// The UID of the `kube-system` namespace, where it may be read.
@@ -138,7 +122,6 @@ impl ClusterIdentity {
 /// What decides how the server spells an object. Defaults change bodies without changing versions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schema {
-    /// The API server's release.
     pub server: Text,
     /// A mark of the CustomResourceDefinition, for a resource that has one.
     pub definition: Option<Text>,
@@ -196,7 +179,6 @@ pub struct FeedProgress {
     pub schema: Option<Schema>,
     /// The last record that changed an object.
     pub last_change: Position,
-    /// The lists begun, by reason.
     pub lists: BTreeMap<ListReason, u64>,
     /// The starts that needed no list.
     pub resumes: u64,
@@ -204,7 +186,6 @@ pub struct FeedProgress {
     pub indexes: Vec<IndexId>,
     /// Whether a reconciler has made a write that the feed may not have seen.
     pub writes_pending: bool,
-    /// Whether the gateway's clients use it.
     pub demanded: bool,
     /// The version of the last change or list. The objects are the same from there to the cursor.
     pub unchanged_since: Option<u64>,

@@ -19,16 +19,12 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{self, Malformed};
 use crate::{Body, Dictionary, IndexId, IndexValues, Key, Object, Position, ResourceVersion, Text, Time};
 
-/// Why an epoch began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EpochCause {
-    /// The store was damaged, in the way described.
     Damage(String),
     /// The machine stopped while the store was open, so the last second may be lost.
     PowerLoss,
-    /// The store held data of a newer release.
     NewerFormat,
-    /// The store was pointed at another cluster.
     OtherCluster,
     /// The store could not be written for a while, so that stretch is not in it.
     Outage,
@@ -38,7 +34,6 @@ pub enum EpochCause {
 
 macro_rules! records {
     ($($(#[$doc:meta])* $tag:literal $name:ident { $($field:ident: $type:ty),* },)*) => {
-        /// One entry of the log or of a snapshot.
         #[derive(Clone, Debug, PartialEq)]
         #[allow(missing_docs, reason = "a variant's sentence covers its fields")]
         pub enum Record {
@@ -46,7 +41,6 @@ macro_rules! records {
         }
 
         impl Record {
-            /// The variant's name.
             pub fn kind(&self) -> &'static str {
                 match self {
                     $(Self::$name { .. } => stringify!($name),)*
@@ -84,7 +78,7 @@ records! {
     2 Stopped {},
     /// The line of positions was broken here.
     3 EpochBegan { cause: EpochCause },
-    /// The feeds come from this cluster. If it is another one, all objects and queues are void.
+    /// The feeds come from this cluster. If it is another one, all objects and queues are dropped.
     4 ClusterSeen { cluster: ClusterIdentity },
     /// The server describes itself so at this path: discovery, an OpenAPI schema, or a CRD. It is packed without a dictionary.
     5 DocumentSeen { path: Text, body: Arc<Body> },

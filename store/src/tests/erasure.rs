@@ -7,7 +7,9 @@ use crate::record::{FeedSpec, Resource};
 
 /// The position of each record, and the number of bodies in records and snapshots.
 fn survey(rig: &Rig) -> (Vec<Position>, usize) {
-    let (history, mut positions, mut bodies) = (History::of_stopped(&rig.store()).unwrap(), Vec::new(), 0);
+    let history = History::of_stopped(&rig.store()).unwrap();
+    let mut positions = Vec::new();
+    let mut bodies = 0;
     let mut count = |record| {
         if let Record::Put { object, .. } | Record::Removed { object, .. } = record {
             bodies += usize::from(object.body != Body::Sensitive(None));

@@ -3,7 +3,7 @@ use crate::record::EpochCause;
 
 fn frame_of(record: &Record) -> Vec<u8> {
     let mut frame = Vec::new();
-    codec::write_frame(record, &mut frame);
+    crate::frames::write_frame(record, &mut frame);
     frame
 }
 
@@ -51,7 +51,7 @@ fn a_later_optional_version_is_read_as_far_as_it_is_known() {
     frame.extend(b"new");
     frame[2..4].copy_from_slice(&[2, 0]);
     frame[4] += 3;
-    assert_eq!(codec::read_frames(&frame).unwrap(), [Some(record)]);
+    assert_eq!(crate::frames::read_frames(&frame).unwrap(), [Some(record)]);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn mangled_frames_never_panic() {
         frame[0] = rng.u8(..60);
         let at = rng.usize(..frame.len().min(60));
         frame[at] = rng.u8(..);
-        codec::read_frames(&frame).is_err()
+        crate::frames::read_frames(&frame).is_err()
     });
     assert!(refused.count() > 2500);
 }
@@ -112,7 +112,8 @@ fn bodies_survive_the_arrival_of_a_dictionary() {
             r#"{{"kind":"Pod","metadata":{{"name":"web-{n}"}},"spec":{{"restartPolicy":"Always","dnsPolicy":"ClusterFirst","schedulerName":"default-scheduler"}}}}"#
         )
     };
-    let (mut packer, mut dictionaries) = (Packer::default(), Dictionaries::default());
+    let mut packer = Packer::default();
+    let mut dictionaries = Dictionaries::default();
     let before = packer.pack(&dictionaries, pod(1).as_bytes()).unwrap();
     dictionaries.push(Arc::new(Dictionary::train(&(0..200).map(pod).collect::<Vec<_>>()).unwrap()));
     let after = packer.pack(&dictionaries, pod(1).as_bytes()).unwrap();

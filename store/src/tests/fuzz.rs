@@ -38,9 +38,13 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
 fn any_record(rng: &mut Rng) -> Record {
     let json = format!(r#"{{"data":"{}"}}"#, "ab".repeat(rng.usize(..100)));
     let body = Packer::default().pack(&Dictionaries::default(), json.as_bytes()).unwrap();
-    let (object, controller) = (object(&format!("o-{}", rng.u8(..4)), body.clone()), ControllerId(rng.u64(..)));
-    let (key, time, position) = (object.envelope.key.clone(), Time(rng.i64(..)), Position(rng.u64(..)));
-    let (spec, stamp) = (Arc::new(FeedSpec { labels: "a=b".into(), ..FeedSpec::default() }), Stamp { time, position });
+    let object = object(&format!("o-{}", rng.u8(..4)), body.clone());
+    let controller = ControllerId(rng.u64(..));
+    let key = object.envelope.key.clone();
+    let time = Time(rng.i64(..));
+    let position = Position(rng.u64(..));
+    let spec = Arc::new(FeedSpec { labels: "a=b".into(), ..FeedSpec::default() });
+    let stamp = Stamp { time, position };
     let removal = Removal { feed: spec.clone(), object: object.clone() };
     match rng.u8(..14) {
         0 => Record::Put { feed: FEED, object },
@@ -48,7 +52,8 @@ fn any_record(rng: &mut Rng) -> Record {
         2 => Record::EpochBegan { cause: EpochCause::Damage("é".into()) },
         3 => Record::ClusterSeen { cluster: ClusterIdentity { system_uid: Some("u".into()), authorities: vec![7] } },
         4 => {
-            let (lists, schema) = ([(ListReason::Gap, rng.u64(..))].into(), Some(Schema::default()));
+            let lists = [(ListReason::Gap, rng.u64(..))].into();
+            let schema = Some(Schema::default());
             Record::FeedSaved { feed: FEED, progress: FeedProgress { lists, schema, ..FeedProgress::default() } }
         }
         5 => Record::Indexed { feed: FEED, key, values: IndexValues::Stored([(IndexId(1), "v".into())].into()) },
@@ -65,8 +70,13 @@ fn any_record(rng: &mut Rng) -> Record {
         7 => Record::AttemptEnded { controller, key, outcome: Outcome::Failed { error: json, retry_at: Some(time) } },
         8 => Record::ClockSetBack { by: Duration::new(rng.u64(..), rng.u32(..1_000_000_000)) },
         9 => {
-            let (method, url, request) = ("PUT".into(), "/api".into(), Some(body));
-            let (object, status, version, reply) = (Some(key.clone()), Some(200), None, None);
+            let method = "PUT".into();
+            let url = "/api".into();
+            let request = Some(body);
+            let object = Some(key.clone());
+            let status = Some(200);
+            let version = None;
+            let reply = None;
             let exchange = Exchange { began: time, method, url, object, status, version, request, reply };
             Record::Requested { controller, key, exchange: Box::new(exchange) }
         }
@@ -86,7 +96,7 @@ fn any_records(rng: &mut Rng) -> Vec<Record> {
 
 fn frames_of(records: &[Record]) -> Vec<u8> {
     let mut frames = Vec::new();
-    records.iter().for_each(|record| codec::write_frame(record, &mut frames));
+    records.iter().for_each(|record| crate::frames::write_frame(record, &mut frames));
     frames
 }
 
@@ -95,7 +105,7 @@ fn a_frame_is_refused_or_gives_a_record_that_survives_encoding() {
     fuzz(20_000, |rng| {
         let record = any_record(rng);
         let mut frame = frames_of(std::slice::from_ref(&record));
-        assert_eq!(codec::read_frames(&frame).unwrap(), [Some(record)]);
+        assert_eq!(crate::frames::read_frames(&frame).unwrap(), [Some(record)]);
 
         let mut fields = frame.split_off(8);
         mutate(&mut fields, rng);
@@ -106,9 +116,9 @@ fn a_frame_is_refused_or_gives_a_record_that_survives_encoding() {
         if rng.u8(..10) == 0 {
             mutate(&mut frame, rng);
         }
-        let Ok(read) = codec::read_frames(&frame) else { return false };
+        let Ok(read) = crate::frames::read_frames(&frame) else { return false };
         let records = Vec::from_iter(read.into_iter().flatten());
-        assert!(codec::read_frames(&frames_of(&records)).unwrap().into_iter().flatten().eq(records));
+        assert!(crate::frames::read_frames(&frames_of(&records)).unwrap().into_iter().flatten().eq(records));
         true
     });
 }
@@ -120,8 +130,10 @@ fn a_body_is_refused_or_has_the_size_that_it_claims() {
     codec::encode(&Dictionary::train(&Vec::from_iter((0..200).map(pod))).unwrap(), &mut trained);
     let mut packer = Packer::default();
     fuzz(5000, |rng| {
-        let (mut dictionaries, mut dictionary) = (Dictionaries::default(), trained.clone());
-        let (json, is_dictionary_whole) = (pod(rng.u32(..)).repeat(rng.usize(1..4)), rng.bool());
+        let mut dictionaries = Dictionaries::default();
+        let mut dictionary = trained.clone();
+        let json = pod(rng.u32(..)).repeat(rng.usize(1..4));
+        let is_dictionary_whole = rng.bool();
         if !is_dictionary_whole {
             // Its tables are at the front.
             dictionary[rng.usize(3..200)] = rng.u8(..);
@@ -150,8 +162,10 @@ fn a_snapshot_and_the_small_files_are_read_or_refused() {
         codec::unseal::<Header>(&sealed).into_iter().for_each(|header| _ = header.snapshot_stamp());
         let _ = Head::check(codec::unseal(&sealed).ok(), header.first);
 
-        let (records, mut chain) = (any_records(rng), header.chain);
-        let (mut frames, is_repaired) = (frames_of(&records), rng.u8(..4) > 0);
+        let records = any_records(rng);
+        let mut chain = header.chain;
+        let mut frames = frames_of(&records);
+        let is_repaired = rng.u8(..4) > 0;
         is_repaired.then(|| mutate(&mut frames, rng));
         let mut file = [chain.seal(&frames), chain.seal(&[])].concat();
         (!is_repaired).then(|| mutate(&mut file, rng));
@@ -169,7 +183,9 @@ fn epoch(rng: &mut Rng) -> Epoch {
 
 /// An archive, and the records after its first snapshot.
 fn any_archive(rng: &mut Rng) -> (Vec<u8>, Vec<Record>) {
-    let (mut pack, mut stamp, mut logged) = (PackWriter::new(Vec::new()).unwrap(), Stamp::default(), Vec::new());
+    let mut pack = PackWriter::new(Vec::new()).unwrap();
+    let mut stamp = Stamp::default();
+    let mut logged = Vec::new();
     for _ in 0..rng.u8(1..4) {
         pack.begin(epoch(rng), stamp, any_records(rng).into_iter()).unwrap();
         for record in any_records(rng) {

@@ -30,7 +30,8 @@ fn logged(history: &History, topics: Option<&Topics>) -> Result<Vec<(Stamp, Reco
 
 /// Several generations and restarts. The log is still open.
 fn written(rig: &mut Rig) -> (Log, Vec<(Stamp, Map)>) {
-    let (mut log, mut states) = (rig.resume(), Vec::new());
+    let mut log = rig.resume();
+    let mut states = Vec::new();
     for round in 1..=120 {
         rig.write(&mut log, 1);
         states.push((Stamp { time: rig.now, position: log.next_position().previous() }, rig.model.clone()));
@@ -142,7 +143,8 @@ fn older_snapshots_are_thinned_out_and_every_commit_still_reads_back() {
     let mut rig = Rig::new(20);
     // A generation begins every day, and by its age each snapshot is kept.
     rig.retention.max_age = Duration::from_hours(7 * 24 + 12);
-    let (mut log, mut states) = (rig.resume(), Vec::new());
+    let mut log = rig.resume();
+    let mut states = Vec::new();
     rig.write(&mut log, 100);
     for day in 1..=7 {
         rig.next_day(&mut log);

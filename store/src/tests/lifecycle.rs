@@ -130,7 +130,8 @@ fn a_power_loss_starts_an_epoch_past_every_old_position() {
     let mut rig = Rig::new(5);
     let mut log = rig.resume();
     rig.write(&mut log, 3);
-    let (epoch, lost) = (log.epoch(), Position(log.next_position().0 + 40));
+    let epoch = log.epoch();
+    let lost = Position(log.next_position().0 + 40);
     log.parts().1.mark(lost, *b"old boot").unwrap();
     drop(log);
 

@@ -12,7 +12,9 @@ const RELIST: &str = r#"{"action": "relist", "resource": "pods"}"#;
 #[tokio::test]
 async fn tokens_rotate_and_a_read_only_one_cannot_act() {
     let (scene, _) = Scene::shared("admin-tokens").await;
-    let (full, read_only, probes) = (scene.warmlog.path("full"), scene.warmlog.path("read"), free_port());
+    let full = scene.warmlog.path("full");
+    let read_only = scene.warmlog.path("read");
+    let probes = free_port();
     fs::write(&full, "first\n").unwrap();
     fs::write(&read_only, "\u{feff}viewer\r\n").unwrap();
     let flags =

@@ -48,7 +48,8 @@ async fn every_route_does_what_the_document_says() {
         let names = operation["parameters"].as_array().into_iter().flatten().map(|it| it["name"].as_str().unwrap());
         let names = BTreeSet::from_iter(names);
         let given = names.iter().filter_map(|name| Some(format!("{name}={}", values.get(name)?).replace('"', "")));
-        let (method, url) = (method.to_uppercase(), format!("{path}?{}", Vec::from_iter(given).join("&")));
+        let method = method.to_uppercase();
+        let url = format!("{path}?{}", Vec::from_iter(given).join("&"));
         let body = json!({"action": "trigger", "controller": "replicaset"});
         operation
             .pointer("/requestBody/content/application~1json/schema")

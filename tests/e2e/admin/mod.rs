@@ -4,4 +4,5 @@ mod access;
 mod document;
 mod limits;
 mod objects;
+mod page;
 mod records;

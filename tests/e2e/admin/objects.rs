@@ -15,7 +15,8 @@ fn names(page: &Value) -> Vec<&str> {
 #[tokio::test]
 async fn pages_are_of_one_moment_also_across_a_restart() {
     let (scene, _) = Scene::shared("paging").await;
-    let (a, b) = (scene.create_set("a").await, scene.create_set("b").await);
+    let a = scene.create_set("a").await;
+    let b = scene.create_set("b").await;
     for (name, owner) in [("web-1", &a), ("web-2", &b), ("web-3", &a), ("zoo", &a)] {
         scene.create_pod(name, owner).await;
     }

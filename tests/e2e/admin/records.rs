@@ -35,7 +35,9 @@ async fn a_stream_resumes_after_a_restart_with_nothing_missed_or_repeated() {
 
     let mut seen = read_to(&mut lines, "AttemptEnded").await;
     let of_kind = |kind| seen.iter().find(|record| record["kind"] == kind).unwrap();
-    let (put, trigger, end) = (of_kind("Put"), of_kind("Triggered"), of_kind("AttemptEnded").clone());
+    let put = of_kind("Put");
+    let trigger = of_kind("Triggered");
+    let end = of_kind("AttemptEnded").clone();
     assert_eq!(json!([put["resource"], put["namespace"], put["name"]]), json!(["pods", "recorded", "a-0"]));
     assert_eq!(
         json!([trigger["controller"], trigger["name"], trigger["cause"]]),
@@ -45,7 +47,8 @@ async fn a_stream_resumes_after_a_restart_with_nothing_missed_or_repeated() {
 
     run.kill().await;
     let run = scene.warmlog.run(&flags).await;
-    let (admin, resume) = (Admin::of(&scene.warmlog), format!("/v1/records?after={}", end["position"]));
+    let admin = Admin::of(&scene.warmlog);
+    let resume = format!("/v1/records?after={}", end["position"]);
     let mut lines = admin.lines(&format!("{resume}&epoch={}", end["epoch"].as_str().unwrap())).await;
     seen.extend(read_to(&mut lines, "Started").await);
     scene.warmlog.text("pause replicaset").await;
@@ -78,12 +81,14 @@ async fn a_stream_resumes_after_a_restart_with_nothing_missed_or_repeated() {
 async fn work_goes_on_with_a_full_disk_and_is_durable_again_in_a_new_epoch() {
     let (scene, _) = Scene::shared("full-disk").await;
     scene.create_sets(&["a", "b"]).await;
-    let (disk, flags) = (Disk::under(&scene.warmlog), scene.controller("--revision 1"));
+    let disk = Disk::under(&scene.warmlog);
+    let flags = scene.controller("--revision 1");
     let mut run = disk.spawn(&scene.warmlog, &flags);
     run.wait_for("ready after").await;
     scene.warmlog.settle().await;
     let store = async || scene.warmlog.json("status").await["store"].clone();
-    let (before, mut lines) = (store().await, Admin::of(&scene.warmlog).lines("/v1/records").await);
+    let before = store().await;
+    let mut lines = Admin::of(&scene.warmlog).lines("/v1/records").await;
     assert_eq!(before["durable"], true);
 
     disk.fill();

@@ -72,7 +72,8 @@ impl Lane<'_> {
         }
         stage.add_noise(rng, 8).await;
         stage.check().await;
-        let (changed, replaced) = (Stage::any_set(rng), Stage::any_set(rng));
+        let changed = Stage::any_set(rng);
+        let replaced = Stage::any_set(rng);
         for name in [changed, replaced] {
             stage.hold(name, rng);
         }
@@ -119,7 +120,8 @@ impl Lane<'_> {
         self.stage.check().await;
         assert_gateway_answers(&self.stage).await;
 
-        let (store, log) = (self.stage.admin().get("/v1/status").await["store"].take(), run.log());
+        let store = self.stage.admin().get("/v1/status").await["store"].take();
+        let log = run.log();
         assert_eq!(store["durable"], true);
         let outcome = if log.contains("the store is damaged") {
             assert!(store["epoch"] != original.store["epoch"] && store["setAside"] != 0, "{store}");

@@ -17,7 +17,8 @@ struct Rig {
 
 impl Rig {
     async fn new(namespace: &'static str) -> Self {
-        let ((scene, _), port) = (Scene::shared(namespace).await, free_port());
+        let (scene, _) = Scene::shared(namespace).await;
+        let port = free_port();
         scene.create_sets(&["a", "b"]).await;
         fs::write(scene.warmlog.path("tokens"), "mine").unwrap();
         let flags = scene.controller(&format!(

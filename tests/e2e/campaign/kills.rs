@@ -61,7 +61,8 @@ impl<'a> Lane<'a> {
             stage.admin().get("/v1/queue").await["items"] == json!([])
         })
         .await;
-        let (status, settled) = (stage.admin().get("/v1/status").await, stage.seen.calls[SETTLED].clone());
+        let status = stage.admin().get("/v1/status").await;
+        let settled = stage.seen.calls[SETTLED].clone();
         (Self { disk, stage, rounds, status, settled, last_cut_short: None }, run)
     }
 
@@ -96,7 +97,8 @@ impl<'a> Lane<'a> {
         for _ in 0..rng.usize(..5) {
             self.churn(rng).await;
         }
-        let (mut last_rng, admin) = (rng.fork(), self.stage.admin());
+        let mut last_rng = rng.fork();
+        let admin = self.stage.admin();
         let kill = async {
             if rng.u8(..4) == 0 {
                 let relist = json!({"action": "relist", "resource": rng.choice(["rs", "cm"])});

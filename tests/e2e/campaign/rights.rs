@@ -10,7 +10,8 @@ use crate::scene::{Scene, assert_has, rule};
 async fn a_controller_waits_while_a_right_is_gone_and_then_runs_what_it_missed() {
     let (mut scene, plane) = Scene::shared("rights-withdrawn").await;
     scene.create_sets(&["a", "b", "c"]).await;
-    let (pods, sets) = (rule("", "pods", &["list", "watch"]), rule("apps", "replicasets", &["list", "watch"]));
+    let pods = rule("", "pods", &["list", "watch"]);
+    let sets = rule("apps", "replicasets", &["list", "watch"]);
     scene.sign_in(plane, json!({"token": scene.account("narrow", json!([pods, sets])).await}));
     // The server checks a watch's rights only when it begins.
     fs::write(scene.warmlog.path("c.yaml"), "watchTimeout: 3s").unwrap();

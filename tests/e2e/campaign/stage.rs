@@ -94,7 +94,9 @@ impl Stage {
 
     /// Changes a set, or adds, changes or deletes its child.
     pub async fn change(&self, name: &str, rng: &mut Rng) {
-        let (scene, set, child) = (&self.scene, format!("replicasets/{name}"), format!("configmaps/{name}"));
+        let scene = &self.scene;
+        let set = format!("replicasets/{name}");
+        let child = format!("configmaps/{name}");
         if rng.u8(..3) == 0 {
             scene.touch(&set).await;
         } else if scene.api.try_text(&scene.url(&child)).await.is_none() {
@@ -138,7 +140,8 @@ impl Stage {
 
     fn take_calls(&mut self) {
         for call in self.scene.hook.take() {
-            let (name, uid) = (text(&call["key"]["name"]), text(&call["object"]["metadata"]["uid"]));
+            let name = text(&call["key"]["name"]);
+            let uid = text(&call["object"]["metadata"]["uid"]);
             self.seen.living.insert(uid.clone());
             if self.held.contains(name.as_str()) {
                 continue;
@@ -160,7 +163,8 @@ impl Stage {
 
     /// Waits until the cache equals the server, and the hook has succeeded on the newest of every set and on each removal.
     pub async fn check(&mut self) {
-        let (sets, maps) = (self.until_cached("replicasets").await, self.until_cached("configmaps").await);
+        let sets = self.until_cached("replicasets").await;
+        let maps = self.until_cached("configmaps").await;
         let uids = BTreeSet::from_iter(sets.iter().map(|set| text(&set["metadata"]["uid"])));
         for set in &sets {
             let name = text(&set["metadata"]["name"]);
@@ -182,10 +186,12 @@ impl Stage {
 
     async fn until_cached(&self, resource: &str) -> Vec<Value> {
         let mut list = self.scene.api.get(&self.scene.url(resource)).await;
-        let (version, kind) = (list["apiVersion"].clone(), text(&list["kind"]).replace("List", ""));
+        let version = list["apiVersion"].clone();
+        let kind = text(&list["kind"]).replace("List", "");
         // The server leaves the type out of a list's items.
         for item in list["items"].as_array_mut().unwrap() {
-            (item["apiVersion"], item["kind"]) = (version.clone(), kind.as_str().into());
+            item["apiVersion"] = version.clone();
+            item["kind"] = kind.as_str().into();
         }
         let admin = self.admin();
         until(&format!("the cache of {resource} to equal the server"), async || {

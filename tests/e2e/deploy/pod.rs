@@ -41,7 +41,8 @@ pub async fn build_image(folder: &Path) {
 impl Pod {
     /// Has the server admit a pod of the release's template, and fills its volumes.
     pub async fn create(release: &Release, peer: Option<&Pod>) -> Self {
-        let (scene, workload) = (&release.scene, release.workload());
+        let scene = &release.scene;
+        let workload = release.workload();
         let mut object = workload["spec"]["template"].clone();
         object["metadata"]["generateName"] = "operator-".into();
         for claim in items(&workload["spec"]["volumeClaimTemplates"]) {
@@ -166,7 +167,8 @@ impl Pod {
         let url = scene.url(&format!("serviceaccounts/{}/token", text(&self.object["spec"]["serviceAccountName"])));
         let request = scene.api.create(&url, json!({"spec": {}})).await;
         let kubeconfig: Value = serde_json::from_slice(&fs::read(&scene.warmlog.kubeconfig).unwrap()).unwrap();
-        let (cluster, folder) = (&kubeconfig["clusters"][0]["cluster"], self.volumes.path().join("account"));
+        let cluster = &kubeconfig["clusters"][0]["cluster"];
+        let folder = self.volumes.path().join("account");
         fs::create_dir(&folder).unwrap();
         fs::write(folder.join("token"), text(&request["status"]["token"])).unwrap();
         fs::write(folder.join("namespace"), scene.namespace).unwrap();

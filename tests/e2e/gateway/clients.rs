@@ -156,10 +156,8 @@ async fn a_kube_rs_controller_works_through_it() {
     gate.create_sets(&["a"]).await;
     let (_run, _) = gate.start().await;
     let client = Api::new(&gate.kubeconfig()).await.client;
-    let (sets, pods) = (
-        kube::Api::<ReplicaSet>::namespaced(client.clone(), "kube-rs"),
-        kube::Api::<Pod>::namespaced(client, "kube-rs"),
-    );
+    let sets = kube::Api::<ReplicaSet>::namespaced(client.clone(), "kube-rs");
+    let pods = kube::Api::<Pod>::namespaced(client, "kube-rs");
     let count_pods = async |set: Arc<ReplicaSet>, apis: Arc<(kube::Api<ReplicaSet>, kube::Api<Pod>)>| {
         let count = apis.1.list(&ListParams::default()).await?.items.len().to_string();
         apis.0
@@ -205,10 +203,8 @@ async fn a_kopf_operator_works_through_it() {
     let mut operator = Run::spawn(gate.program("kopf", "run --standalone --namespace kopf painter.py"));
 
     let widgets = "/apis/kopf.example.com/v1/namespaces/kopf/widgets";
-    let (url, widget) = (
-        format!("{widgets}/first"),
-        json!({"apiVersion": "kopf.example.com/v1", "kind": "Widget", "metadata": {"name": "first"}, "spec": {"colour": "red"}}),
-    );
+    let url = format!("{widgets}/first");
+    let widget = json!({"apiVersion": "kopf.example.com/v1", "kind": "Widget", "metadata": {"name": "first"}, "spec": {"colour": "red"}});
     let until_painted = async |colour: &str| {
         until("the label", async || gate.api.get(&url).await["metadata"]["labels"]["painted"] == colour).await
     };

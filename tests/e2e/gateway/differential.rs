@@ -90,10 +90,12 @@ impl Trial<'_> {
         if is_plain {
             first.assert_same(&self.truth(first.version, &format!("limit={limit}")).await, self.scope);
         }
-        let (mut items, mut token) = (first.items.clone(), first.token.clone());
+        let mut items = first.items.clone();
+        let mut token = first.token.clone();
         while let Some(next) = token {
             let query = format!("limit={limit}&continue={next}");
-            let (ours, theirs) = (self.list(self.gateway, &query).await, self.list(self.server, &query).await);
+            let ours = self.list(self.gateway, &query).await;
+            let theirs = self.list(self.server, &query).await;
             assert_eq!((ours.is_local, ours.version, &ours.items), (first.is_local, first.version, &theirs.items));
             if is_plain {
                 ours.assert_same(&theirs, self.scope);
@@ -188,7 +190,8 @@ async fn a_seeded_mix_of_lists_and_watches_gets_the_servers_own_answers() {
     let clients = [http2, gate.client(Protocol::Http1).await];
 
     let trial = async |seed: usize| {
-        let (scope, form) = (SCOPES[seed % SCOPES.len()], FORMS[seed / SCOPES.len() % FORMS.len()]);
+        let scope = SCOPES[seed % SCOPES.len()];
+        let form = FORMS[seed / SCOPES.len() % FORMS.len()];
         let mut rng = Rng::with_seed(seed as u64);
         Trial { gateway: &clients[rng.usize(..2)], server: &gate.server, scope, form }.run(&mut rng).await
     };
@@ -286,7 +289,8 @@ async fn a_malformed_request_gets_the_servers_own_status() {
     let mut requests = Vec::from_iter(urls.flat_map(|url| [(url.clone(), JSON), (url, PROTOBUF)]));
     requests.push((format!("{pods}?resourceVersion=0"), "text/html"));
     for (url, accept) in requests {
-        let (ours, theirs) = (gateway.get(&url, accept).await, gate.server.get(&url, accept).await);
+        let ours = gateway.get(&url, accept).await;
+        let theirs = gate.server.get(&url, accept).await;
         assert!(!theirs.status.is_success(), "{url}");
         assert_eq!((ours.status, ours.body), (theirs.status, theirs.body), "{url}");
     }

@@ -31,7 +31,8 @@ impl Lease {
 #[tokio::test]
 async fn leases_are_renewed_during_a_first_list_and_a_read_that_waits_too_long_goes_upstream() {
     let (mut gate, _) = Gate::shared("first-list").await;
-    let (lease, proxy) = (Lease::create(&gate).await, gate.scene.proxy().await);
+    let lease = Lease::create(&gate).await;
+    let proxy = gate.scene.proxy().await;
     proxy.set_rule(|url| url.contains("limit=500").then_some(Injection::Silence));
     let (_run, gateway) = gate.start_with(json!({"gateway": {"patience": "1h"}})).await;
     let url = gate.url("pods?resourceVersion=0");
@@ -50,7 +51,8 @@ async fn leases_are_renewed_during_a_first_list_and_a_read_that_waits_too_long_g
 #[tokio::test]
 async fn leases_are_renewed_during_a_restore_and_reads_wait_for_it() {
     let (gate, _) = Gate::shared("restoring").await;
-    let (lease, disk) = (Lease::create(&gate).await, Disk::under(&gate.warmlog));
+    let lease = Lease::create(&gate).await;
+    let disk = Disk::under(&gate.warmlog);
     let (run, gateway) = gate.start().await;
     let url = gate.url("pods?resourceVersion=0");
     List::get(&gateway, &url, JSON).await;
@@ -73,7 +75,8 @@ async fn leases_are_renewed_during_a_restore_and_reads_wait_for_it() {
 #[tokio::test]
 async fn with_a_stalled_store_leases_are_renewed_and_watches_move_upstream() {
     let (gate, _) = Gate::shared("stalled").await;
-    let (lease, disk) = (Lease::create(&gate).await, Disk::under(&gate.warmlog));
+    let lease = Lease::create(&gate).await;
+    let disk = Disk::under(&gate.warmlog);
     let mut run = disk.spawn(&gate.warmlog, &gate.configured(json!({"gateway": {"patience": "4s"}})));
     run.wait_for("ready after").await;
     let gateway = gate.client(Protocol::Http2).await;
@@ -158,7 +161,8 @@ async fn a_client_that_stops_reading_is_cut_off_alone() {
         .create(&gate.url("configmaps"), json!({"metadata": {"name": "large"}, "data": {"text": "x".repeat(900_000)}}))
         .await;
     let (run, http2) = gate.start_with(json!({"gateway": {"patience": "3s"}})).await;
-    let (list, http1) = (gate.url("configmaps?resourceVersion=0"), gate.client(Protocol::Http1).await);
+    let list = gate.url("configmaps?resourceVersion=0");
+    let http1 = gate.client(Protocol::Http1).await;
     let listed = warmlog_harness::eventually("the feed", async || {
         Some(List::get(&http2, &list, PROTOBUF).await).filter(|list| list.is_local)
     });

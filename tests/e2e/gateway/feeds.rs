@@ -27,8 +27,8 @@ async fn feeds_are_remembered_in_each_form_and_a_watch_resumes_across_a_restart(
     let (_run, _) = gate.start().await;
     for (form, version) in FORMS.into_iter().zip(versions) {
         let url = gate.url(&format!("pods?resourceVersion={version}"));
-        let (mut ours, mut theirs) =
-            (Watch::open(&gateway, &url, form).await, Watch::open(&gate.server, &url, form).await);
+        let mut ours = Watch::open(&gateway, &url, form).await;
+        let mut theirs = Watch::open(&gate.server, &url, form).await;
         assert!(ours.is_local);
         assert_eq!(ours.changes(3).await, theirs.changes(3).await);
         assert_eq!(List::get(&gateway, &url, form).await.names(), ["a-0"]);
@@ -158,7 +158,9 @@ async fn a_pinned_feed_is_warm_before_any_client_and_outlasts_those_that_expire(
 
     let watch =
         async |resource: &str| Watch::open(&gateway, &gate.url(&format!("{resource}?resourceVersion=0")), JSON).await;
-    let (kept, dropped, surplus) = (watch("replicasets").await, watch("configmaps").await, watch("services").await);
+    let kept = watch("replicasets").await;
+    let dropped = watch("configmaps").await;
+    let surplus = watch("services").await;
     assert_eq!([kept.is_local, dropped.is_local, surplus.is_local], [true, true, false]);
     assert_eq!(gate.counters().await["upstream"], json!({"feedLimit": 1}));
     drop(dropped);
@@ -244,7 +246,7 @@ async fn secrets_are_served_whole_and_stored_without_their_bodies() {
         assert!(status["feeds"].as_array().unwrap().iter().all(|feed| feed["sensitive"] == true), "{status}");
         run.stop().await;
     }
-    let recorded = crate::secrets::recorded_text(&gate);
+    let recorded = crate::store::secrets::recorded_text(&gate);
     assert!(recorded.contains("gated-secrets/key") && !recorded.contains(SECRET));
 }
 
@@ -279,7 +281,8 @@ async fn a_changed_crd_brings_its_own_kind_and_warnings() {
     let mut spec = gate.api.get(&url_of_definition).await["spec"].take();
     gate.api.delete(&url_of_definition).await;
     until("the CRD to go", async || gate.api.try_text(&url_of_definition).await.is_none()).await;
-    (spec["names"], spec["versions"][0]["deprecated"]) = (json!({"plural": "widgets", "kind": "Gizmo"}), true.into());
+    spec["names"] = json!({"plural": "widgets", "kind": "Gizmo"});
+    spec["versions"][0]["deprecated"] = true.into();
     gate.api.create(definitions, json!({"metadata": {"name": "widgets.again.example.com"}, "spec": spec})).await;
     local_list(|reply| reply.json()["kind"] == "GizmoList" && reply.headers.contains_key("warning")).await;
     let (_, end) = Watch::open(&gateway, &format!("{url}&{STREAMING}"), JSON).await.initial_events().await;

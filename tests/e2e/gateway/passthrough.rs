@@ -7,7 +7,7 @@ use futures::stream;
 use hyper_util::rt::TokioIo;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use warmlog_engine::protobuf::{AnyObject, Unknown};
+use warmlog_apimachinery::protobuf::{AnyObject, Unknown};
 use warmlog_harness::{Protocol, Reply};
 use warmlog_store::record::ClientWrite;
 use warmlog_store::{Fold, History, Record, Stamp, Store};
@@ -47,8 +47,8 @@ async fn status_headers_and_bytes_are_the_servers() {
     for protocol in [Protocol::Http1, Protocol::Http2] {
         let gateway = gate.client(protocol).await;
         for (method, url, header) in &requests {
-            let (ours, theirs) =
-                (gateway.send(method, url, &[*header], ()).await, gate.server.send(method, url, &[*header], ()).await);
+            let ours = gateway.send(method, url, &[*header], ()).await;
+            let theirs = gate.server.send(method, url, &[*header], ()).await;
             assert_eq!(
                 (ours.status, steady_headers(&ours)),
                 (theirs.status, steady_headers(&theirs)),
@@ -69,7 +69,8 @@ async fn a_local_answer_carries_the_servers_warnings() {
     let (gate, _) = Gate::shared("warned").await;
     let (_run, gateway) = gate.start().await;
     let url = gate.url("endpoints?resourceVersion=0");
-    let (ours, theirs) = (gateway.get(&url, JSON).await, gate.server.get(&url, JSON).await);
+    let ours = gateway.get(&url, JSON).await;
+    let theirs = gate.server.get(&url, JSON).await;
     assert!(is_local(&ours.headers));
     assert_eq!(ours.headers["warning"], theirs.headers["warning"]);
 }
@@ -166,7 +167,8 @@ impl Fold for Writes {
 async fn writes_are_logged_with_their_outcome_in_any_encoding() {
     let (gate, _) = Gate::shared("logged").await;
     let (run, gateway) = gate.start().await;
-    let (maps, agent) = (gate.url("configmaps"), ("user-agent", "my-operator/1.0"));
+    let maps = gate.url("configmaps");
+    let agent = ("user-agent", "my-operator/1.0");
     let body = json!({"metadata": {"generateName": "made-"}}).to_string();
     let made = gateway.send("POST", &maps, &[("content-type", JSON), ("accept", PROTOBUF), agent], body.clone()).await;
     let made = Unknown::open(&made.body).unwrap().content::<AnyObject>().unwrap().metadata;

@@ -152,7 +152,8 @@ async fn a_client_cannot_add_to_the_user_that_warmlog_impersonates() {
 async fn the_server_is_reached_through_the_kubeconfigs_proxy() {
     let (mut gate, _) = Gate::shared("proxied").await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (proxy, mut server) = (listener.local_addr().unwrap(), String::new());
+    let proxy = listener.local_addr().unwrap();
+    let mut server = String::new();
     edit_kubeconfig(&mut gate, |config| {
         let cluster = &mut config["clusters"][0]["cluster"];
         // Nothing listens there, so only the proxy leads to the server.

@@ -5,7 +5,7 @@ use http::HeaderMap;
 use http_body_util::BodyExt;
 use prost::Message;
 use serde_json::Value;
-use warmlog_engine::protobuf::{self, Unknown};
+use warmlog_apimachinery::protobuf::{self, Unknown};
 use warmlog_harness::{Raw, Reply};
 
 pub const JSON: &str = "application/json";
@@ -91,11 +91,9 @@ impl List {
                 list["metadata"].as_object_mut().unwrap().retain(|_, value| value != "");
                 list["items"] = list["items"].as_array().cloned().unwrap_or_default().into();
                 let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-                let (kind, version, token) = (
-                    text(&list["kind"]),
-                    text(&list["metadata"]["resourceVersion"]),
-                    text(&list["metadata"]["continue"]),
-                );
+                let kind = text(&list["kind"]);
+                let version = text(&list["metadata"]["resourceVersion"]);
+                let token = text(&list["metadata"]["continue"]);
                 let items = list["items"].as_array().unwrap().iter().cloned().map(untyped).collect();
                 let remaining = list["metadata"]["remainingItemCount"].as_i64();
                 (Content::Json(list), kind, version, token, remaining, items)
@@ -220,7 +218,8 @@ impl Watch {
     fn json_event(&mut self) -> Option<Event> {
         let line = self.unread.split_to(self.unread.iter().position(|byte| *byte == b'\n')? + 1);
         let mut event: Value = serde_json::from_slice(&line).unwrap();
-        let (object, text) = (event["object"].take(), |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let object = event["object"].take();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Some(Event {
             kind: text(&event["type"]),
             object_type: (text(&object["apiVersion"]), text(&object["kind"])),

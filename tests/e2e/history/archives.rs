@@ -13,7 +13,7 @@ use warmlog_store::History;
 
 use super::column;
 use crate::scene::{Scene, assert_has};
-use crate::secrets::everything_in;
+use crate::store::secrets::everything_in;
 
 fn holds(archive: &Path, text: &str) -> bool {
     everything_in(&History::of_archive(archive).unwrap()).contains(text)
@@ -128,8 +128,10 @@ async fn an_export_keeps_to_its_period_and_resources_and_loses_no_file() {
     let names = Vec::from_iter(fs::read_dir(scene.warmlog.path("")).unwrap().map(|entry| entry.unwrap().file_name()));
     assert_eq!(names.len(), 3, "{names:?}");
 
-    let (mut flipped, mut newer) = (piped.clone(), piped.clone());
-    (flipped[piped.len() / 2], newer[8]) = (!piped[piped.len() / 2], 2);
+    let mut flipped = piped.clone();
+    let mut newer = piped.clone();
+    flipped[piped.len() / 2] = !piped[piped.len() / 2];
+    newer[8] = 2;
     for (bytes, cause) in [
         (&piped[..piped.len() - 1], "cut short"),
         (&flipped, "fails its checksum"),

@@ -28,8 +28,8 @@ async fn loops_idle_writes_and_fights_are_told_from_keys_that_are_only_busy() {
     }
     let mut manager = scene.manager().await;
     let reconcile = async |map: Arc<ConfigMap>, maps: Arc<kube::Api<ConfigMap>>| {
-        let (name, params) =
-            (map.name_any(), PatchParams { field_manager: Some("ours".into()), ..PatchParams::default() });
+        let name = map.name_any();
+        let params = PatchParams { field_manager: Some("ours".into()), ..PatchParams::default() };
         let value = match name.as_str() {
             "looping" => warmlog::now().to_string(),
             "fought" if map.data.as_ref().unwrap()["k"] != "ours" => "ours".into(),

@@ -36,15 +36,16 @@ async fn the_past_is_what_a_hook_was_sent_then_across_generations_and_restarts_f
         scene.warmlog.json("status").await["store"]["generations"].as_u64() > Some(1)
     })
     .await;
-    let (calls, end) = (scene.hook.take(), scene.position().await);
+    let calls = scene.hook.take();
+    let end = scene.position().await;
     assert!(calls.len() >= 10);
     scene.warmlog.text("export archive").await;
     let url = format!("http://{}", fs::read_to_string(scene.warmlog.store().join("admin.address")).unwrap().trim());
 
     let answers = async |source: &str| {
         for call in &calls {
-            let (name, at) =
-                (call["key"]["name"].as_str().unwrap(), format!("-n travel --at @{} {source}", call["position"]));
+            let name = call["key"]["name"].as_str().unwrap();
+            let at = format!("-n travel --at @{} {source}", call["position"]);
             assert_eq!(scene.warmlog.json(&format!("get rs {name} {at}")).await, call["object"], "{at}");
             assert_eq!(
                 scene.warmlog.json(&format!("get pods -l app={name} {at}")).await["items"],

@@ -25,7 +25,8 @@ fn assert_same(ours: &Value, theirs: &Value, path: &str, by_number: &mut BTreeSe
                     .filter(|(name, _)| name.starts_with(|c: char| c.is_ascii_digit()) && !theirs.contains_key(*name)),
             );
             for name in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-                let (own, other) = (ours.get(name).unwrap_or(&Value::Null), theirs.get(name).unwrap_or(&Value::Null));
+                let own = ours.get(name).unwrap_or(&Value::Null);
+                let other = theirs.get(name).unwrap_or(&Value::Null);
                 if own.is_null() && !other.is_null() && numbered.iter().any(|(_, value)| *value == other) {
                     by_number.insert(format!("{path}.{name}"));
                 } else if numbered.iter().all(|(number, _)| *number != name) {
@@ -66,18 +67,21 @@ async fn every_common_kind_reads_as_the_servers_json() {
     let mut by_number = BTreeSet::new();
     for resource in RESOURCES.split_whitespace() {
         let items = scene.warmlog.items(&format!("get {resource} -A")).await;
-        let (api_version, plural) = (items[0]["apiVersion"].as_str().unwrap(), resource.split('.').next().unwrap());
+        let api_version = items[0]["apiVersion"].as_str().unwrap();
+        let plural = resource.split('.').next().unwrap();
         let root = if api_version == "v1" { "api" } else { "apis" };
         // The server renews its own lease, so each is asked for at the version that was recorded.
         for ours in &items {
             let metadata = &ours["metadata"];
             let scope =
                 metadata["namespace"].as_str().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
-            let (name, version) = (metadata["name"].as_str().unwrap(), metadata["resourceVersion"].as_str().unwrap());
+            let name = metadata["name"].as_str().unwrap();
+            let version = metadata["resourceVersion"].as_str().unwrap();
             let query =
                 format!("fieldSelector=metadata.name%3D{name}&resourceVersion={version}&resourceVersionMatch=Exact");
             let mut theirs = scene.api.items(&format!("/{root}/{api_version}/{scope}{plural}?{query}")).await.remove(0);
-            (theirs["apiVersion"], theirs["kind"]) = (ours["apiVersion"].clone(), ours["kind"].clone());
+            theirs["apiVersion"] = ours["apiVersion"].clone();
+            theirs["kind"] = ours["kind"].clone();
             assert_same(ours, &theirs, resource, &mut by_number);
         }
     }

@@ -141,8 +141,8 @@ async fn reconcile(map: Arc<ConfigMap>, context: Arc<Context>) -> anyhow::Result
 
 fn set_up(variant: Variant) -> impl FnOnce(&mut Manager) {
     move |manager| {
-        let (maps, secrets) =
-            (kube::Api::namespaced(manager.client(), "variants"), kube::Api::namespaced(manager.client(), "variants"));
+        let maps = kube::Api::namespaced(manager.client(), "variants");
+        let secrets = kube::Api::namespaced(manager.client(), "variants");
         let context =
             Context { variant, maps, secrets, cached_secrets: manager.cache(Feed::all().namespace("variants")) };
         let removed = async |_, departure, _| {
@@ -176,7 +176,8 @@ async fn secrets_need_stand_ins_and_every_kind_of_difference_is_told() {
         scene.warmlog.json("why cm absent -n variants").await["attempts"][1]["result"] == "succeeded"
     })
     .await;
-    let (reader, out) = (running.reader(), scene.api.get(&scene.url("configmaps/out")).await);
+    let reader = running.reader();
+    let out = scene.api.get(&scene.url("configmaps/out")).await;
 
     let report = Replay::new(&reader).run(set_up(Variant::Recorded)).await.unwrap();
     let mut blocked = Vec::from_iter(

@@ -25,11 +25,11 @@ impl Gate {
 
 fn pods() -> Vec<(Value, Value)> {
     let status = |name: &str, state: Value| json!({"name": name, "image": "i", "imageID": "", "ready": state["running"].is_object(), "started": state["running"].is_object(), "restartCount": 0, "state": state});
-    let (running, ended) =
-        (json!({"running": {}}), |code: i32, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason}}));
+    let running = json!({"running": {}});
+    let ended = |code: i32, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason}});
     let mut looping = status("app", json!({"waiting": {"reason": "CrashLoopBackOff"}}));
-    (looping["restartCount"], looping["lastState"]) =
-        (7.into(), json!({"terminated": {"exitCode": 1, "finishedAt": "2020-01-01T00:00:00Z"}}));
+    looping["restartCount"] = 7.into();
+    looping["lastState"] = json!({"terminated": {"exitCode": 1, "finishedAt": "2020-01-01T00:00:00Z"}});
     let init = json!({"initContainers": [{"name": "init", "image": "i"}]});
     vec![
         (json!({}), json!({})),
@@ -87,10 +87,8 @@ async fn recorded(gate: &Gate, group: &str) -> String {
         )
         .await;
     gate.api.wait_for_group(group).await;
-    let (metadata, spec) = (
-        json!({"name": "first", "labels": {"example.com/team": "blue"}}),
-        json!({"colour": "crimson", "parts": [{"name": "body", "size": 4}]}),
-    );
+    let metadata = json!({"name": "first", "labels": {"example.com/team": "blue"}});
+    let spec = json!({"colour": "crimson", "parts": [{"name": "body", "size": 4}]});
     let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": metadata, "spec": spec});
     gate.api.create(&format!("/apis/{group}/v1/namespaces/{}/widgets", gate.namespace), widget).await;
 

@@ -9,7 +9,8 @@ use crate::scene::{Scene, assert_has, reference};
 #[tokio::test]
 async fn a_tree_has_owners_that_are_gone_and_what_holds_up_a_deletion() {
     let (scene, _) = Scene::shared("family").await;
-    let (set, gone) = (scene.create_set("web").await, scene.create_set("gone").await);
+    let set = scene.create_set("web").await;
+    let gone = scene.create_set("gone").await;
     let pod = scene.create_pod("web-0", &set).await;
     let mut blocking = reference(&set);
     blocking["blockOwnerDeletion"] = true.into();

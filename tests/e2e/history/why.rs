@@ -72,7 +72,9 @@ async fn each_attempt_has_its_way_its_changes_its_writes_and_its_result() {
         json!([attempts[0]["result"], attempts[0]["error"], attempts[0]["nextAt"].is_string()]),
         json!(["failed", "not yet", true])
     );
-    let (write, child, mapped) = (&attempts[2]["requests"][0], &triggers[3]["change"], &triggers[4]["change"]);
+    let write = &attempts[2]["requests"][0];
+    let child = &triggers[3]["change"];
+    let mapped = &triggers[4]["change"];
     assert_eq!(
         json!([write["method"], write["status"], write["body"]["metadata"]["labels"]]),
         json!(["PATCH", 200, {"seen": "yes"}])

@@ -9,7 +9,7 @@ use serde_json::json;
 use warmlog::{Action, CacheError, Controller};
 use warmlog_harness::{Admin, Answer, Injection, eventually, until};
 
-use crate::embedded::Notes;
+use crate::library::embedded::Notes;
 use crate::scene::{Scene, assert_has, rule, time};
 
 /// So long that only a release, or a restart on the same store, can get it within a test's patience.
@@ -25,7 +25,8 @@ async fn a_standby_is_warm_and_idle_and_takes_over_from_a_clean_stop_at_once() {
     one.until_leading().await;
     let mut second = two.warmlog.run(&flags(&two)).await;
     second.wait_for("standing by for").await;
-    let (lease, status) = (one.lease("web").await, two.warmlog.json("status").await);
+    let lease = one.lease("web").await;
+    let status = two.warmlog.json("status").await;
     assert_eq!(json!([lease["leaseDurationSeconds"], lease["leaseTransitions"]]), json!([3600, 0]));
     assert_eq!([&one.election().await["identity"], &status["lease"]["holder"]], [&lease["holderIdentity"]; 2]);
     assert_eq!(json!([status["ready"], status["controllers"][0]["state"]]), json!([true, "standby"]));
@@ -64,7 +65,8 @@ async fn a_standby_is_warm_and_idle_and_takes_over_from_a_clean_stop_at_once() {
 #[tokio::test]
 async fn a_leader_that_is_cut_off_drops_its_attempts_before_another_starts_any() {
     let (mut one, _) = Scene::shared("partitioned").await;
-    let (two, proxy) = (one.replica().await, one.proxy().await);
+    let two = one.replica().await;
+    let proxy = one.proxy().await;
     one.create_sets(&["a"]).await;
 
     struct Dropped(Notes<Timestamp>);
@@ -73,7 +75,8 @@ async fn a_leader_that_is_cut_off_drops_its_attempts_before_another_starts_any()
             self.0.push(Timestamp::now());
         }
     }
-    let (moments, seconds) = (Notes::new(), Duration::from_secs);
+    let moments = Notes::new();
+    let seconds = Duration::from_secs;
     let never_ends = async |_: Arc<ReplicaSet>, moments: Arc<Notes<Timestamp>>| {
         moments.push(Timestamp::now());
         let _dropped = Dropped(Notes::clone(&moments));
@@ -89,7 +92,8 @@ async fn a_leader_that_is_cut_off_drops_its_attempts_before_another_starts_any()
     second.wait_for("standing by for").await;
 
     proxy.set_rule(|url| url.contains("/leases").then_some(Injection::Silence));
-    let (dropped, called) = (moments.next().await, time(&two.hook.next("a").await["received"]));
+    let dropped = moments.next().await;
+    let called = time(&two.hook.next("a").await["received"]);
     assert!(dropped < time(&two.lease("web").await["acquireTime"]) && dropped < called);
     assert!(!running.is_leading());
     let key = one.warmlog.items("queue").await.remove(0);

@@ -35,7 +35,8 @@ async fn a_rollout_of_two_replicas_lists_nothing_and_keeps_the_backoff() {
     scene.touch("replicasets/stuck").await;
     one.hook.next("stuck").await;
     one.warmlog.settle().await;
-    let (retry, before) = (one.queued("stuck", "retrying").await, lists());
+    let retry = one.queued("stuck", "retrying").await;
+    let before = lists();
 
     let (two, second) = scene.new_pod(Some(&one)).await;
     scene.touch("pods/a-0").await;
@@ -77,7 +78,8 @@ async fn an_archive_seeds_once_unless_it_is_partial_damaged_or_too_open() {
     fs::write(path("wrong"), "wrong").unwrap();
     scene.touch("pods/a-0").await;
 
-    let (pod, peer) = (scene.replica().await, Admin::of(&scene.warmlog).url);
+    let pod = scene.replica().await;
+    let peer = Admin::of(&scene.warmlog).url;
     let sources = ["redacted", "narrow", "cut", "absent", "whole"].map(|name| format!("--seed-from {}", path(name)));
     let flags =
         pod.controller(&format!("--seed-token-file {} --seed-from {peer} {}", path("wrong"), sources.join(" ")));

@@ -1,6 +1,7 @@
 //! An OTLP receiver on loopback, and ways to read what it got.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use opentelemetry_proto::tonic::metrics::v1::{ResourceMetrics, metric, number_da
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 pub struct Collector {
@@ -30,8 +31,10 @@ impl Collector {
     /// `protocol` is a value of `OTEL_EXPORTER_OTLP_PROTOCOL`.
     pub async fn start(protocol: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (url, is_grpc) = (format!("http://{}", listener.local_addr().unwrap()), protocol == "grpc");
-        let (received, mut _server) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let is_grpc = protocol == "grpc";
+        let received = Arc::<Mutex<Vec<_>>>::default();
+        let mut _server = JoinSet::new();
         let kept = received.clone();
         let service = service_fn(move |request: Request<Incoming>| {
             let kept = kept.clone();
@@ -59,6 +62,29 @@ impl Collector {
             }
         });
         Self { url, received, _server }
+    }
+
+    /// The same behind TLS, with a certificate of its own that is written to `certificate`.
+    pub async fn start_with_tls(protocol: &str, certificate: &Path) -> Self {
+        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        std::fs::write(certificate, issued.cert.pem()).unwrap();
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let mut config = config.with_single_cert(vec![issued.cert.into()], issued.signing_key.into()).unwrap();
+        config.alpn_protocols = vec![if protocol == "grpc" { "h2" } else { "http/1.1" }.into()];
+        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut collector = Self::start(protocol).await;
+        let plain = collector.url.replace("http://", "");
+        collector.url = format!("https://{}", listener.local_addr().unwrap());
+        collector._server.spawn(async move {
+            loop {
+                let Ok(mut client) = acceptor.accept(listener.accept().await.unwrap().0).await else { continue };
+                let mut server = TcpStream::connect(&plain).await.unwrap();
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+            }
+        });
+        collector
     }
 
     fn decoded<M: Message + Default>(&self, paths: [&str; 2]) -> Vec<M> {

@@ -7,7 +7,7 @@ use warmlog_harness::{Answer, free_port, until};
 
 use super::collector::{Collector, attributes, error, hex, is_child, named, pick};
 use crate::scene::{Scene, assert_has};
-use crate::secrets::SECRET;
+use crate::store::secrets::SECRET;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const PROTOCOL: &str = "OTEL_EXPORTER_OTLP_PROTOCOL";
@@ -23,7 +23,8 @@ fn triggers(span: &Span) -> Value {
 
 #[tokio::test]
 async fn an_attempt_is_a_span_with_its_triggers_and_the_hook_is_told_of_it() {
-    let ((scene, _), collector) = (Scene::shared("traced").await, Collector::start("http/protobuf").await);
+    let (scene, _) = Scene::shared("traced").await;
+    let collector = Collector::start("http/protobuf").await;
     scene.create_sets(&["a"]).await;
     let flags = scene.controller("--name web --revision 1 --backoff 1h..1h");
     let run = scene.run_with(&flags, &[(ENDPOINT, &collector.url), SOON[0]]).await;
@@ -49,7 +50,8 @@ async fn an_attempt_is_a_span_with_its_triggers_and_the_hook_is_told_of_it() {
         assert_eq!((scene.hook.traceparent(call), span.parent_span_id.len()), (Some(header), 0));
         span
     };
-    let (swept, failed) = (span_of(&swept), span_of(&failed));
+    let swept = span_of(&swept);
+    let failed = span_of(&failed);
     let names = "controller resource namespace name attempt queue.lane triggers result";
     assert_eq!(pick(swept, names), json!(["web", "replicasets.apps", "traced", "a", 1, "sweep", 1, "success"]));
     assert_eq!((triggers(swept), error(swept)), (json!([["sweep", null, null]]), None));
@@ -68,7 +70,8 @@ async fn an_attempt_is_a_span_with_its_triggers_and_the_hook_is_told_of_it() {
 
 #[tokio::test]
 async fn a_restart_restores_and_catches_up_with_no_list() {
-    let ((scene, _), collector) = (Scene::shared("traced-restart").await, Collector::start("http/protobuf").await);
+    let (scene, _) = Scene::shared("traced-restart").await;
+    let collector = Collector::start("http/protobuf").await;
     scene.create_config_maps(3).await;
     scene.run_with(&scene.watch("cm"), &[]).await.stop().await;
     scene.touch("configmaps/map-0001").await;
@@ -86,7 +89,8 @@ async fn a_restart_restores_and_catches_up_with_no_list() {
 #[tokio::test]
 async fn both_protocols_carry_metrics_and_the_exit_sends_what_is_left() {
     for (namespace, protocol) in [("by-http", "http/protobuf"), ("by-grpc", "grpc")] {
-        let ((scene, _), collector) = (Scene::shared(namespace).await, Collector::start(protocol).await);
+        let (scene, _) = Scene::shared(namespace).await;
+        let collector = Collector::start(protocol).await;
         scene.create_sets(&["a", "b"]).await;
         let variables = [
             (ENDPOINT, collector.url.as_str()),
@@ -140,7 +144,8 @@ async fn work_goes_on_and_the_process_ends_whatever_the_collector_does() {
 
 #[tokio::test]
 async fn nothing_is_exported_when_the_sdk_is_off_or_a_setting_is_bad() {
-    let ((scene, _), collector) = (Scene::shared("unexported").await, Collector::start("http/protobuf").await);
+    let (scene, _) = Scene::shared("unexported").await;
+    let collector = Collector::start("http/protobuf").await;
     scene.create_sets(&["a"]).await;
     let run = scene.run_with(&scene.controller(""), &[(ENDPOINT, &collector.url), ("OTEL_SDK_DISABLED", "true")]).await;
     assert_eq!(scene.hook.traceparent(&scene.hook.next("a").await), None);
@@ -155,7 +160,8 @@ async fn nothing_is_exported_when_the_sdk_is_off_or_a_setting_is_bad() {
 
 #[tokio::test]
 async fn a_secret_that_a_hook_quotes_reaches_no_span_and_no_log() {
-    let ((scene, _), collector) = (Scene::shared("traced-secret").await, Collector::start("http/protobuf").await);
+    let (scene, _) = Scene::shared("traced-secret").await;
+    let collector = Collector::start("http/protobuf").await;
     let metadata = json!({"name": "login", "annotations": {"note": SECRET[0]}});
     scene.api.create(&scene.url("secrets"), json!({"metadata": metadata, "stringData": {"key": SECRET[0]}})).await;
     scene.hook.answer("login", Answer::With(500, SECRET.join(" ")));
@@ -174,7 +180,8 @@ async fn a_secret_that_a_hook_quotes_reaches_no_span_and_no_log() {
 
 #[tokio::test]
 async fn an_attempt_that_a_stop_cuts_off_is_still_exported() {
-    let ((scene, _), collector) = (Scene::shared("traced-stop").await, Collector::start("http/protobuf").await);
+    let (scene, _) = Scene::shared("traced-stop").await;
+    let collector = Collector::start("http/protobuf").await;
     scene.create_sets(&["a"]).await;
     scene.hook.answer("a", Answer::Later);
     let mut run = scene.run_with(&scene.controller("--name web"), &[(ENDPOINT, &collector.url)]).await;
@@ -189,4 +196,22 @@ async fn an_attempt_that_a_stop_cuts_off_is_still_exported() {
     let attempt = named(&spans, "attempt web");
     assert_eq!((pick(attempt, "result"), error(attempt)), (json!(["abandoned"]), None));
     assert_has(&line, &[&hex(&attempt.trace_id)]);
+}
+
+#[tokio::test]
+async fn a_collector_with_a_private_authority_is_trusted_only_with_its_certificate() {
+    for (namespace, protocol) in [("private-http", "http/protobuf"), ("private-grpc", "grpc")] {
+        let (scene, _) = Scene::shared(namespace).await;
+        let collector = Collector::start_with_tls(protocol, &scene.warmlog.path("ca.pem")).await;
+        let mut variables = vec![(ENDPOINT, collector.url.as_str()), (PROTOCOL, protocol), SOON[0]];
+        let mut run = scene.run_with(&scene.watch("pods"), &variables).await;
+        run.wait_for("cannot export traces").await;
+        run.stop().await;
+        assert_eq!(collector.everything(), "");
+
+        variables.push(("OTEL_EXPORTER_OTLP_CERTIFICATE", "ca.pem"));
+        let run = scene.run_with(&scene.watch("pods"), &variables).await;
+        until("the restore's span", async || collector.spans().iter().any(|span| span.name == "restore")).await;
+        run.stop().await;
+    }
 }

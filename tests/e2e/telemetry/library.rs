@@ -19,9 +19,9 @@ use warmlog_harness::free_port;
 
 use super::collector::{error, hex, is_child, pick};
 use super::metrics::{assert_values, scrape_at};
-use crate::embedded::{Notes, typed};
+use crate::library::embedded::{Notes, typed};
 use crate::scene::{Scene, assert_has};
-use crate::secrets::SECRET;
+use crate::store::secrets::SECRET;
 
 const NAMESPACE: &str = "embedded-traces";
 
@@ -69,7 +69,8 @@ async fn reconcile(set: Arc<ReplicaSet>, client: Arc<Client>) -> anyhow::Result<
 
 async fn start(scene: &Scene, name: &str, port: u16) -> warmlog::Running {
     let mut manager = scene.builder().await.probes(([127, 0, 0, 1], port).into()).build().await.unwrap();
-    let (client, hour) = (Arc::new(manager.client()), Duration::from_hours(1));
+    let client = Arc::new(manager.client());
+    let hour = Duration::from_hours(1);
     manager.add(Controller::new(name, scene.feed(), reconcile, client).backoff(hour, hour));
     scene.start(manager).await
 }
@@ -96,10 +97,11 @@ async fn the_library_installs_nothing_and_uses_what_the_program_installs() {
     assert!(!global::tracer("test").start("probe").span_context().is_valid());
     assert_eq!(global::get_text_map_propagator(|propagator| propagator.fields().count()), 0);
 
-    let (spans, lines) = (Notes::new(), Notes::new());
+    let spans = Notes::new();
+    let lines = Notes::new();
     global::set_tracer_provider(SdkTracerProvider::builder().with_simple_exporter(Spans(spans.clone())).build());
     let writer = lines.clone();
-    let subscriber = tracing_subscriber::fmt().with_env_filter("warmlog_engine::telemetry=error,e2e::telemetry=info");
+    let subscriber = tracing_subscriber::fmt().with_env_filter("warmlog_engine=error,e2e::telemetry=info");
     subscriber.with_ansi(false).with_writer(move || Lines(writer.clone())).init();
     start(&scene, "traced", free_port()).await.shutdown().await.unwrap();
     global::set_tracer_provider(opentelemetry::trace::noop::NoopTracerProvider::new());

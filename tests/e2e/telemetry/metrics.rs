@@ -11,7 +11,8 @@ use crate::gateway::Gate;
 use crate::scene::Scene;
 
 pub async fn scrape(port: u16) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).await.unwrap(), String::new());
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+    let mut answer = String::new();
     stream.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").await.unwrap();
     stream.read_to_string(&mut answer).await.unwrap();
     answer.split_once("\r\n\r\n").unwrap().1.into()
@@ -136,7 +137,8 @@ async fn counters_start_at_zero_count_exactly_and_name_no_object() {
 
 #[tokio::test]
 async fn the_gateway_counts_its_requests() {
-    let ((gate, _), port) = (Gate::shared("zebra-gateway").await, free_port());
+    let (gate, _) = Gate::shared("zebra-gateway").await;
+    let port = free_port();
     let _run = gate.run_with(&gate.flags(&format!("--probes 127.0.0.1:{port}")), &[]).await;
     let client = gate.client(warmlog_harness::Protocol::Http1).await;
     client.get(&gate.url("configmaps/zebra"), "application/json").await;
@@ -156,7 +158,8 @@ async fn the_gateway_counts_its_requests() {
 
 #[tokio::test]
 async fn a_controller_whose_resource_comes_late_has_its_workers_under_its_name() {
-    let ((scene, _), port) = (Scene::shared("late-workers").await, free_port());
+    let (scene, _) = Scene::shared("late-workers").await;
+    let port = free_port();
     let flags = format!("--for widgets.workers.example.com --hook {} --workers 3 --admin {port}", scene.hook.url);
     let mut run = scene.warmlog.spawn(&flags);
     run.wait_for("widgets.workers.example.com: waiting").await;

@@ -51,7 +51,8 @@ impl Browser {
     pub const LEFT: &str = "\u{e012}";
 
     pub async fn start() -> Self {
-        let (folder, port) = (Folder::new("browser-"), free_port());
+        let folder = Folder::new("browser-");
+        let port = free_port();
         let places = ["HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"];
         let mut command = Vec::from(places.map(|name| format!("{name}={}", folder.display())));
         command.extend(["chromedriver".into(), format!("--port={port}")]);
@@ -95,7 +96,8 @@ impl Browser {
                 return texts;
             }
             if start.elapsed() > patience() {
-                let (page, errors) = (self.texts("body").await.concat(), self.take_errors().await);
+                let page = self.texts("body").await.concat();
+                let errors = self.take_errors().await;
                 panic!("gave up waiting on {selector}, which has {texts:?}; errors: {errors:?}; the page:\n{page}");
             }
             tokio::time::sleep(Duration::from_millis(50)).await;

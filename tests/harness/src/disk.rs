@@ -15,7 +15,8 @@ pub struct Disk {
 
 impl Disk {
     pub fn under(warmlog: &Warmlog) -> Self {
-        let (source, library) = (warmlog.path("disk.c"), warmlog.path("disk.so"));
+        let source = warmlog.path("disk.c");
+        let library = warmlog.path("disk.so");
         fs::write(&source, include_str!("disk.c")).unwrap();
         assert!(
             Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status().unwrap().success()

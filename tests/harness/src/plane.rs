@@ -102,13 +102,15 @@ impl ControlPlane {
 
     /// Kills etcd and the API server. Their data stays.
     pub fn halt(&mut self) {
-        (self.server, self.etcd) = (None, None);
+        self.server = None;
+        self.etcd = None;
     }
 
     /// Starts them again. The API server comes back with no history to replay.
     pub async fn resume(&mut self) {
         let [client, peer, api] = self.ports;
-        let (client, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let client = format!("http://127.0.0.1:{client}");
+        let peer = format!("http://127.0.0.1:{peer}");
         let folder = self.folder.display();
         let etcd = format!(
             "--data-dir={folder}/etcd --quota-backend-bytes=8589934592 --logger=zap --log-level=error \
@@ -126,7 +128,8 @@ impl ControlPlane {
         );
         (self.etcd, self.server) = (Some(self.spawn("etcd", &etcd)), Some(self.spawn("kube-apiserver", &server)));
 
-        let (api, start) = (self.api().await, Instant::now());
+        let api = self.api().await;
+        let start = Instant::now();
         while api.try_text("/readyz").await.is_none() || api.try_text("/api/v1/namespaces/kube-system").await.is_none()
         {
             assert!(

@@ -55,7 +55,8 @@ pub async fn soak(mut warmlog: Warmlog, api: &Api, namespace: Option<&str>, even
         is_the_feed.then(|| Injection::Stream(watch(templates.clone(), first, events)))
     });
     let attempts = Arc::new(AtomicU64::new(0));
-    let (calls, codes) = (attempts.clone(), [StatusCode::OK, StatusCode::OK, StatusCode::INTERNAL_SERVER_ERROR]);
+    let calls = attempts.clone();
+    let codes = [StatusCode::OK, StatusCode::OK, StatusCode::INTERNAL_SERVER_ERROR];
     let answer = async move |_: Bytes| codes[calls.fetch_add(1, Ordering::Relaxed) as usize % codes.len()];
     let (hook, _server) = serve(Router::new().route("/", post(answer))).await;
 
@@ -65,7 +66,9 @@ pub async fn soak(mut warmlog: Warmlog, api: &Api, namespace: Option<&str>, even
     fs::write(warmlog.path("soak.json"), config.to_string()).unwrap();
     let run = warmlog.run("--config soak.json").await;
 
-    let (admin, began, mut peaks) = (Admin::of(&warmlog), Instant::now(), [Peak::default(); PARTS]);
+    let admin = Admin::of(&warmlog);
+    let began = Instant::now();
+    let mut peaks = [Peak::default(); PARTS];
     let mut progress = (0, Instant::now());
     loop {
         let status = admin.get("/v1/status").await;
@@ -104,8 +107,10 @@ impl Soaked {
 fn template(pod: &Value) -> Vec<String> {
     let mut pod = pod.clone();
     let name = pod["metadata"]["name"].as_str().unwrap().to_owned();
-    (pod["metadata"]["managedFields"], pod["spec"]) = (Value::Null, json!({}));
-    (pod["kind"], pod["apiVersion"]) = ("Pod".into(), "v1".into());
+    pod["metadata"]["managedFields"] = Value::Null;
+    pod["spec"] = json!({});
+    pod["kind"] = "Pod".into();
+    pod["apiVersion"] = "v1".into();
     pod["metadata"]["name"] = format!("{name}-<>life<>").into();
     pod["metadata"]["uid"] = format!("{name}-<>life<>").into();
     pod["metadata"]["resourceVersion"] = "<>version<>".into();
@@ -115,7 +120,8 @@ fn template(pod: &Value) -> Vec<String> {
 
 fn watch(templates: Arc<Vec<Vec<String>>>, first: u64, events: u64) -> Body {
     let event = move |number: u64, chunk: &mut String| {
-        let (round, template) = (number / templates.len() as u64, &templates[number as usize % templates.len()]);
+        let round = number / templates.len() as u64;
+        let template = &templates[number as usize % templates.len()];
         let kind = match round % EVENTS_IN_A_LIFE {
             0 => "ADDED",
             last if last == EVENTS_IN_A_LIFE - 1 => "DELETED",

@@ -57,7 +57,9 @@ fn pod_name(pod: usize) -> String {
 }
 
 async fn create_set(api: &Api, set: usize, variety: Variety) {
-    let (namespace, name, template) = (namespace(set), set_name(set), template(set));
+    let namespace = namespace(set);
+    let name = set_name(set);
+    let template = template(set);
     let spec = json!({"replicas": PODS_PER_SET, "selector": {"matchLabels": {"app": format!("svc-{set}")}}, "template": template});
     let created = api
         .create(
@@ -102,7 +104,8 @@ fn template(set: usize) -> Value {
             "volumeMounts": [{"name": "config", "mountPath": "/etc/config", "readOnly": true}],
         })
     };
-    let (app, tier) = (format!("svc-{set}"), ["web", "api", "worker"][set % 3]);
+    let app = format!("svc-{set}");
+    let tier = ["web", "api", "worker"][set % 3];
     json!({
         "metadata": {"labels": {"app": app, "tier": tier}, "annotations": {"checksum/config": digest(format!("config {set}"))}},
         "spec": {"containers": CONTAINERS.map(container), "volumes": [{"name": "config", "configMap": {"name": app}}]},

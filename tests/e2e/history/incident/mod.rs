@@ -32,7 +32,8 @@ async fn an_empty_set_is_written_once() -> anyhow::Result<()> {
 /// The page, with what its commands print for the archive in `folder`.
 async fn page_for(folder: &Path) -> String {
     let binaries = Path::new(env!("CARGO_BIN_EXE_warmlog")).parent().unwrap().display();
-    let (mut page, mut in_console) = (String::new(), false);
+    let mut page = String::new();
+    let mut in_console = false;
     for line in fs::read_to_string(PAGE).unwrap().lines() {
         let was_in_console = in_console;
         in_console = line == "```console" || (in_console && line != "```");

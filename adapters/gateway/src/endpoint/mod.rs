@@ -1,0 +1,72 @@
+//! Where clients find the API: its port, its certificate and token, and its kubeconfig.
+
+mod credentials;
+mod error;
+mod kubeconfig;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use warmlog_http::server::Acceptor;
+
+pub use credentials::Credentials;
+pub use error::GatewayError;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub address: SocketAddr,
+    pub kubeconfig: PathBuf,
+    pub kubeconfig_mode: u32,
+    /// Whether every request goes upstream.
+    pub bypass: bool,
+    /// The most feeds that clients may start.
+    pub max_feeds: usize,
+    /// A consistent list of fewer objects goes upstream, which is sooner than a bookmark comes.
+    pub tiny_feed: usize,
+    /// How long a feed outlasts its last use.
+    pub feed_expiry: Duration,
+    /// How long it waits for a feed, for the store, and for a client.
+    pub patience: Duration,
+}
+
+impl Settings {
+    pub fn new(address: SocketAddr, kubeconfig: PathBuf) -> Self {
+        Self {
+            address,
+            kubeconfig,
+            kubeconfig_mode: 0o600,
+            bypass: false,
+            max_feeds: 256,
+            // The size of client-go's page.
+            tiny_feed: 500,
+            // The API server ends a watch within an hour, so even one that went upstream comes back sooner.
+            feed_expiry: Duration::from_hours(2),
+            patience: Duration::from_secs(30),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// Takes the port, if the address and the kubeconfig's place will do.
+    pub async fn bind(&self) -> Result<TcpListener, GatewayError> {
+        let host = self.address.ip();
+        if (host != Ipv4Addr::LOCALHOST && host != Ipv6Addr::LOCALHOST) || self.address.port() == 0 {
+            return Err(GatewayError::Address(self.address));
+        }
+        kubeconfig::check(&self.kubeconfig)?;
+        TcpListener::bind(self.address).await.map_err(|cause| GatewayError::Bind(self.address, cause))
+    }
+
+    pub fn publish(&self, credentials: &Credentials, namespace: &str) -> Result<(), GatewayError> {
+        kubeconfig::write(self, credentials, namespace)
+    }
+}
+
+pub fn acceptor(socket: TcpListener, credentials: &Credentials) -> Acceptor {
+    // A client on HTTP/1.1 has a connection for each watch.
+    Acceptor { name: "the gateway", socket, tls: Some(credentials.tls.clone()), max_connections: 4096 }
+}

@@ -1,0 +1,195 @@
+//! Gets, lists and watches of a cluster in which nothing changes.
+
+use std::convert::Infallible;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
+use http::header::{CONTENT_TYPE, WARNING};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode};
+use serde_json::{Value, json};
+use warmlog_apimachinery::fields::selectable;
+use warmlog_apimachinery::form::{JSON, PARTIAL};
+use warmlog_apimachinery::table::Layout;
+use warmlog_apimachinery::{ApiPath, FieldSelector, Selector};
+use warmlog_store::Key;
+use warmlog_store::record::{FeedSpec, Resource};
+
+use super::cluster::Item;
+use super::{Frozen, Refusal};
+use crate::protocol::encode::Encoder;
+use crate::protocol::{ListOptions, Token, Verb, accept, deadline};
+
+enum Shape {
+    Whole,
+    Metadata,
+    Table(Layout),
+}
+
+fn bad(message: impl ToString) -> Refusal {
+    (StatusCode::BAD_REQUEST, message.to_string())
+}
+
+pub(super) fn answer(frozen: &Frozen, path: &ApiPath<'_>, head: &Parts) -> Result<Response, Refusal> {
+    let not_found = |message| (StatusCode::NOT_FOUND, message);
+    let is_it = |resource: &&Resource| {
+        path.is(resource) && path.version == resource.version && (resource.namespaced || path.namespace.is_none())
+    };
+    let resource = frozen
+        .resources
+        .iter()
+        .find(is_it)
+        .filter(|_| path.subresource.is_none_or(|subresource| subresource == "status"));
+    let resource = resource.ok_or_else(|| not_found(format!("{} is not in the recording", head.uri.path())))?;
+    let options = ListOptions::parse(head.uri.query().unwrap_or_default()).map_err(bad)?;
+    let include_object = options.others.get("includeObject").map_or("", String::as_str);
+    let shape = Shape::asked(head, || frozen.layout(resource, include_object))?;
+    let mut response = if let Some(name) = path.name {
+        let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+        let item = frozen
+            .item(resource, &Key::new(path.namespace, &name))
+            .ok_or_else(|| not_found(format!("{resource} {name:?} not found")))?;
+        axum::Json(shape.alone(item.json())).into_response()
+    } else {
+        let mut items = select(frozen, resource, path.namespace, &options)?;
+        let body = match options.verb {
+            Verb::List { limit, .. } => list(frozen, resource, path.namespace, items, shape, limit),
+            Verb::NextPage { token, limit } => {
+                let last = token.last_key(path.namespace);
+                items.retain(|(key, _)| *key > last);
+                list(frozen, resource, path.namespace, items, shape, limit)
+            }
+            Verb::StreamingList { bookmarks, .. } => {
+                let end = (bookmarks && options.names_initial_events && !matches!(shape, Shape::Table(_)))
+                    .then(|| initial_events_end(frozen, resource, &shape));
+                watch(items, shape, end, options.timeout)
+            }
+            Verb::Watch { .. } => watch(Vec::new(), shape, None, options.timeout),
+        };
+        ([(CONTENT_TYPE, JSON)], body).into_response()
+    };
+    let warning = frozen
+        .partial_warning(resource, path.namespace)
+        .and_then(|text| HeaderValue::try_from(format!("299 - {text:?}")).ok());
+    response.headers_mut().extend(warning.map(|warning| (WARNING, warning)));
+    Ok(response)
+}
+
+fn select(
+    frozen: &Frozen,
+    resource: &Resource,
+    namespace: Option<&str>,
+    options: &ListOptions,
+) -> Result<Vec<(Key, Item)>, Refusal> {
+    let labels: Selector = options.labels.parse().map_err(|error| bad(format!("bad label selector: {error}")))?;
+    let fields: FieldSelector = options.fields.parse().map_err(|error| bad(format!("bad field selector: {error}")))?;
+    fields.paths().try_for_each(|field| check_selectable(frozen, resource, field))?;
+    let fields = fields.for_resource(resource);
+    let is_selected = |(key, item): &(Key, Item)| {
+        let identity = || json!({"metadata": {"name": key.name(), "namespace": key.namespace()}});
+        fields.matches(&if fields.paths().all(|path| path.starts_with("metadata.")) { identity() } else { item.json() })
+    };
+    Ok(frozen.items(resource, namespace, &labels).into_iter().filter(is_selected).collect())
+}
+
+fn check_selectable(frozen: &Frozen, resource: &Resource, field: &str) -> Result<(), Refusal> {
+    if ["metadata.name", "metadata.namespace"].contains(&field) {
+        return Ok(());
+    }
+    if frozen.tables(resource).any(|table| table.spec().sensitive)
+        || frozen.tables(resource).map(|table| table.spec().metadata_only).min() == Some(true)
+    {
+        return Err(bad(format!(
+            "the field selector {field} cannot be evaluated, because of {resource} only metadata is recorded"
+        )));
+    }
+    let built_in = selectable(resource).map(|(field, _)| field);
+    let definition = frozen.definition(resource).unwrap_or_default();
+    let custom = definition["selectableFields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry["jsonPath"].as_str()?.strip_prefix('.'));
+    let is_known = custom.chain(built_in.map(|it| it as &str)).any(|known| known == field);
+    is_known.then_some(()).ok_or_else(|| bad(format!("field label not supported: {field}")))
+}
+
+fn list(
+    frozen: &Frozen,
+    resource: &Resource,
+    namespace: Option<&str>,
+    mut items: Vec<(Key, Item)>,
+    shape: Shape,
+    limit: Option<NonZeroUsize>,
+) -> Body {
+    let mut metadata = json!({"resourceVersion": frozen.version.to_string()});
+    if let Some(limit) = limit.map(NonZeroUsize::get).filter(|limit| *limit < items.len()) {
+        items.truncate(limit);
+        metadata["continue"] = Token::after(&items[limit - 1].0, frozen.version, namespace).encode().into();
+    }
+    let (mut head, member) = match &shape {
+        Shape::Whole => {
+            (json!({"kind": format!("{}List", resource.kind), "apiVersion": resource.api_version()}), "items")
+        }
+        Shape::Metadata => (json!({"kind": format!("{PARTIAL}List"), "apiVersion": "meta.k8s.io/v1"}), "items"),
+        Shape::Table(layout) => (layout.head(), "rows"),
+    };
+    head["metadata"] = metadata;
+    let mut head = head.to_string();
+    head.replace_range(head.len() - 1.., &format!(r#","{member}":["#));
+    let members = items
+        .into_iter()
+        .enumerate()
+        .map(move |(index, (_, item))| format!("{}{}", if index == 0 { "" } else { "," }, shape.member(item.json())));
+    Body::from_stream(stream::iter([head].into_iter().chain(members).chain(["]}\n".into()]).map(Ok::<_, Infallible>)))
+}
+
+fn watch(items: Vec<(Key, Item)>, shape: Shape, end: Option<Vec<u8>>, timeout: Option<Duration>) -> Body {
+    let added = |object| format!("{}\n", json!({"type": "ADDED", "object": object})).into_bytes();
+    let events = items.into_iter().map(move |(_, item)| added(shape.alone(item.json()))).chain(end);
+    let silence = stream::once(tokio::time::sleep_until(deadline(timeout))).filter_map(async |()| None);
+    Body::from_stream(stream::iter(events.map(Ok::<_, Infallible>)).chain(silence))
+}
+
+fn initial_events_end(frozen: &Frozen, resource: &Resource, shape: &Shape) -> Vec<u8> {
+    let metadata_only = matches!(shape, Shape::Metadata);
+    let spec = FeedSpec { resource: resource.clone(), metadata_only, ..FeedSpec::default() };
+    let mut event = Vec::new();
+    Encoder::new(&spec, "").bookmark(frozen.version, true, &mut event);
+    event
+}
+
+impl Shape {
+    /// Everything is answered in JSON, which clients that prefer protobuf take too.
+    fn asked(head: &Parts, layout: impl FnOnce() -> Layout) -> Result<Self, Refusal> {
+        let ranges = accept::ranges(&head.headers).unwrap_or_default();
+        let json = ranges.into_iter().find(|range| [JSON, "application/*", accept::ANY].contains(&range.media_type));
+        match json.map(|range| range.parameters.into_iter().find_map(|parameter| parameter.strip_prefix("as="))) {
+            Some(Some("Table")) => Ok(Self::Table(layout())),
+            Some(Some(kind)) if kind.starts_with(PARTIAL) => Ok(Self::Metadata),
+            Some(_) => Ok(Self::Whole),
+            None => Err((StatusCode::NOT_ACCEPTABLE, format!("a recording is served only as {JSON}"))),
+        }
+    }
+
+    fn member(&self, mut object: Value) -> Value {
+        match self {
+            Self::Whole => object,
+            Self::Metadata => {
+                json!({"kind": PARTIAL, "apiVersion": "meta.k8s.io/v1", "metadata": object["metadata"].take()})
+            }
+            Self::Table(layout) => layout.row(object),
+        }
+    }
+
+    fn alone(&self, object: Value) -> Value {
+        let Self::Table(layout) = self else { return self.member(object) };
+        let mut table = layout.head();
+        table["metadata"] = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+        table["rows"] = json!([layout.row(object)]);
+        table
+    }
+}

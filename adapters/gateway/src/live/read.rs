@@ -1,0 +1,181 @@
+//! What a request asks of a feed. Anything that is not understood exactly is left to the API
+//! server, which is also how a malformed request gets the server's own Status.
+
+use std::time::Duration;
+
+use http::header::UPGRADE;
+use http::{HeaderMap, Method, Uri};
+use warmlog_apimachinery::form::{JSON, PARTIAL, PROTOBUF};
+use warmlog_apimachinery::{ApiPath, FieldSelector, Form, Selector};
+use warmlog_inspect::report::Upstream;
+use warmlog_store::Text;
+use warmlog_store::record::{Encoding, FeedSpec};
+
+use crate::protocol::accept::{self, ANY, MediaRange};
+use crate::protocol::{ListOptions, Verb, VersionMatch};
+
+/// A list or a watch.
+#[derive(Debug, PartialEq)]
+pub(super) struct Read {
+    pub(super) scope: Scope,
+    pub(super) verb: Verb,
+    pub(super) timeout: Option<Duration>,
+}
+
+/// The objects that are asked for, and the forms that would do, all as the client spelled them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Scope {
+    pub(super) group: Text,
+    pub(super) version: Text,
+    pub(super) plural: Text,
+    pub(super) namespace: Option<Text>,
+    pub(super) labels: String,
+    pub(super) fields: String,
+    /// Best first.
+    pub(super) forms: Vec<Form>,
+}
+
+impl Read {
+    /// An error is the reason to send the request upstream.
+    pub(super) fn parse(method: &Method, uri: &Uri, headers: &HeaderMap) -> Result<Self, Upstream> {
+        if headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
+            return Err(Upstream::Impersonation);
+        }
+        let path = match ApiPath::parse(uri.path()) {
+            _ if headers.contains_key(UPGRADE) => Err(Upstream::Upgrade),
+            _ if !method.is_safe() => Err(Upstream::Write),
+            None => Err(Upstream::Discovery),
+            Some(path) if method != Method::GET || path.name.is_some() => Err(Upstream::Get),
+            Some(_) if !is_plain(uri.path()) => Err(Upstream::Parameters),
+            Some(path) => Ok(path),
+        }?;
+        let options = ListOptions::parse(uri.query().unwrap_or_default()).map_err(|_| Upstream::Parameters)?;
+        let ListOptions { labels, fields, verb, timeout, others, is_doubtful, .. } = options;
+        let is_watch = matches!(verb, Verb::Watch { .. } | Verb::StreamingList { .. });
+        let scope = Scope {
+            group: path.group.into(),
+            version: path.version.into(),
+            plural: path.plural.into(),
+            namespace: path.namespace.map(Into::into),
+            labels,
+            fields,
+            forms: forms(headers, is_watch).ok_or(Upstream::Form)?,
+        };
+        let is_understood = !is_doubtful && others.is_empty() && scope.selectors().is_some();
+        is_understood.then_some(Self { scope, verb, timeout }).ok_or(Upstream::Parameters)
+    }
+}
+
+impl Verb {
+    /// Other lists are made once, by kubectl or to clean up, and are not worth a feed.
+    pub(super) fn starts_a_feed(&self) -> bool {
+        matches!(self, Self::List { at: VersionMatch::Any, .. } | Self::StreamingList { .. } | Self::Watch { .. })
+    }
+}
+
+impl Scope {
+    /// The label and field selectors in canonical form.
+    pub(super) fn selectors(&self) -> Option<(String, String)> {
+        // To the server, a space in a field selector is part of the name or the value.
+        let fields = Some(&self.fields).filter(|fields| !fields.contains(char::is_whitespace))?;
+        Some((self.labels.parse::<Selector>().ok()?.to_string(), fields.parse::<FieldSelector>().ok()?.to_string()))
+    }
+
+    pub(super) fn is_of(&self, FeedSpec { resource, .. }: &FeedSpec) -> bool {
+        resource.group == self.group && resource.version == self.version && resource.plural == self.plural
+    }
+}
+
+/// Whether the path means to the server what it appears to.
+fn is_plain(path: &str) -> bool {
+    let is_word = |segment: &str| {
+        segment.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && segment.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-".contains(&byte))
+    };
+    path.split('/').skip(1).all(is_word)
+}
+
+/// `None` if the client would rather have something that no feed holds, such as a Table.
+fn forms(headers: &HeaderMap, is_watch: bool) -> Option<Vec<Form>> {
+    let metadata = format!("as={PARTIAL}{};g=meta.k8s.io;v=v1", if is_watch { "" } else { "List" });
+    let is_wildcard = |range: &MediaRange<'_>| range.media_type == ANY && range.parameters.is_empty();
+    let (wildcards, named): (Vec<_>, Vec<_>) = accept::ranges(headers)?.into_iter().partition(is_wildcard);
+    let mut forms = Vec::new();
+    for MediaRange { media_type, parameters } in named {
+        let encoding = match media_type {
+            JSON => Encoding::Json,
+            PROTOBUF => Encoding::Protobuf,
+            _ => return None,
+        };
+        let metadata_only = !parameters.is_empty();
+        if metadata_only && parameters.join(";") != metadata {
+            return None;
+        }
+        forms.push(Form { encoding, metadata_only });
+    }
+    // The server puts a wildcard behind every named type, wherever it stands.
+    forms.extend(wildcards.first().map(|_| Form { encoding: Encoding::Json, metadata_only: false }));
+    Some(forms).filter(|forms| forms.len() <= 8)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+
+    use http::header::ACCEPT;
+
+    use super::*;
+
+    fn parse(url: &str, accept: &str) -> Result<Read, Upstream> {
+        Read::parse(&Method::GET, &url.parse().unwrap(), &HeaderMap::from_iter([(ACCEPT, accept.parse().unwrap())]))
+    }
+
+    fn verb(query: &str) -> Result<Verb, Upstream> {
+        parse(&format!("/api/v1/pods?{query}"), JSON).map(|read| read.verb)
+    }
+
+    #[test]
+    fn what_real_clients_send_is_understood() {
+        assert_eq!(verb("limit=500&resourceVersion=0"), Ok(Verb::List { at: VersionMatch::Any, limit: None }));
+        assert_eq!(verb("&limit=500"), Ok(Verb::List { at: VersionMatch::Latest, limit: NonZeroUsize::new(500) }));
+        assert_eq!(verb("resourceVersion=7"), Ok(Verb::List { at: VersionMatch::NotOlderThan(7), limit: None }));
+        assert_eq!(
+            verb("resourceVersion=7&limit=1"),
+            Ok(Verb::List { at: VersionMatch::Exactly(7), limit: NonZeroUsize::new(1) })
+        );
+        assert_eq!(verb("watch=True&resourceVersion=7"), Ok(Verb::Watch { after: 7, bookmarks: false }));
+        let streaming = "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+        assert_eq!(verb(streaming), Ok(Verb::StreamingList { at: VersionMatch::Latest, bookmarks: true }));
+        let timeout =
+            |query| parse(&format!("/api/v1/pods?timeout=1m5s&timeoutSeconds=9{query}"), JSON).unwrap().timeout;
+        assert_eq!(["", "&watch=1"].map(timeout), [65, 9].map(|seconds| Some(Duration::from_secs(seconds))));
+    }
+
+    #[test]
+    fn whatever_is_in_doubt_goes_upstream() {
+        let doubtful = "limit=-1 limit=1&limit=2 pretty=true watch=yes resourceVersion=x resourceVersion=00 timeout=1.5s \
+            resourceVersionMatch=Exact resourceVersion=0&resourceVersionMatch=Exact sendInitialEvents=true continue=x \
+            watch=1&sendInitialEvents=true fieldSelector=a=%20b fieldSelector=a=%zz labelSelector=a;b labelSelector=%3D";
+        for query in doubtful.split_whitespace() {
+            assert_eq!(verb(query), Err(Upstream::Parameters), "{query}");
+        }
+        for path in ["/api/v1/pods/", "/api//v1/pods", "/api/v1/namespaces/../pods", "/api/v1/p%6fds"] {
+            assert_eq!(parse(path, JSON), Err(Upstream::Parameters), "{path}");
+        }
+    }
+
+    #[test]
+    fn forms_keep_the_clients_order() {
+        let forms = |accept: &str| {
+            let forms = parse("/api/v1/pods", accept).map(|read| read.scope.forms);
+            forms.map(|forms| Vec::from_iter(forms.iter().map(|form| (form.encoding, form.metadata_only))))
+        };
+        assert_eq!(forms(&format!("*/*, {PROTOBUF}")), Ok(vec![(Encoding::Protobuf, false), (Encoding::Json, false)]));
+        let metadata = format!("{PROTOBUF};g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,{JSON}");
+        assert_eq!(forms(&metadata), Ok(vec![(Encoding::Protobuf, true), (Encoding::Json, false)]));
+        let table = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
+        for accept in [table, "application/yaml", "application/json;q=0.5", &metadata.replace("List", "")] {
+            assert_eq!(forms(accept), Err(Upstream::Form), "{accept}");
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The API server: connecting to it, asking what it serves, the requests of feeds, leases and safe writes.
+//! **Internal to `warmlog`**: only what that crate exports is a stable interface.
+
+mod client;
+mod connect;
+mod departure;
+mod discovery;
+mod error;
+mod event;
+mod feed;
+mod frames;
+#[cfg(test)]
+mod fuzz;
+mod identity;
+mod lease;
+mod limits;
+pub mod ops;
+mod outcome;
+mod read;
+mod relay;
+mod renewed;
+mod sample;
+mod watch;
+
+pub use client::Cluster;
+pub use connect::{ConnectError, Connection};
+pub use departure::ConfirmDepartures;
+pub use discovery::{Catalog, served};
+pub use error::ApiError;
+pub use feed::{check_access, drive};
+pub use lease::LeaseClient;
+pub use outcome::objects_after;
+pub use read::reached;
+pub use relay::Relay;
+pub use sample::{Sample, sample};

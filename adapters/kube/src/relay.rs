@@ -1,0 +1,71 @@
+//! A client that adds credentials and nothing else, for requests that are someone else's.
+//!
+//! Its connections are its own, so a lease renewal never queues behind a feed.
+
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::connect::Connect;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::Config;
+use kube::client::ConfigExt;
+use tower::util::BoxCloneService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use crate::connect::{pool, tcp, with_token_read};
+use crate::renewed::Renewed;
+use crate::{ApiError, Cluster, ConnectError};
+
+type Service = BoxCloneService<Request<Incoming>, Response<Incoming>, BoxError>;
+
+pub struct Relay {
+    service: Renewed<Service>,
+    cluster: Cluster,
+}
+
+impl Relay {
+    pub fn to(cluster: &Cluster) -> Result<Self, ConnectError> {
+        let mut config = cluster.config().clone();
+        config.headers.retain(|(name, _)| name != http::header::USER_AGENT);
+        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone() })
+    }
+
+    /// Whether the credentials themselves act as someone else.
+    pub fn impersonates(&self) -> bool {
+        self.service.config.auth_info.impersonate.is_some()
+    }
+
+    pub async fn send(&self, request: Request<Incoming>) -> Result<Response<Incoming>, ApiError> {
+        let response = self.service.get().oneshot(request).await.map_err(|error| self.cluster.unreachable(&*error))?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.service.renew();
+        }
+        Ok(response)
+    }
+}
+
+fn build(config: Config) -> Result<Service, ConnectError> {
+    let config = with_token_read(config)?;
+    let connect = || match &config.proxy_url {
+        None => stack(&config, config.rustls_https_connector_with_connector(tcp(&config))?),
+        Some(url) => {
+            let mut tunnel = Tunnel::new(url.clone(), config.rustls_https_connector_with_connector(tcp(&config))?);
+            let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+            if let Some(credentials) = proxy.as_ref().and_then(|proxy| proxy.basic_auth()) {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            stack(&config, config.rustls_https_connector_with_connector(tunnel)?)
+        }
+    };
+    connect().map_err(ConnectError::from_cause)
+}
+
+fn stack(config: &Config, connector: impl Connect + Clone + Send + Sync + 'static) -> kube::Result<Service> {
+    Ok(ServiceBuilder::new()
+        .boxed_clone()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool().build(connector)))
+}

@@ -1,0 +1,175 @@
+//! Takes part in leader election for as long as the engine runs, and then releases the lease.
+
+use std::time::Instant;
+use std::{env, fs};
+
+use http::StatusCode;
+use jiff::Timestamp;
+use tracing::{info, warn};
+use warmlog_apimachinery::Namespace;
+use warmlog_engine::LeaseObservation;
+use warmlog_engine::driver::{Handle, Stopped};
+use warmlog_engine::lease::{Candidate, Tenure, Timings};
+use warmlog_kube::{ApiError, Cluster, LeaseClient};
+use warmlog_store::Log;
+
+use crate::{LeasePlan, StartError};
+
+/// A lease to stand for.
+pub(crate) struct LeaseLock {
+    client: LeaseClient,
+    /// `namespace/name`.
+    name: String,
+    timings: Timings,
+}
+
+struct Elector {
+    lock: LeaseLock,
+    handle: Handle,
+    candidate: Candidate,
+    /// The term that it is for, and the tenure.
+    leading: Option<(String, Tenure)>,
+}
+
+impl LeaseLock {
+    pub(crate) fn new(plan: &LeasePlan, cluster: &Cluster) -> Result<Self, StartError> {
+        plan.timings.check().map_err(|problem| StartError::Invalid(problem.into()))?;
+        let own = || cluster.config().default_namespace.parse::<Namespace>().map_err(StartError::Invalid);
+        let namespace = plan.name.namespace.clone().map_or_else(own, Ok)?;
+        let name = &plan.name.name;
+        // A request that hangs must leave time for another.
+        let client = LeaseClient::new(cluster.clone(), namespace.as_str(), name, plan.timings.renew_deadline / 2);
+        let name = format!("{}/{name}", namespace.as_str());
+        Ok(Self { client, name, timings: plan.timings })
+    }
+
+    pub(crate) async fn check_access(&mut self) -> Result<(), StartError> {
+        match self.client.read().await {
+            Err(cause) if cause.status() == Some(StatusCode::FORBIDDEN) => {
+                Err(StartError::Lease { name: self.name.clone(), cause })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Holds the engine's controllers back. What it returns campaigns for them, and ends after the engine has.
+    pub(crate) async fn run_election(self, identity: String, handle: Handle) -> impl Future<Output = ()> + use<> {
+        let name = self.name.clone();
+        let own = identity.clone();
+        // An engine that has stopped tells why through its driver.
+        let _ = handle.call(|engine| engine.require_lease(name, own)).await;
+        let candidate = Candidate::new(identity, self.timings);
+        let mut elector = Elector { lock: self, handle: handle.clone(), candidate, leading: None };
+        async move {
+            handle.while_running(elector.campaign()).await;
+            elector.release().await;
+        }
+    }
+}
+
+/// It is the same after a restart on the same store, which so need not wait for its own lease to run out.
+pub(crate) fn identity(log: &Log) -> String {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").ok().or_else(|| env::var("HOSTNAME").ok());
+    format!("{}_{:016x}", host.as_deref().unwrap_or("warmlog").trim(), log.writer_id())
+}
+
+impl Elector {
+    /// Each round waits for the engine, so one that is stuck on its disk loses the lease.
+    async fn campaign(&mut self) -> Result<(), Stopped> {
+        let mut last_error = None;
+        loop {
+            let mut observed = LeaseObservation::default();
+            let (after, won) = match self.try_to_win(&mut observed).await {
+                Ok(Some((after, sent))) => (after, Some(sent)),
+                other => {
+                    observed.error = other.err().map(|error| error.to_string());
+                    (None, None)
+                }
+            };
+            if let Some(error) = observed.error.as_ref().filter(|_| observed.error != last_error) {
+                warn!("lease {}: {error}", self.lock.name);
+            }
+            last_error.clone_from(&observed.error);
+            observed.holder = self.candidate.holder().map(Into::into);
+            self.settle(after, won).await?;
+            self.handle.call(|engine| engine.observe_lease(observed)).await?;
+
+            let timings = self.lock.timings;
+            let is_leading = self.leading.is_some();
+            tokio::time::sleep(timings.jittered_retry(if is_leading { 0.0 } else { fastrand::f64() })).await;
+        }
+    }
+
+    /// Gives the term that was written over, and when the write was sent.
+    async fn try_to_win(
+        &mut self,
+        observed: &mut LeaseObservation,
+    ) -> Result<Option<(Option<String>, Instant)>, ApiError> {
+        // The holder's copy is most likely current, which saves a read.
+        if self.candidate.is_holder()
+            && let Ok(Some(won)) = self.write_claim().await
+        {
+            return Ok(Some(won));
+        }
+        let record = self.lock.client.read().await?;
+        observed.is_led_by_another = self.candidate.observe(record, Instant::now());
+        self.write_claim().await
+    }
+
+    async fn write_claim(&mut self) -> Result<Option<(Option<String>, Instant)>, ApiError> {
+        let after = self.candidate.term();
+        let sent = Instant::now();
+        let Some(claim) = self.candidate.claim(sent, Timestamp::now()) else { return Ok(None) };
+        let Some(written) = self.lock.client.write(claim).await? else { return Ok(None) };
+        self.candidate.observe(Some(written), Instant::now());
+        Ok(self.candidate.is_holder().then_some((after, sent)))
+    }
+
+    /// Extends the tenure, ends it, or begins one.
+    async fn settle(&mut self, after: Option<String>, won: Option<Instant>) -> Result<(), Stopped> {
+        let term = self.candidate.term();
+        let end = won.map(|sent| sent + self.lock.timings.renew_deadline);
+        if let Some((held, tenure)) = &self.leading {
+            let is_same_term = self.candidate.is_holder() && Some(held) == term.as_ref();
+            if is_same_term && end.map_or_else(|| !tenure.has_lapsed(), |end| tenure.extend(end)) {
+                return Ok(());
+            }
+            tenure.end();
+            self.leading = None;
+        }
+        let Some((term, end)) = term.zip(end) else { return Ok(()) };
+        let (term, tenure) = self.leading.insert((term, Tenure::until(end))).clone();
+        self.handle
+            .call(move |engine| {
+                engine.step_down();
+                engine.lead(after.as_deref(), &term, tenure);
+            })
+            .await
+    }
+
+    async fn release(mut self) {
+        self.leading.iter().for_each(|(_, tenure)| tenure.end());
+        if !self.handle.view().has_wound_down() {
+            let problem = "left to run out, because what an attempt had begun may still be under way";
+            return self.leading.iter().for_each(|_| warn!("lease {}: {problem}", self.lock.name));
+        }
+        match self.try_to_release().await {
+            Ok(true) => info!("lease {}: released", self.lock.name),
+            Ok(false) => {}
+            Err(error) => warn!("lease {}: not released, so it is left to run out: {error}", self.lock.name),
+        }
+    }
+
+    /// It reads first, because the stop may have cut off a renewal that the server went on to make.
+    async fn try_to_release(&mut self) -> Result<bool, ApiError> {
+        let tries = if self.candidate.is_holder() { 2 } else { 0 };
+        for _ in 0..tries {
+            self.candidate.observe(self.lock.client.read().await?, Instant::now());
+            let Some(release) = self.candidate.release(Timestamp::now()) else { break };
+            if self.lock.client.write(release).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

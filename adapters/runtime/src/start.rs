@@ -1,0 +1,159 @@
+//! From a plan to a running engine. Whatever can be wrong with the plan is found before the store is written to,
+//! unless the API server is away.
+
+use std::time::{Duration, Instant};
+
+use futures::future::OptionFuture;
+use opentelemetry::KeyValue;
+use opentelemetry::trace::SpanKind;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tracing::{error, info, warn};
+use warmlog_engine::State;
+use warmlog_engine::driver::{self, Driver, Handle};
+use warmlog_engine::text::human_duration;
+use warmlog_kube::{Cluster, Connection};
+use warmlog_otel::{Metrics, Span, Telemetry};
+use warmlog_store::record::EpochCause;
+use warmlog_store::{Lock, Log, Opened, Position, Retention, Store, Time};
+
+use crate::check::{self, Checked};
+use crate::endpoints::Endpoints;
+use crate::wire::Wiring;
+use crate::{Plan, StartError, elect, seed};
+
+/// A run that has started. Dropping it stops it.
+pub struct Started {
+    pub driver: Driver,
+    pub handle: Handle,
+    pub grace: Duration,
+    /// It gives up the lease once the engine has stopped.
+    elector: Option<JoinHandle<()>>,
+    pub(crate) endpoints: Endpoints,
+    _metrics: Metrics,
+}
+
+impl Started {
+    /// Gives up the lease, if it has one. The engine must have ended.
+    pub async fn resign(&mut self) {
+        if let Some(elector) = self.elector.take() {
+            let _ = elector.await;
+        }
+    }
+}
+
+/// Starts a run against the cluster that `connection` leads to.
+pub async fn connect_and_start(plan: Plan, connection: &Connection) -> Result<Started, StartError> {
+    start(plan, Cluster::new(connection.load().await?)?, |_| ()).await
+}
+
+/// Checks the plan against the cluster, restores the store, and starts the feeds and controllers.
+/// `on_engine` is called before any of them can run.
+pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Handle)) -> Result<Started, StartError> {
+    let began = Instant::now();
+    plan.seed.token_file = plan.seed.token_file.or_else(|| plan.admin.read_token_file.clone());
+    plan.check_words().and(plan.seed.check()).map_err(StartError::Invalid)?;
+    let store = Store::at(&plan.store)?;
+    let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
+    let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
+    let metrics = Metrics::new(plan.dropped_log_lines.clone());
+    endpoints.publish(&plan, &metrics).await?;
+
+    let checked = match &held {
+        Some(lock) if blocking(&store, |store| store.has_log()).await? => check::restart(&plan, &cluster, lock).await?,
+        _ => Some(check::first_start(&plan, &cluster).await?),
+    };
+
+    let (mut log, mut state) = restore(&store, held, plan.retention).await?;
+    if let (0, Some(Checked { sensitivity, .. })) = (state.cache().tables().count(), &checked)
+        && let Some(seed) = seed::fetch(&plan.seed, store.path(), plan.retention, sensitivity).await
+    {
+        (log, state) = apply_seed(log, seed).await?;
+    }
+    let identity = elect::identity(&log);
+    let recorded = check::feeds_of(&state);
+    let (mut driver, handle) =
+        driver::spawn(store.clone(), log, state, |state, handle| Telemetry::new(&metrics.meters, state, handle))?;
+    let workers = watch::Sender::default();
+    metrics.attach(handle.clone(), workers.subscribe(), plan.lease.as_ref().map(|lease| lease.name.name.clone()));
+
+    let checked = match checked {
+        Some(checked) => Ok(checked),
+        None => {
+            check::begin_to_wait(&plan, &recorded, &handle).await.map_err(|_| driver::Error::Panicked)?;
+            endpoints.attach_admin(&handle, &store)?;
+            check::once_reachable(&plan, &cluster, &recorded, &handle).await
+        }
+    };
+    let Checked { catalog, sensitivity, lock } = match checked {
+        Ok(checked) => checked,
+        Err(error) => {
+            driver.stop(Duration::ZERO);
+            return driver.ended().await.map_err(Into::into).and(Err(error));
+        }
+    };
+    let campaign = OptionFuture::from(lock.map(|lock| lock.run_election(identity, handle.clone()))).await;
+    on_engine(&handle);
+    let grace = plan.shutdown_grace;
+    let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
+    Wiring::new(plan, cluster, handle.clone(), recorded, workers).start(catalog).await;
+    info!("the store is {}", store.path().display());
+    endpoints.attach_gateway(&handle, sensitivity).await;
+    endpoints.attach_admin(&handle, &store)?;
+
+    let ready = handle.clone();
+    tokio::spawn(
+        async move { ready.ready().await.inspect(|()| info!("ready after {}", human_duration(began.elapsed()))) },
+    );
+    Ok(Started { driver, handle, grace, elector: campaign.map(tokio::spawn), endpoints, _metrics: metrics })
+}
+
+async fn restore(store: &Store, held: Option<Lock>, retention: Retention) -> Result<(Log, State), StartError> {
+    let span = Span::start("restore", SpanKind::Internal);
+    let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
+    let opened = blocking(store, open).await.inspect_err(|error| span.fail(error.to_string()))?;
+    span.describe(|| {
+        let objects: usize = opened.state.cache().tables().map(|(_, table)| table.count()).sum();
+        [
+            KeyValue::new("warmlog.objects", objects as i64),
+            KeyValue::new("warmlog.new_epoch", opened.new_epoch.is_some()),
+        ]
+    });
+    let Opened { log, state, new_epoch } = opened;
+    // The log has told of an outage of its own.
+    new_epoch.filter(|cause| log.is_durable() || *cause != EpochCause::Outage).inspect(|cause| announce(cause, store));
+    Ok((log, state))
+}
+
+async fn apply_seed(mut log: Log, (mut state, last): (State, Position)) -> Result<(Log, State), StartError> {
+    let apply_seed = move || {
+        log.seed(Time::now(), &mut state, last);
+        (log, state)
+    };
+    Ok(spawn_blocking(apply_seed).await.map_err(|_| driver::Error::Panicked)?)
+}
+
+async fn blocking<T: Send + 'static>(
+    store: &Store,
+    work: impl FnOnce(Store) -> Result<T, warmlog_store::Error> + Send + 'static,
+) -> Result<T, StartError> {
+    let store = store.clone();
+    Ok(spawn_blocking(move || work(store)).await.map_err(|_| driver::Error::Panicked)??)
+}
+
+fn announce(cause: &EpochCause, store: &Store) {
+    let store = store.path().display();
+    match cause {
+        EpochCause::Damage(what) => {
+            error!("the store is damaged: {what}. Going on from what came before; the rest is in {store}/set-aside");
+        }
+        EpochCause::PowerLoss => warn!("the machine stopped while the store was open, so its last second may be lost"),
+        EpochCause::NewerFormat => {
+            warn!("{store} holds the log of a newer warmlog; leaving it, and starting one beside it")
+        }
+        EpochCause::Outage => {
+            warn!("the last process could not write {store}, so this one resumes from its last successful write")
+        }
+        EpochCause::OtherCluster | EpochCause::Seeded => {}
+    }
+}

@@ -1,0 +1,161 @@
+//! Matching what a run wants with what the store holds.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tracing::{info, warn};
+use warmlog_apimachinery::ApiPath;
+use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerSpec, Resource};
+use warmlog_store::{Erasure, Record, Text};
+
+use super::Engine;
+use crate::cache::{Indexer, changed_values};
+use crate::controller::{Controller, Definition};
+use crate::feed::{Feed, NextRequest, Request};
+use crate::health::{Awaited, FeedError, FeedState};
+use crate::state::{self, State};
+use crate::text::printable;
+
+/// A feed has been opened, and must be driven.
+pub struct Opening {
+    pub next: NextRequest,
+    /// It ends when the feed is closed.
+    pub closed: oneshot::Receiver<Infallible>,
+}
+
+impl Engine {
+    /// Finds or makes a feed. The caller that opens it must drive it.
+    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Opening>) {
+        let recorded = self.find_feed(&spec);
+        let feed = recorded.unwrap_or_else(|| {
+            // Named after its first record, so that a dropped feed's id is never used again.
+            let feed = FeedId(self.journal.next.get());
+            self.journal.log(Record::FeedDefined { feed, spec: Arc::new(spec) });
+            feed
+        });
+        match self.journal.state.cache.table(feed) {
+            Some(table) if !self.feeds.contains_key(&feed) => {
+                let (open, closed) = oneshot::channel();
+                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork(), open));
+                (feed, Some(Opening { next: Request::Identify.into(), closed }))
+            }
+            _ => (feed, None),
+        }
+    }
+
+    /// Gives a controller the queue that is stored under its name, or a new definition. Its feeds must be open.
+    pub fn attach(&mut self, definition: Definition) {
+        let stored = &self.journal.state.controllers;
+        let known = stored.iter().find(|(_, controller)| controller.spec.name == definition.spec.name);
+        let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
+        match self.controllers.get_mut(&id) {
+            Some(controller) => controller.redefine(definition, &mut self.journal),
+            None => drop(self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal))),
+        }
+    }
+
+    /// Gives a listener the position that is stored under its name. Its feeds must be open.
+    pub fn listen(&mut self, name: Text, spec: ListenerSpec) {
+        if self.listeners.insert(name.clone())
+            || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
+        {
+            self.journal.log(Record::ListenerAttached { listener: name, spec });
+        }
+    }
+
+    /// Sets a feed's custom indexes, and builds those that the store lacks.
+    pub fn set_indexes(&mut self, feed: FeedId, mut indexers: Vec<Indexer>) {
+        indexers.sort_by_key(Indexer::id);
+        indexers.dedup_by_key(|indexer| indexer.id());
+        let indexes = Vec::from_iter(indexers.iter().map(Indexer::id));
+        if let Some(table) = self.journal.state.cache.table(feed).filter(|table| table.progress.indexes != indexes) {
+            for (key, values) in changed_values(&indexers, table) {
+                self.journal.log(Record::Indexed { feed, key, values });
+            }
+            self.journal.log(Record::IndexesDefined { feed, indexes });
+        }
+        self.indexers.insert(feed, indexers);
+    }
+
+    /// Names the resources that are sensitive besides Secrets, and has the bodies that were recorded of them erased.
+    /// It comes before their feeds are opened.
+    pub fn set_sensitive(&mut self, resources: Vec<Resource>) {
+        for (feed, table) in self.journal.state.cache.clone().tables().filter(|(_, table)| !table.spec.sensitive) {
+            if resources.iter().any(|resource| resource.is_same_as(&table.spec.resource)) {
+                let spec = Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&table.spec) });
+                self.journal.log(Record::FeedDefined { feed, spec });
+            }
+        }
+        if self.sensitive.as_ref() != Some(&resources) {
+            let names = |path: &str, resource: &Resource| ApiPath::parse(path).is_some_and(|path| path.is(resource));
+            self.erasure = Some(Erasure { resources: resources.clone(), names });
+        }
+        self.sensitive = Some(resources);
+    }
+
+    pub fn await_server(&mut self, message: String) {
+        if self.server_error.as_ref().is_none_or(|last| last.message != message) {
+            warn!("waiting for the API server: {}", printable(&message));
+        }
+        self.server_error = Some(FeedError { time: self.now().into(), message });
+    }
+
+    /// Says what the run wants. Other feeds are closed, unless the gateway's clients use them.
+    pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
+        let demanded = BTreeSet::from_iter(self.remembered().into_iter().map(|(feed, _)| feed));
+        self.feeds.retain(|feed, _| wanted.contains(feed) || demanded.contains(feed));
+        self.declared.clone_from(wanted);
+        if !self.expects_clients {
+            demanded.into_iter().for_each(|feed| _ = self.journal.log(Record::FeedDemanded { feed, demanded: false }));
+        }
+        // The missing CRD may be a typo, so keep the stored feeds.
+        if awaited.resources.is_empty() {
+            self.drop_unwanted();
+        }
+        self.awaited = Some(awaited);
+        self.server_error = None;
+    }
+
+    pub fn has_unserved_resource(&self) -> bool {
+        self.awaited.as_ref().is_some_and(|awaited| !awaited.resources.is_empty())
+            || self.declared_feeds().any(|feed| feed.health().state == FeedState::Waiting)
+    }
+
+    pub(super) fn declared_feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.declared.iter().filter_map(|feed| self.feeds.get(feed))
+    }
+
+    pub(super) fn find_feed(&self, spec: &FeedSpec) -> Option<FeedId> {
+        self.journal.state.cache.tables().find(|(_, table)| table.spec.is_same_stream(spec)).map(|(feed, _)| feed)
+    }
+
+    fn drop_unwanted(&mut self) {
+        let State { cache, controllers, listeners, .. } = self.journal.state.clone();
+        // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
+        let is_kept = |stored: &state::ControllerState| {
+            stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
+        };
+        let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
+        for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
+            if is_kept(stored) {
+                info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
+                kept_feeds.extend(&stored.spec.primary);
+            } else {
+                info!("controller {}: not part of this run, and forgotten", stored.spec.name);
+                self.journal.log(Record::ControllerDropped { controller });
+            }
+        }
+        for (name, _) in
+            listeners.iter().filter(|(_, stored)| !stored.spec.feeds.iter().all(|feed| self.feeds.contains_key(feed)))
+        {
+            self.journal.log(Record::ListenerDropped { listener: name.clone() });
+        }
+        for (feed, table) in cache.tables().filter(|(feed, table)| !kept_feeds.contains(feed) && !table.is_demanded()) {
+            info!("{}: no longer recorded, because nothing asks for it", table.spec);
+            self.journal.log(Record::FeedDropped { feed });
+        }
+    }
+}

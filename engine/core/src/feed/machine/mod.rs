@@ -1,0 +1,311 @@
+//! The feed's phases, with one function for each reply. This file has those that come before a list or a watch.
+
+mod failure;
+mod listing;
+mod watching;
+
+use std::convert::Infallible;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::sync::oneshot;
+use tracing::info;
+use warmlog_store::record::{FeedSpec, ListReason, Schema};
+use warmlog_store::{Position, Record, ResourceVersion, Time};
+
+use super::intake::Sink;
+use super::proof::{self, Proof};
+use super::{Fault, Identity, Lookup, NextRequest, Reply, Request, Samples};
+use crate::cache::Table;
+use crate::health::{Condition, FeedError, FeedHealth, FeedState};
+use crate::text::counted;
+use listing::Listing;
+use watching::Watching;
+
+pub struct Feed {
+    phase: Phase,
+    /// The cache has caught up since this start, and is not known to have fallen out of step.
+    current: bool,
+    /// It has been current at some time in this run.
+    was_current: bool,
+    /// The last whole state, while a list changes the table page by page.
+    before_list: Option<Arc<Table>>,
+    /// A list that must come before any watch, whatever the cursor says.
+    owed_list: Option<ListReason>,
+    freshness: Freshness,
+    /// A version that a client waits for, and until when.
+    request_bookmark: Option<(u64, Time)>,
+    /// The schema that the server last reported.
+    schema: Schema,
+    failures: u32,
+    last_error: Option<FeedError>,
+    /// The state to show from a failure until the next good reply.
+    trouble: Option<FeedState>,
+    /// Events logged while catching up.
+    missed: usize,
+    watch_timeout: Duration,
+    samples: Samples,
+    rng: Rng,
+    /// Dropping it ends the task that drives the feed.
+    _open: oneshot::Sender<Infallible>,
+}
+
+/// Requests to catch up with a consistent read, each named by the position that it was made at.
+#[derive(Default)]
+struct Freshness {
+    wanted: Position,
+    /// The position as of which the current probe or list proves the feed fresh.
+    proving: Position,
+    proved: Position,
+}
+
+enum Phase {
+    Identifying,
+    Probing,
+    Confirming(Proof),
+    Listing(Listing),
+    Watching(Watching),
+}
+
+impl Feed {
+    /// The first request for a new feed is [`Request::Identify`].
+    pub fn new(table: &Table, watch_timeout: Duration, rng: Rng, open: oneshot::Sender<Infallible>) -> Self {
+        let recorded = table.progress.schema.is_some();
+        Self {
+            phase: Phase::Identifying,
+            current: false,
+            was_current: false,
+            before_list: None,
+            owed_list: (recorded && table.spec.sensitive)
+                .then_some(ListReason::Sensitive)
+                .or(table.owes_list.then_some(ListReason::Asked)),
+            freshness: Freshness {
+                wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
+                ..Freshness::default()
+            },
+            request_bookmark: None,
+            schema: Schema::default(),
+            failures: 0,
+            last_error: None,
+            trouble: None,
+            missed: 0,
+            watch_timeout,
+            samples: Samples::default(),
+            rng,
+            _open: open,
+        }
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.current
+    }
+
+    /// Stricter than being current, which lasts through a reconnection: it has missed nothing, as far as can be known.
+    pub(crate) fn is_following(&self) -> bool {
+        self.current && matches!(&self.phase, Phase::Watching(watching) if !watching.is_catching_up())
+    }
+
+    /// What a reader outside an attempt is given: `table`, or the last whole state. `None` until it has been current.
+    pub(crate) fn last_whole(&self, table: &Arc<Table>) -> Option<Arc<Table>> {
+        self.was_current.then(|| self.before_list.as_ref().unwrap_or(table).clone())
+    }
+
+    pub fn last_error(&self) -> Option<&FeedError> {
+        self.last_error.as_ref().filter(|_| self.trouble.is_some())
+    }
+
+    pub(crate) fn want_fresh(&mut self, now: Position) {
+        self.freshness.wanted = self.freshness.wanted.max(now);
+    }
+
+    pub(crate) fn is_fresh_since(&self, asked: Position) -> bool {
+        self.freshness.proved >= asked
+    }
+
+    pub(crate) fn owes_freshness(&self) -> bool {
+        !self.is_fresh_since(self.freshness.wanted)
+    }
+
+    pub fn condition(&self) -> Condition {
+        match self.phase {
+            _ if self.current && self.trouble.is_some() => Condition::Disconnected,
+            _ if self.current => Condition::Current,
+            Phase::Listing(_) => Condition::Behind,
+            _ if self.trouble.is_some() => Condition::Failing,
+            _ => Condition::Behind,
+        }
+    }
+
+    pub fn request_bookmark(&mut self, version: u64, until: Time) {
+        self.request_bookmark =
+            Some((self.request_bookmark.map_or(version, |(earlier, _)| earlier.max(version)), until));
+    }
+
+    /// A list that is owed or under way will do.
+    pub(crate) fn want_list(&mut self) {
+        self.owed_list.get_or_insert(ListReason::Asked);
+    }
+
+    /// Whether the open watch should give way, to a list, a consistent read or a short watch.
+    pub(crate) fn needs_interrupting(&self) -> bool {
+        let Phase::Watching(watching) = &self.phase else { return false };
+        watching.is_open() && (self.must_leave_watch() || (self.request_bookmark.is_some() && !watching.is_short()))
+    }
+
+    fn must_leave_watch(&self) -> bool {
+        let needs_consistent_read = self.owes_freshness() && !self.is_proving_freshness();
+        matches!(self.phase, Phase::Watching(_)) && (needs_consistent_read || self.owed_list.is_some())
+    }
+
+    fn is_proving_freshness(&self) -> bool {
+        self.freshness.proving > self.freshness.proved
+    }
+
+    /// Whether someone waits for the proof, so that a list is better than none.
+    fn needs_proof(&self) -> bool {
+        !self.current || self.is_proving_freshness()
+    }
+
+    pub fn health(&self) -> FeedHealth {
+        let state = self.trouble.unwrap_or(match &self.phase {
+            Phase::Listing(_) => FeedState::Listing,
+            Phase::Watching(_) if self.current => FeedState::Watching,
+            _ if self.current => FeedState::Reconnecting,
+            _ => FeedState::CatchingUp,
+        });
+        FeedHealth { state, caught_up: self.current, last_error: self.last_error.clone() }
+    }
+
+    /// Drops whatever was under way. A reply that is on its way then fits no phase.
+    pub fn start_over(&mut self) {
+        self.phase = Phase::Identifying;
+        self.current = false;
+    }
+
+    pub(crate) fn forget_cluster(&mut self) {
+        self.start_over();
+        self.was_current = false;
+        self.before_list = None;
+        self.owed_list = Some(ListReason::OtherCluster);
+        self.samples = Samples::default();
+    }
+
+    pub fn advance(&mut self, reply: Reply, sink: &mut Sink<'_>) -> NextRequest {
+        let step = match (mem::replace(&mut self.phase, Phase::Identifying), reply) {
+            (phase, Reply::Failed(fault)) => return self.failed(phase, fault, sink),
+            (Phase::Identifying, Reply::Identified(identity)) => Ok(self.identified(identity, sink)),
+            (Phase::Probing, Reply::Probed { target, lookups }) => Ok(self.probed(&target, lookups, sink)),
+            (Phase::Confirming(proof), Reply::Probed { target, lookups }) => {
+                Ok(self.confirmed(proof, &target, &lookups, sink))
+            }
+            (Phase::Listing(listing), Reply::Page(page)) => self.paged(listing, page, sink),
+            (Phase::Watching(watching), Reply::Opened) => Ok(self.opened(watching, sink)),
+            (Phase::Watching(watching), Reply::Events(events)) => self.received(watching, events, sink),
+            (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
+            _ => Ok(Request::Identify),
+        };
+        if self.must_leave_watch() {
+            return self.enter(Phase::Identifying, Request::Identify).into();
+        }
+        step.map_or_else(
+            |error| self.failed(Phase::Identifying, Fault::other(format!("cannot compress: {error}")), sink),
+            NextRequest::from,
+        )
+    }
+
+    fn identified(&mut self, Identity { schema, resource, .. }: Identity, sink: &mut Sink<'_>) -> Request {
+        let spec = &sink.table().spec;
+        if resource != spec.resource {
+            let spec = Arc::new(FeedSpec { resource, ..FeedSpec::clone(spec) });
+            sink.journal.log(Record::FeedDefined { feed: sink.feed, spec });
+        }
+        self.schema = schema;
+        self.freshness.proving = self.freshness.wanted;
+        let table = sink.table();
+        let reason = self.owed_list.or(match &table.progress.schema {
+            None => Some(ListReason::FirstUse),
+            Some(_) if table.progress.cursor.is_none() => Some(ListReason::Unfinished),
+            Some(listed) if listed.server != self.schema.server => Some(ListReason::ServerChanged),
+            Some(listed) if listed.definition != self.schema.definition => Some(ListReason::DefinitionChanged),
+            Some(_) => None,
+        });
+        match reason {
+            Some(reason) => self.list(reason, sink),
+            None => self.enter(
+                Phase::Probing,
+                Request::Probe { consistent: self.is_proving_freshness(), witnesses: proof::choose_witnesses(table) },
+            ),
+        }
+    }
+
+    fn probed(&mut self, target: &ResourceVersion, lookups: Vec<Lookup>, sink: &mut Sink<'_>) -> Request {
+        match (Proof::new(target, lookups, sink.table()), sink.table().version()) {
+            (Some(proof), Some(cursor)) => match proof.needs_confirming(cursor) {
+                Some(witnesses) => self.enter(Phase::Confirming(proof), Request::Probe { consistent: true, witnesses }),
+                None => self.catch_up(proof, sink),
+            },
+            _ if self.needs_proof() => self.list(ListReason::Unproven, sink),
+            _ => self.watch(Watching::default(), sink),
+        }
+    }
+
+    fn confirmed(
+        &mut self,
+        proof: Proof,
+        latest: &ResourceVersion,
+        lookups: &[Lookup],
+        sink: &mut Sink<'_>,
+    ) -> Request {
+        if sink.table().version().is_some_and(|cursor| proof::confirms(latest, lookups, cursor, sink.table())) {
+            self.catch_up(proof, sink)
+        } else {
+            self.list(ListReason::Rewound, sink)
+        }
+    }
+
+    fn catch_up(&mut self, proof: Proof, sink: &mut Sink<'_>) -> Request {
+        self.conclude_proof(&proof, sink).unwrap_or_else(|| self.watch(Watching::proving(proof), sink))
+    }
+
+    /// The next request, once the proof has succeeded or failed.
+    fn conclude_proof(&mut self, proof: &Proof, sink: &mut Sink<'_>) -> Option<Request> {
+        let cursor = sink.table().version()?;
+        if proof.is_contradicted(cursor) {
+            return Some(self.list(ListReason::Rewound, sink));
+        }
+        if !proof.is_reached(cursor) {
+            return None;
+        }
+        if !self.current {
+            sink.journal.log(Record::Resumed { feed: sink.feed });
+            let table = sink.table();
+            let missed = counted(mem::take(&mut self.missed), "missed event");
+            info!(
+                "{}: resumed {} from the store with no list, and caught up on {missed}",
+                table.spec,
+                counted(table.count(), "object")
+            );
+        }
+        self.catch_up_done();
+        Some(self.watch(Watching::default(), sink))
+    }
+
+    fn catch_up_done(&mut self) {
+        self.freshness.proved = self.freshness.proving;
+        self.current = true;
+        self.was_current = true;
+        self.before_list = None;
+    }
+
+    fn enter(&mut self, phase: Phase, request: Request) -> Request {
+        self.phase = phase;
+        request
+    }
+
+    /// Between half of `duration` and all of it, so that feeds and replicas do not move in step.
+    fn jittered(&mut self, duration: Duration) -> Duration {
+        duration - duration / 1000 * self.rng.u32(..=500)
+    }
+}

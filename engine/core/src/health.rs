@@ -1,0 +1,100 @@
+//! What only a running process knows. `docs/cli.md` describes the fields that `status` shows.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::{ControllerId, FeedId};
+
+pub struct Health {
+    pub ready: bool,
+    pub feeds: BTreeMap<FeedId, FeedHealth>,
+    pub controllers: BTreeMap<ControllerId, ControllerState>,
+    pub waits: BTreeMap<ControllerId, Vec<Wait>>,
+    pub awaited: Awaited,
+    /// Set while a run that has restored its store waits for the API server.
+    pub server_error: Option<FeedError>,
+    pub lease: Option<LeaseStatus>,
+}
+
+pub struct FeedHealth {
+    pub state: FeedState,
+    pub caught_up: bool,
+    pub last_error: Option<FeedError>,
+}
+
+/// Whether an open feed may be served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// It has caught up, and is not known to have fallen out of step.
+    Current,
+    /// The same, but its last request failed, so the server may have moved on.
+    Disconnected,
+    /// It is catching up or listing, which is worth waiting for.
+    Behind,
+    /// It is behind, and its last request failed.
+    Failing,
+}
+
+/// What a run wants and cannot have yet, because the server does not serve it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Awaited {
+    /// Resources, each with the reason.
+    pub resources: BTreeMap<String, String>,
+    /// The controllers that are for one of them, each with its resource.
+    pub controllers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum FeedState {
+    Waiting,
+    CatchingUp,
+    Listing,
+    Watching,
+    Reconnecting,
+    Retrying,
+    #[default]
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FeedError {
+    pub time: Timestamp,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ControllerState {
+    Waiting,
+    Standby,
+    Running,
+    Stopping,
+    #[default]
+    Stopped,
+}
+
+/// Something that some or all of a controller's keys cannot run without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    /// A feed, a resource or the hook.
+    #[serde(rename = "for")]
+    pub what: String,
+    /// Null for a feed that is only catching up or listing.
+    pub reason: Option<String>,
+    /// The keys that are due, and wait for it.
+    pub keys: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LeaseStatus {
+    pub name: String,
+    /// This process's name in the lease.
+    pub identity: String,
+    pub leading: bool,
+    pub holder: Option<String>,
+    pub last_error: Option<FeedError>,
+}

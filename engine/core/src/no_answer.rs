@@ -1,0 +1,42 @@
+//! Why a question or an action about the store is refused.
+
+use std::collections::BTreeSet;
+
+use warmlog_apimachinery::ResourceName;
+use warmlog_store::record::Resource;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoAnswer {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotRecorded(String),
+    /// The store cannot answer now, or the answer would be the past.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl NoAnswer {
+    pub fn unavailable(cause: impl ToString) -> Self {
+        Self::Unavailable(cause.to_string())
+    }
+}
+
+impl From<warmlog_store::Error> for NoAnswer {
+    fn from(error: warmlog_store::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+/// The resource that a name means, in whatever version it was recorded.
+pub fn resolve<'a>(
+    name: &str,
+    resources: impl Iterator<Item = &'a Resource> + Clone,
+) -> Result<&'a Resource, NoAnswer> {
+    let name: ResourceName = name.parse().map_err(|error| NoAnswer::Invalid(format!("{error}")))?;
+    name.find(resources.clone()).or_else(|| name.in_any_version().find(resources.clone())).ok_or_else(|| {
+        let held = Vec::from_iter(resources.map(ToString::to_string).collect::<BTreeSet<_>>());
+        let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
+        NoAnswer::NotRecorded(format!("the store does not record {name}; it has {held}"))
+    })
+}

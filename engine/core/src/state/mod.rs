@@ -1,0 +1,391 @@
+//! The fold of the log: the cache and every queue. Nothing else changes them, live or in a restore.
+
+mod journal;
+mod listener;
+mod queue;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use imbl::OrdMap;
+use warmlog_apimachinery::Selector;
+use warmlog_store::record::*;
+use warmlog_store::{Body, Fold, Object, Record, Stamp, Text};
+
+use crate::cache::{Cache, EventType, Table};
+
+pub use journal::Journal;
+pub use listener::ListenerState;
+pub use queue::{Queue, next_job, places};
+
+/// A smaller step back is the clock being trimmed, and not worth a record.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
+
+/// All that the log says, as of one position. Cloning is cheap.
+#[derive(Clone, Default)]
+pub struct State {
+    pub last: Stamp,
+    pub cluster: ClusterIdentity,
+    /// Discovery and OpenAPI documents, by path.
+    pub documents: OrdMap<Text, Arc<Body>>,
+    pub client_namespace: Text,
+    pub role: Role,
+    pub cache: Cache,
+    pub controllers: OrdMap<ControllerId, ControllerState>,
+    pub listeners: OrdMap<Text, ListenerState>,
+}
+
+#[derive(Clone, Default)]
+pub struct ControllerState {
+    pub spec: Arc<ControllerSpec>,
+    pub progress: ControllerProgress,
+    pub queue: Queue,
+    pub paused: bool,
+    pub defers_mappings: bool,
+}
+
+impl Fold for State {
+    fn apply(&mut self, stamp: Stamp, record: Record) {
+        let before = std::mem::replace(&mut self.last, stamp);
+        match record {
+            Record::Started { .. } => self.start(stamp),
+            Record::Stopped {} => {}
+            Record::EpochBegan { cause } => self.begin_epoch(&cause, before.time.since(stamp.time)),
+            Record::ClusterSeen { cluster } => self.observe_cluster(cluster),
+            Record::DocumentSeen { path, body } => drop(self.documents.insert(path, body)),
+            Record::ClientConfigured { namespace } => self.client_namespace = namespace,
+
+            Record::FeedDefined { feed, spec } => self.define_feed(feed, spec),
+            Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
+            Record::DictionaryTrained { feed, dictionary } => {
+                self.table(feed, |table| table.dictionaries.push(dictionary))
+            }
+            Record::ListStarted { feed, reason } => self.table(feed, |table| table.start_list(reason)),
+            Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
+            Record::Resumed { feed } => {
+                self.table(feed, |table| table.progress.resumes = table.progress.resumes.saturating_add(1))
+            }
+            Record::Bookmark { feed, cursor } => self.table(feed, |table| table.progress.cursor = Some(cursor)),
+            Record::Put { feed, object } => self.put(feed, object, stamp),
+            Record::Removed { feed, object } => self.remove(feed, object, stamp),
+            Record::IndexesDefined { feed, indexes } => self.table(feed, |table| table.progress.indexes = indexes),
+            Record::Indexed { feed, key, values } => self.table(feed, |table| table.reindex(&key, values)),
+            Record::WritesPending { feed, pending } => {
+                self.table(feed, |table| table.progress.writes_pending = pending)
+            }
+            Record::FeedDemanded { feed, demanded } => self.table(feed, |table| table.set_demanded(demanded)),
+            Record::ListAsked { feed } => self.table(feed, |table| table.owes_list = true),
+            Record::FeedSaved { feed, progress } => self.table(feed, |table| {
+                table.progress = progress;
+                table.build_index();
+            }),
+
+            Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
+            Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
+            Record::Triggered { controller, key, .. } if matches!(self.role, Role::StoodBy { .. }) => {
+                self.queue(controller, |queue| queue.note_latest_change(&key, stamp))
+            }
+            Record::Triggered { controller, key, .. } => {
+                self.queue(controller, |queue| queue.trigger(&key, Lane::Change, stamp))
+            }
+            Record::RemovalQueued { controller, removal } => {
+                self.queue(controller, |queue| queue.add_removal(removal, stamp))
+            }
+            Record::Swept { controller, .. } => self.sweep(controller, stamp),
+            Record::AttemptStarted { controller, key, lane } => {
+                self.queue(controller, |queue| queue.start(&key, lane, stamp))
+            }
+            Record::AttemptEnded { controller, key, outcome } => {
+                self.queue(controller, |queue| queue.end(&key, outcome))
+            }
+            Record::ClockSetBack { by } => self.set_clock_back(by),
+            Record::ControllerSaved { controller, progress } => {
+                self.controller(controller, |found| found.progress = progress)
+            }
+            Record::KeySaved { controller, key, work } => {
+                self.queue(controller, |queue| queue.update(&key, |slot| *slot = work))
+            }
+            Record::SweepOwed { controller, reason } => self.controller(controller, |found| found.owe_sweep(reason)),
+            Record::NamespaceSwept { controller, namespace } => self.sweep_namespace(controller, &namespace, stamp),
+            Record::MappingsDeferred { controller, deferred } => {
+                self.controller(controller, |found| found.defers_mappings = deferred)
+            }
+            Record::RetryAsked { controller, key } | Record::Revised { controller, key } => {
+                self.queue(controller, |queue| queue.end_wait(&key, stamp))
+            }
+            Record::ControllerPaused { controller, paused } => {
+                self.controller(controller, |found| found.paused = paused)
+            }
+            Record::RoleChanged { role, took_over } => self.change_role(role, took_over),
+            Record::Shed { controller, changes, removals } => {
+                self.queue(controller, |queue| queue.shed(changes, removals))
+            }
+            Record::Requested { .. }
+            | Record::AttemptWaited { .. }
+            | Record::LeftScope { .. }
+            | Record::ClientWrote { .. } => {}
+
+            Record::ListenerAttached { listener, spec } => {
+                self.listeners.entry(listener).or_default().attach(spec, &self.cache)
+            }
+            Record::ListenerDropped { listener } => drop(self.listeners.remove(&listener)),
+            Record::ListenerReset { listener } => self.listener(&listener, |found| found.reset(stamp.position)),
+            Record::ListenerAdvanced { listener, position } => {
+                self.listener(&listener, |found| found.advance(position))
+            }
+            Record::ListenerSaved { listener, phase } => self.listener(&listener, |found| found.phase = phase),
+            Record::PairSaved { listener, pair } => self.listener(&listener, |found| found.backlog.push_back(pair)),
+        }
+    }
+
+    fn snapshot(&self) -> impl Iterator<Item = Record> {
+        let feeds = self.cache.tables().flat_map(|(feed, table)| {
+            let dictionaries = table.dictionaries.as_slice().iter().cloned();
+            [Record::FeedDefined { feed, spec: table.spec.clone() }]
+                .into_iter()
+                .chain(dictionaries.map(move |dictionary| Record::DictionaryTrained { feed, dictionary }))
+                .chain(table.objects().map(move |object| Record::Put { feed, object: object.clone() }))
+                .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
+                .chain(table.owes_list.then_some(Record::ListAsked { feed }))
+        });
+        let controllers = self.controllers.iter().flat_map(|(&controller, stored)| {
+            let ControllerState { spec, progress, queue, paused, defers_mappings } = stored;
+            let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
+                controller,
+                key: Clone::clone(key),
+                work: work.clone(),
+            };
+            [Record::ControllerAttached { controller, spec: spec.clone() }]
+                .into_iter()
+                .chain(queue.iter().map(saved))
+                .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
+                .chain(paused.then_some(Record::ControllerPaused { controller, paused: true }))
+                .chain(defers_mappings.then_some(Record::MappingsDeferred { controller, deferred: true }))
+        });
+        let listeners = self.listeners.iter().flat_map(|(name, ListenerState { spec, phase, backlog })| {
+            let attached = Record::ListenerAttached { listener: name.clone(), spec: spec.clone() };
+            let pairs = backlog.iter().map(|pair| Record::PairSaved { listener: name.clone(), pair: pair.clone() });
+            [attached, Record::ListenerSaved { listener: name.clone(), phase: *phase }].into_iter().chain(pairs)
+        });
+        let documents =
+            self.documents.iter().map(|(path, body)| Record::DocumentSeen { path: path.clone(), body: body.clone() });
+        [
+            Record::ClusterSeen { cluster: self.cluster.clone() },
+            Record::ClientConfigured { namespace: self.client_namespace.clone() },
+        ]
+        .into_iter()
+        .chain((self.role != Role::Alone).then(|| Record::RoleChanged { role: self.role.clone(), took_over: false }))
+        .chain(documents)
+        .chain(feeds)
+        .chain(controllers)
+        .chain(listeners)
+    }
+}
+
+impl State {
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// Whether or not those take part in this run.
+    pub(crate) fn feeds_of_controllers(&self) -> BTreeSet<FeedId> {
+        self.controllers.values().flat_map(|controller| controller.spec.feeds()).collect()
+    }
+
+    /// This run may have no lease. If it has, it will see the leader again.
+    fn start(&mut self, stamp: Stamp) {
+        self.each_controller(|controller| _ = controller.progress.left.get_or_insert(stamp));
+        if matches!(self.role, Role::StoodBy { .. }) {
+            self.role = Role::Alone;
+        }
+    }
+
+    fn set_clock_back(&mut self, by: Duration) {
+        self.each_controller(|controller| {
+            controller.queue.set_back(by);
+            controller.progress.last_sweep = controller.progress.last_sweep - by;
+        });
+    }
+
+    /// The store writes this record before the engine starts, which then cannot see that the clock went back.
+    fn begin_epoch(&mut self, cause: &EpochCause, clock_went_back: Duration) {
+        if clock_went_back > CLOCK_TOLERANCE {
+            self.set_clock_back(clock_went_back);
+        }
+        self.each_controller(|controller| controller.owe_sweep(SweepReason::MissedRecords));
+        each(&mut self.listeners, ListenerState::overtake);
+        // The records that were lost may have told of writes.
+        if matches!(cause, EpochCause::Damage(_) | EpochCause::PowerLoss | EpochCause::Outage) {
+            for feed in self.feeds_of_controllers() {
+                self.table(feed, |table| table.progress.writes_pending = true);
+            }
+        }
+    }
+
+    fn change_role(&mut self, role: Role, took_over: bool) {
+        self.role = role;
+        if took_over {
+            self.each_controller(|controller| controller.progress.owed_sweep = Some(SweepReason::TookOver));
+        }
+    }
+
+    fn observe_cluster(&mut self, cluster: ClusterIdentity) {
+        if self.cluster.differs_from(&cluster) {
+            self.documents.clear();
+            each(&mut self.cache.0, |table| Arc::make_mut(table).forget_cluster());
+            each(&mut self.listeners, ListenerState::overtake);
+            self.each_controller(|controller| controller.queue = Queue::default());
+        }
+        self.cluster = cluster;
+    }
+
+    /// A feed that becomes sensitive loses its bodies, wherever the state has them.
+    fn define_feed(&mut self, feed: FeedId, spec: Arc<FeedSpec>) {
+        if spec.sensitive && self.cache.table(feed).is_some_and(|table| !table.spec.sensitive) {
+            self.table(feed, Table::drop_bodies);
+            each(&mut self.listeners, |listener| listener.forget_changes_of(feed));
+            let is_of_it = |removal: &Removal| removal.feed.resource.is_same_as(&spec.resource);
+            let keep =
+                |removal: &Removal| Some(if is_of_it(removal) { as_kept_by(&spec, removal) } else { removal.clone() });
+            self.each_controller(|controller| controller.queue.retain(|_| true, keep));
+        }
+        Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec;
+    }
+
+    /// A feed's first list triggers nothing, so whoever reads the feed is owed a sweep.
+    fn end_list(&mut self, feed: FeedId, cursor: warmlog_store::ResourceVersion, schema: Schema) {
+        let Some(table) = self.cache.table_mut(feed) else { return };
+        table.progress.unchanged_since = cursor.number();
+        table.progress.cursor = Some(cursor);
+        table.owes_list = false;
+        table.build_index();
+        if table.progress.schema.replace(schema).is_none() {
+            self.each_controller(|controller| {
+                if controller.spec.feeds().any(|read| read == feed) {
+                    controller.progress.owed_sweep = Some(SweepReason::New);
+                }
+            });
+        }
+    }
+
+    fn put(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
+        let Some(table) = self.cache.table_mut(feed) else { return };
+        let old = table.put(object.clone());
+        table.note_change(if old.is_some() { EventType::Modified } else { EventType::Added }, &object, stamp);
+        let pair = Pair { position: stamp.position, feed, old, new: Some(object) };
+        each(&mut self.listeners, |listener| listener.push(&pair));
+    }
+
+    fn remove(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
+        self.table(feed, |table| {
+            table.note_change(EventType::Deleted, &object, stamp);
+            table.remove(&object.envelope.key);
+        });
+        let pair = Pair { position: stamp.position, feed, old: Some(object.clone()), new: None };
+        each(&mut self.listeners, |listener| listener.push(&pair));
+        self.each_controller(|controller| {
+            if controller.spec.primary.contains(&feed) {
+                controller.queue.forget_live(&object.envelope.key);
+            }
+        });
+    }
+
+    fn attach(&mut self, id: ControllerId, spec: Arc<ControllerSpec>) {
+        let sweep = self.controllers.get(&id).map_or(Some(SweepReason::New), |old| old.sweep_for(&spec, &self.cache));
+        let controller = self.controllers.entry(id).or_default();
+        self.cache.hand_over(&controller.spec.primary, &spec.primary);
+        let primary = self.cache.tables_of(&spec.primary).next().map(|table| &table.spec);
+        controller.queue.retain(
+            |key| self.cache.find(&spec.primary, key).is_some(),
+            |removal| {
+                primary
+                    .filter(|primary| spec.removals && primary.resource.is_same_as(&removal.feed.resource))
+                    .map(|primary| as_kept_by(primary, removal))
+            },
+        );
+        sweep.into_iter().for_each(|reason| controller.owe_sweep(reason));
+        controller.progress.left = None;
+        controller.spec = spec;
+    }
+
+    fn sweep(&mut self, id: ControllerId, stamp: Stamp) {
+        let Some(ControllerState { spec, progress, queue, .. }) = self.controllers.get_mut(&id) else { return };
+        for object in self.cache.tables_of(&spec.primary).flat_map(Table::objects) {
+            queue.trigger(&object.envelope.key, Lane::Sweep, stamp);
+        }
+        progress.owed_sweep = None;
+        progress.last_sweep = stamp.time;
+    }
+
+    fn sweep_namespace(&mut self, id: ControllerId, namespace: &str, stamp: Stamp) {
+        let Some(ControllerState { spec, progress, queue, .. }) = self.controllers.get_mut(&id) else { return };
+        let all = Selector::default();
+        for object in self.cache.tables_of(&spec.primary).flat_map(|table| table.select(Some(namespace), &all, None)) {
+            queue.trigger(&object.envelope().key, Lane::Sweep, stamp);
+        }
+        progress.owed_sweep = None;
+    }
+
+    pub fn table(&mut self, feed: FeedId, change: impl FnOnce(&mut Table)) {
+        self.cache.table_mut(feed).map(change);
+    }
+
+    fn controller(&mut self, id: ControllerId, change: impl FnOnce(&mut ControllerState)) {
+        self.controllers.get_mut(&id).map(change);
+    }
+
+    fn queue(&mut self, id: ControllerId, change: impl FnOnce(&mut Queue)) {
+        self.controller(id, |controller| change(&mut controller.queue));
+    }
+
+    fn each_controller(&mut self, change: impl FnMut(&mut ControllerState)) {
+        each(&mut self.controllers, change);
+    }
+
+    fn listener(&mut self, name: &Text, change: impl FnOnce(&mut ListenerState)) {
+        self.listeners.get_mut(name).map(change);
+    }
+}
+
+fn each<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, mut change: impl FnMut(&mut V)) {
+    for key in Vec::from_iter(map.keys().cloned()) {
+        map.get_mut(&key).map(&mut change);
+    }
+}
+
+impl ControllerState {
+    /// A sweep for a failed mapping is held back, so any other reason goes before it.
+    fn owe_sweep(&mut self, reason: SweepReason) {
+        if self.progress.owed_sweep.is_none_or(|owed| owed == SweepReason::MappingFailed) {
+            self.progress.owed_sweep = Some(reason);
+        }
+    }
+
+    /// Why settled keys cannot be left alone when the controller comes back as `spec`.
+    fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
+        let changed_since = |left: Stamp| {
+            spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > left.position)
+        };
+        if spec.revision.is_none() {
+            Some(SweepReason::NoRevision)
+        } else if spec.revision != self.spec.revision {
+            Some(SweepReason::NewRevision)
+        } else if *spec != *self.spec {
+            Some(SweepReason::NewDefinition)
+        } else {
+            self.progress.left.is_some_and(changed_since).then_some(SweepReason::MissedRecords)
+        }
+    }
+}
+
+/// A removal must not keep a body on the disk once its resource is sensitive.
+fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
+    if !primary.sensitive || removal.feed.sensitive {
+        return removal.clone();
+    }
+    Removal {
+        feed: Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&removal.feed) }),
+        object: Arc::new(Object::bare(removal.object.envelope.clone())),
+    }
+}

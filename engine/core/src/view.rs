@@ -1,0 +1,76 @@
+//! The state after a commit, for readers outside the engine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use warmlog_store::Position;
+use warmlog_store::record::{ControllerId, FeedId, ListenerPhase};
+
+use crate::State;
+use crate::cache::Table;
+use crate::controller::Holds;
+use crate::health::Condition;
+use crate::lease::Tenure;
+
+/// The state, and the feeds of it that may be served. It never changes, and cloning is cheap.
+#[derive(Clone, Default)]
+pub struct View {
+    pub state: State,
+    pub conditions: BTreeMap<FeedId, Condition>,
+    /// The last whole state of each feed that has been current in this run.
+    pub whole: BTreeMap<FeedId, Arc<Table>>,
+    pub holds: BTreeMap<ControllerId, Holds>,
+    pub declared: bool,
+    pub stopping: bool,
+    pub has_wound_down: bool,
+    pub is_standing_by: bool,
+    pub tenure: Option<Tenure>,
+}
+
+impl View {
+    pub fn position(&self) -> Position {
+        self.state.last.position
+    }
+
+    /// Whether the run's controllers have joined, but for those whose resource is awaited.
+    pub fn is_declared(&self) -> bool {
+        self.declared
+    }
+
+    /// Whether the engine has stopped, and every attempt had ended by itself.
+    pub fn has_wound_down(&self) -> bool {
+        self.has_wound_down
+    }
+
+    /// Whether its controllers may run: it holds its lease, or has none to hold.
+    pub fn is_leading(&self) -> bool {
+        // A tenure lapses even while the engine is stuck, and publishes nothing.
+        self.declared && !self.is_standing_by && !self.tenure.as_ref().is_some_and(Tenure::has_lapsed)
+    }
+
+    /// A feed's objects, once it has caught up. As with an informer, its last whole state stands while it recovers.
+    pub fn table(&self, feed: FeedId) -> Option<&Table> {
+        self.whole.get(&feed).map(Arc::as_ref)
+    }
+
+    /// A feed's objects as they stand, whether or not it has caught up.
+    pub fn partial(&self, feed: FeedId) -> Option<&Table> {
+        self.state.cache.table(feed)
+    }
+
+    /// The open feeds. A table that a commit did not change is the same allocation as before.
+    pub fn feeds(&self) -> impl Iterator<Item = (FeedId, &Arc<Table>, Condition)> {
+        self.conditions.iter().filter_map(|(feed, condition)| Some((*feed, self.state.cache.0.get(feed)?, *condition)))
+    }
+
+    pub fn is_owed(&self, listener: &str) -> bool {
+        let Some(listener) = self.state.listeners.get(listener).filter(|_| !self.stopping) else { return false };
+        let is_current = |feed| matches!(self.conditions.get(feed), Some(Condition::Current | Condition::Disconnected));
+        let mut feeds = listener.spec.feeds.iter();
+        // A reset speaks for every namespace. Changes need not wait for one that is down.
+        match listener.phase {
+            ListenerPhase::Following => !listener.backlog.is_empty() && feeds.any(is_current),
+            _ => feeds.all(is_current),
+        }
+    }
+}

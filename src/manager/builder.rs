@@ -1,0 +1,144 @@
+//! The settings of a run, from Rust.
+
+#[cfg(feature = "admin")]
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::Config;
+use warmlog_engine::lease::Timings;
+use warmlog_kube::{Cluster, Connection};
+use warmlog_runtime::{LeasePlan, Plan};
+
+use super::Manager;
+use crate::client::recording_client;
+use crate::error::Error;
+use crate::feed::parse;
+use crate::scope::Link;
+
+/// The settings of a [`Manager`].
+#[must_use]
+pub struct Builder {
+    plan: Plan,
+    sensitive: Vec<String>,
+    lease: Option<String>,
+    timings: Timings,
+    config: Option<Config>,
+}
+
+impl Builder {
+    pub(super) fn new(store: PathBuf) -> Self {
+        Self { plan: Plan::new(store), sensitive: Vec::new(), lease: None, timings: Timings::default(), config: None }
+    }
+
+    /// The cluster. The default is `kube::Config::infer`'s: the kubeconfig, or the pod's service account.
+    pub fn config(mut self, config: Config) -> Self {
+        self.config = Some(config);
+        self
+    }
+
+    /// Keeps a resource's bodies off the disk, as those of Secrets always are. It is named as in kubectl.
+    pub fn sensitive(mut self, resource: &str) -> Self {
+        self.sensitive.push(resource.into());
+        self
+    }
+
+    /// How much history the store keeps. The default is 1 GiB and 7 days.
+    pub fn retention(mut self, max_bytes: u64, max_age: Duration) -> Self {
+        self.plan.retention = warmlog_store::Retention { max_bytes, max_age };
+        self
+    }
+
+    /// How long running attempts get at a shutdown. The default is 20 seconds.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.plan.shutdown_grace = grace;
+        self
+    }
+
+    /// Runs the controllers only while this process holds the Lease `name`, or `namespace/name`.
+    ///
+    /// Until then it records, is ready, and serves its caches and listeners. If it cannot renew the
+    /// lease, it drops the futures of its running attempts, and stands by again.
+    pub fn lease(mut self, name: &str) -> Self {
+        self.lease = Some(name.into());
+        self
+    }
+
+    /// As for client-go. The defaults are 15, 10 and 2 seconds.
+    pub fn lease_timings(mut self, duration: Duration, renew_deadline: Duration, retry_period: Duration) -> Self {
+        self.timings = Timings { duration, renew_deadline, retry_period };
+        self
+    }
+
+    /// Adds a peer's admin URL or an archive's path, from which an empty store copies its state so as not to list.
+    pub fn seed_from(mut self, source: &str) -> Self {
+        self.plan.seed.sources.push(source.into());
+        self
+    }
+
+    /// The token for those peers. The default is the first in the file of read-only admin tokens.
+    pub fn seed_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.seed.token_file = Some(path.into());
+        self
+    }
+
+    /// The PEM certificate of the authority for their `https` URLs. The default is the system's.
+    pub fn seed_ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.seed.ca_file = Some(path.into());
+        self
+    }
+
+    /// Where the admin endpoint listens. The default is a free port on loopback.
+    #[cfg(feature = "admin")]
+    pub fn admin(mut self, address: SocketAddr) -> Self {
+        self.plan.admin.address = address;
+        self
+    }
+
+    /// Makes the admin endpoint speak TLS. The PEM files are read again when they change.
+    #[cfg(feature = "admin")]
+    pub fn admin_tls(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.plan.admin.tls = Some(warmlog_admin::TlsFiles { certificate: certificate.into(), key: key.into() });
+        self
+    }
+
+    /// A file of admin tokens, one on each line, besides the store's own. It is read again when it changes.
+    #[cfg(feature = "admin")]
+    pub fn admin_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.admin.token_file = Some(path.into());
+        self
+    }
+
+    /// The same for tokens that may ask, and not act.
+    #[cfg(feature = "admin")]
+    pub fn admin_read_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.admin.read_token_file = Some(path.into());
+        self
+    }
+
+    /// A second address, for `/livez`, `/readyz` and `/metrics` alone.
+    #[cfg(feature = "admin")]
+    pub fn probes(mut self, address: SocketAddr) -> Self {
+        self.plan.admin.probes = Some(address);
+        self
+    }
+
+    /// Loads the cluster's configuration. Neither the server nor the store is touched before the start.
+    pub async fn build(self) -> Result<Manager, Error> {
+        let config = match self.config {
+            Some(config) => config,
+            None => Connection::default().load().await.map_err(Error::from_cause)?,
+        };
+        let namespace = config.default_namespace.clone();
+        let retries = config.default_retry;
+        let cluster = Cluster::new(config).map_err(Error::from_cause)?;
+        let link = Link::default();
+        let sensitive =
+            self.sensitive.iter().map(|name| parse(name)).collect::<Result<_, _>>().map_err(Error::from_cause)?;
+        let lease =
+            self.lease.map(|name| name.parse()).transpose().map_err(|problem: String| Error::from_cause(problem))?;
+        let lease = lease.map(|name| LeasePlan { name, timings: self.timings });
+        let client = recording_client(cluster.clone(), link.clone(), namespace, retries);
+        Ok(Manager::new(Plan { sensitive, lease, ..self.plan }, Some(cluster), client, link))
+    }
+}

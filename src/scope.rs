@@ -1,0 +1,96 @@
+//! What users' code runs inside. It is how a plain `kube::Client` or `Cache`, kept in the user's own
+//! context, knows which attempt it serves.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use warmlog_engine::cache::{Cache, Cached};
+use warmlog_engine::controller::{Attempt, Reads, Ticket};
+use warmlog_engine::driver::{Handle, Stopped};
+
+tokio::task_local!(static SCOPE: Scope);
+
+#[derive(Clone, Default)]
+pub(crate) struct Link {
+    engine: Arc<watch::Sender<Option<Result<Handle, ()>>>>,
+    /// The first thing that was read and is not recorded. Only a replay can meet one in an attempt.
+    unrecorded: Arc<Mutex<Option<String>>>,
+}
+
+struct Scope {
+    link: Link,
+    view: Cache,
+    reads: Reads,
+    /// `None` in a mapping function.
+    ticket: Option<Ticket>,
+}
+
+impl Link {
+    pub(crate) fn connect(&self, handle: Handle) {
+        self.engine.send_replace(Some(Ok(handle)));
+    }
+
+    /// Releases whoever waits for an engine that will not come.
+    pub(crate) fn abandon(&self) {
+        self.engine.send_modify(|engine| _ = engine.get_or_insert(Err(())));
+    }
+
+    pub(crate) fn handle(&self) -> Option<Handle> {
+        self.engine.borrow().clone()?.ok()
+    }
+
+    pub(crate) async fn started(&self) -> Result<Handle, Stopped> {
+        let _ = self.engine.subscribe().wait_for(Option::is_some).await;
+        self.handle().ok_or(Stopped)
+    }
+
+    pub(crate) fn in_attempt<F: Future>(&self, attempt: &Attempt, work: F) -> impl Future<Output = F::Output> + use<F> {
+        SCOPE.scope(
+            Scope {
+                link: self.clone(),
+                view: attempt.view.clone(),
+                reads: attempt.ticket.reads.clone(),
+                ticket: Some(attempt.ticket.clone()),
+            },
+            work,
+        )
+    }
+
+    pub(crate) fn in_mapping<T>(&self, view: &Cache, reads: &Reads, work: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(Scope { link: self.clone(), view: view.clone(), reads: reads.clone(), ticket: None }, work)
+    }
+
+    /// The view and the reads of the current attempt or mapping function, if it is this manager's.
+    pub(crate) fn view(&self) -> Option<(Cache, Reads)> {
+        self.current(|scope| Some((scope.view.clone(), scope.reads.clone())))
+    }
+
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        self.current(|scope| scope.ticket.clone())
+    }
+
+    pub(crate) fn note_unrecorded(&self, what: impl FnOnce() -> String) {
+        self.unrecorded.lock().get_or_insert_with(what);
+    }
+
+    pub(crate) fn note_if_bare(&self, object: &Cached) {
+        if !object.has_body() {
+            self.note_unrecorded(|| {
+                format!(
+                    "it reads {} {}, whose body is not recorded; give a stand-in for it",
+                    object.feed().resource.kind,
+                    object.envelope().key
+                )
+            });
+        }
+    }
+
+    pub(crate) fn take_unrecorded(&self) -> Option<String> {
+        self.unrecorded.lock().take()
+    }
+
+    fn current<T>(&self, read: impl FnOnce(&Scope) -> Option<T>) -> Option<T> {
+        SCOPE.try_with(|scope| Arc::ptr_eq(&scope.link.engine, &self.engine).then(|| read(scope))?).ok()?
+    }
+}

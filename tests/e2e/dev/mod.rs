@@ -1,0 +1,3 @@
+//! The scripts that fetch a control plane.
+
+mod tools;

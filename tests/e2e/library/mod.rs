@@ -1,0 +1,10 @@
+//! The `warmlog` crate, as a Rust program uses it.
+
+pub mod caches;
+pub mod controllers;
+pub mod embedded;
+mod operations;
+pub mod operator;
+mod patches;
+pub mod queries;
+pub mod writes;
