@@ -68,7 +68,7 @@ impl Collector {
     pub async fn start_with_tls(protocol: &str, certificate: &Path) -> Self {
         let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         std::fs::write(certificate, issued.cert.pem()).unwrap();
-        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let config = rustls::ServerConfig::builder_with_provider(warmlog_http::tls_provider());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut config = config.with_single_cert(vec![issued.cert.into()], issued.signing_key.into()).unwrap();
         config.alpn_protocols = vec![if protocol == "grpc" { "h2" } else { "http/1.1" }.into()];
