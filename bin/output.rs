@@ -80,7 +80,6 @@ pub fn notice(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
-/// How long ago `time` was, or how far off it is.
 fn distance(time: Timestamp) -> String {
     human_duration(Timestamp::now().duration_since(time).unsigned_abs())
 }

@@ -24,10 +24,8 @@ use crate::args::LogFormat;
 
 /// A run drops the lines beyond this many that wait for standard error.
 const WAITING_LINES: usize = 16_384;
-/// How long the last lines get to be written at an exit.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(1500);
 
-/// Where the log goes.
 pub struct Log {
     format: LogFormat,
     /// Set for a run, whose work must not wait for a reader of standard error.

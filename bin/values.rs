@@ -22,7 +22,6 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
-/// A duration above zero.
 #[derive(Clone, Copy)]
 pub struct Span(pub Duration);
 
@@ -51,7 +50,6 @@ impl FromStr for BackoffRange {
     }
 }
 
-/// A disk budget in bytes.
 #[derive(Clone, Copy)]
 pub struct Size(pub u64);
 
@@ -86,7 +84,6 @@ impl FromStr for Address {
     }
 }
 
-/// A file's permission bits, in octal.
 #[derive(Clone, Copy)]
 pub struct Mode(pub u32);
 

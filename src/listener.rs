@@ -106,7 +106,10 @@ impl<K: Object> Listener<K> {
                 continue;
             };
             match self.deliver(content).await {
-                Ok(()) => (done, failures) = (Some(position), 0),
+                Ok(()) => {
+                    done = Some(position);
+                    failures = 0;
+                }
                 Err(problem) => {
                     failures = failures.saturating_add(1);
                     let delay = Backoff::RECONNECT.delay(failures);

@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// Checksum (8) and length (8).
 pub(crate) const HEADER_BYTES: usize = 16;
 
-/// The checksum of the last block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Chain(pub(crate) u64);
 

@@ -8,7 +8,6 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Far above any one record.
 const MAX_DECODED_BYTES: usize = 256 << 20;
 
-/// Bytes that are not a value of the expected type.
 #[derive(Debug)]
 pub(crate) struct Malformed;
 

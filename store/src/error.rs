@@ -19,7 +19,6 @@ pub enum Error {
     DamagedHistory(Damage),
     #[error("the archive is damaged: {0}; copy or export it again")]
     DamagedArchive(Damage),
-    /// A file is something else.
     #[error(
         "{0:?} is not a warmlog archive; give --store a store's folder, a file from `warmlog export`, or an admin URL"
     )]

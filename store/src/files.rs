@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::error::IoContext;
 
-/// The extension of whatever is not whole yet.
 pub(crate) const PARTIAL: &str = "partial";
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<(), Error> {

@@ -12,7 +12,6 @@ use crate::error::{IoContext, is_read_only};
 use crate::head::BOOT_ID;
 use crate::{Error, files};
 
-/// The format that this release writes and reads.
 pub(crate) const FORMAT: u32 = 1;
 /// An empty file that marks a store, and is its lock.
 const MARKER: &str = "warmlog.lock";
@@ -145,7 +144,6 @@ impl Store {
         Ok(files::entries(&self.path)?.into_iter().filter_map(parse).max_by_key(|log| log.number))
     }
 
-    /// Where a log would go that comes after all the others.
     pub(crate) fn next_log(&self) -> Result<PathBuf, Error> {
         let number = self.newest_log()?.map_or(1, |newest| newest.number.saturating_add(1));
         Ok(self.path.join(format!("log-{number}.v{FORMAT}")))

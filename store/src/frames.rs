@@ -24,7 +24,6 @@ pub(crate) fn read_frames(mut bytes: &[u8]) -> Result<Vec<Option<Record>>, Unrea
     std::iter::from_fn(|| (!bytes.is_empty()).then(|| Ok(take_frame(&mut bytes)?.1))).collect()
 }
 
-/// Takes the first frame off `bytes`, and gives it with its record.
 pub(crate) fn take_frame<'a>(bytes: &mut &'a [u8]) -> Result<(&'a [u8], Option<Record>), Unreadable> {
     let malformed = || Unreadable::damaged("a record does not decode");
     let &[t0, t1, version, flags, length @ ..] = bytes.first_chunk::<FRAME_HEADER_BYTES>().ok_or_else(malformed)?;

@@ -28,7 +28,6 @@ impl Header {
         End { next: self.first, chain: self.chain }
     }
 
-    /// The stamp that the snapshot's records share.
     pub(crate) fn snapshot_stamp(&self) -> Stamp {
         Stamp { time: self.created, position: self.first.previous() }
     }
@@ -41,7 +40,6 @@ pub(crate) struct Generation {
 }
 
 impl Generation {
-    /// The generations of a log, oldest first.
     pub(crate) fn list(log: &Path) -> Result<Vec<Self>, Error> {
         let numbered = |path: PathBuf| Some(Self { number: files::name(&path).parse().ok()?, path });
         Ok(files::entries(log)?.into_iter().filter_map(numbered).collect())
@@ -130,7 +128,6 @@ impl Generation {
         fs::remove_dir_all(self.tail_path()).while_trying("delete", &self.tail_path())
     }
 
-    /// The checksum that its commits end with.
     pub(crate) fn last_chain(&self, header: &Header) -> Result<Chain, Unreadable> {
         if self.is_sealed() {
             return Ok(self.sealed(header)?.chain.unwrap_or(header.chain));

@@ -37,7 +37,6 @@ impl Head {
         Position(u64::from_le_bytes(self.last))
     }
 
-    /// Fails if a log that ends at `last` has lost records.
     pub(crate) fn check(head: Option<Self>, last: Position) -> Result<(), Damage> {
         match head {
             None => Err(Damage::new("the log's head file is missing or damaged")),

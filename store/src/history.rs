@@ -21,7 +21,6 @@ pub struct History {
     pub(crate) segments: Vec<Segment>,
     path: PathBuf,
     store: Option<Store>,
-    /// The last position, and the time up to which the history is complete.
     pub end: Stamp,
     pub notes: Vec<String>,
     /// What was found wrong on opening. The history is what could be read.

@@ -13,7 +13,6 @@ use crate::{Error, Fold, Position, Store};
 /// An abort leaves the same traces as a kill, so the number is one that kills do not reach by chance.
 pub(crate) const MAX_UNFINISHED_RESTORES: u8 = 10;
 
-/// The log to go on with, and what could be restored from it.
 pub(crate) struct Found<S> {
     pub(crate) path: PathBuf,
     pub(crate) head: HeadFile,

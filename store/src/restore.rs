@@ -13,7 +13,6 @@ use crate::{Damage, Error, Position, Record, Stamp, snapshot};
 
 /// A state that is nothing but the records applied to it.
 pub trait Fold: Clone + Default + Send + 'static {
-    /// Takes in the next record.
     fn apply(&mut self, stamp: Stamp, record: Record);
 
     /// Records that rebuild this state from the default one.

@@ -60,7 +60,6 @@ impl Store {
         })
     }
 
-    /// Moves a damaged generation to where a person can look at it.
     pub(crate) fn set_aside(&self, generation: &Generation, now: Time) -> Result<(), Error> {
         files::create_private_folder(&self.set_aside_path())?;
         let name = format!("{}-{}", now.0, files::name(&generation.path));

@@ -31,7 +31,6 @@ impl Segment {
         }
     }
 
-    /// The stamp of its snapshot.
     pub(crate) fn start(&self) -> Stamp {
         match self {
             Self::Generation { header, .. } => header.snapshot_stamp(),
@@ -43,7 +42,6 @@ impl Segment {
         !matches!(self, Self::Generation { generation, .. } if !generation.has_snapshot())
     }
 
-    /// Whether retention has taken it since it was found.
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self, Self::Generation { generation, .. } if !generation.path.exists())
     }

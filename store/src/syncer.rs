@@ -45,7 +45,6 @@ impl Syncer {
         self.check()
     }
 
-    /// Fails if any sync has.
     pub(crate) fn check(&self) -> io::Result<()> {
         self.0.failure.get().map_or(Ok(()), |failure| Err(io::Error::new(failure.kind(), failure.to_string())))
     }

@@ -22,14 +22,12 @@ use crate::{Error, Position, Record, Stamp, Time, files, frames};
 const VALUE_BYTES: usize = 4000;
 /// The log is read once, so a cache is of no use. sled evicts lazily, and holds far more than this while it reads.
 const CACHE_BYTES: u64 = 256 << 10;
-/// How many values are fetched at a time.
 const BATCH_VALUES: usize = 64;
 /// A container has this even when its root is read-only, or is on the disk that is full.
 const MEMORY_FOLDER: &str = "/dev/shm";
 /// What restoring a commit costs beyond its size, in bytes of equal cost.
 const COMMIT_WEIGHT: u64 = 512;
 
-/// Where the next commit goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct End {
     pub(crate) next: Position,

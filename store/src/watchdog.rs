@@ -17,7 +17,6 @@ thread_local! {
     pub(crate) static TEST_PATIENCE: std::cell::Cell<Duration> = const { std::cell::Cell::new(PATIENCE) };
 }
 
-/// The results of the work's steps.
 pub(crate) struct Watched<'a, T> {
     path: &'a Path,
     results: Receiver<T>,
@@ -50,7 +49,6 @@ impl<'a, T: Send + 'static> Watched<'a, T> {
     }
 }
 
-/// Work of one step.
 pub(crate) fn watched<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce() -> T + Send + 'static,

@@ -10,7 +10,6 @@ const TRY_EVERY: Duration = Duration::from_secs(1);
 /// The tries end when it is dropped.
 pub type Retrying = AbortOnDropHandle<()>;
 
-/// Calls `write` again and again, until it says that it has succeeded.
 pub fn keep_trying(write: impl Fn() -> bool + Clone + Send + 'static) -> Retrying {
     AbortOnDropHandle::new(tokio::spawn(async move {
         loop {

@@ -22,7 +22,6 @@ use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES, MAX_PAGE_BYTES};
 use crate::renewed::Renewed;
 use crate::{ApiError, ConnectError};
 
-/// For requests that are small and cheap.
 pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]

@@ -109,7 +109,6 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// The resources of one group version.
     async fn read_one(cluster: &Cluster, group: &str, version: &str) -> Result<Self, ApiError> {
         let list: ResourceList = cluster.get_json(&group_path(group, version), JSON).await?;
         let mut catalog = Self::default();

@@ -27,7 +27,6 @@ const DISCOVERY_TRIES: u32 = 10;
 const RESTART_PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_TRIES: Duration = Duration::from_secs(1);
 
-/// What a run needs to know of the cluster before it can declare anything.
 pub(crate) struct Checked {
     pub(crate) catalog: Catalog,
     pub(crate) sensitivity: Sensitivity,

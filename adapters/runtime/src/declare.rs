@@ -12,7 +12,6 @@ use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListenerSpec};
 use crate::resolve::Resolver;
 use crate::{ControllerPlan, Source};
 
-/// A feed, with its opening if it was not open yet.
 type Opened = (FeedId, FeedSpec, Option<Opening>);
 
 pub(crate) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster, handle: &Handle) -> Vec<Opened> {

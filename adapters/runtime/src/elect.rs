@@ -15,7 +15,6 @@ use warmlog_store::Log;
 
 use crate::{LeasePlan, StartError};
 
-/// A lease to stand for.
 pub(crate) struct LeaseLock {
     client: LeaseClient,
     /// `namespace/name`.

@@ -23,7 +23,6 @@ use warmlog_gateway::live::Gateway;
 #[cfg(feature = "gateway")]
 use warmlog_http::full_disk::{self, Retrying};
 
-/// They stop when it is dropped.
 #[derive(Default)]
 pub(crate) struct Endpoints {
     #[cfg(feature = "admin")]

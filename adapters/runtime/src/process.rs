@@ -8,7 +8,6 @@ use warmlog_engine::text::human_duration;
 
 use crate::{StartError, Started};
 
-/// How long the writes that are passing through the gateway get to end.
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// A signal that comes during the start ends it. A second one cuts the grace short.

@@ -18,7 +18,6 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    /// Every feed that can start, each once.
     pub(crate) fn feeds(&self) -> Vec<FeedSpec> {
         let mut feeds = Vec::new();
         for spec in self.plan.sources().flat_map(|source| self.specs(source).unwrap_or_default()) {

@@ -17,7 +17,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// The download goes in the store, which may be the only writable folder.
 const DOWNLOAD: &str = "seed.partial";
 
-/// The state of the first source that gives one, and its position.
 pub(crate) async fn fetch(
     plan: &SeedPlan,
     store: &Path,

@@ -4,7 +4,6 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use warmlog_store::record::Resource;
 
-/// What `kubectl get all` means.
 const ALL: [&str; 10] = [
     "pods",
     "services",

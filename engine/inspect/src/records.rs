@@ -53,7 +53,6 @@ pub struct RecordLine {
     pub detail: Option<String>,
 }
 
-/// How far a stream has come, and the names that its records refer to.
 #[derive(Default)]
 pub struct RecordCursor {
     last: Position,

@@ -60,7 +60,6 @@ impl Pack {
         if pack.sections.is_empty() { Err(pack.damaged("holds nothing")) } else { Ok(pack) }
     }
 
-    /// Tries every checksum.
     pub(crate) fn check(&self) -> Result<(), Unreadable> {
         let blocks = self.sections.iter().flat_map(|section| {
             section.snapshot.iter().chain(section.records.iter().map(|(_, block)| block)).chain([&section.index])

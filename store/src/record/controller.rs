@@ -19,7 +19,6 @@ pub struct ControllerSpec {
     /// The name that its queue is kept under.
     pub name: Text,
     pub revision: Option<Text>,
-    /// The feeds of the resource that it is for, one for each namespace.
     pub primary: Vec<FeedId>,
     pub owned: Vec<FeedId>,
     pub watched: Vec<FeedId>,

@@ -26,7 +26,6 @@ use crate::paths::WATCH_ROUTE;
 use archive::save;
 use process::{PATIENCE, Process};
 
-/// How long a live process keeps a past state after its last use.
 const KEEP_PAST_STATE: Duration = Duration::from_secs(30);
 
 /// Cloning is cheap.

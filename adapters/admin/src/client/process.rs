@@ -27,7 +27,6 @@ use warmlog_http::client::{Connector, connector, is_https, parse_url};
 use crate::address;
 use crate::paths::Problem;
 
-/// How long a process gets to finish starting.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 /// A question about all of a long history takes a while.
 const WAIT_FOR_AN_ANSWER: Duration = Duration::from_mins(5);

@@ -27,7 +27,6 @@ use crate::{Route, StoreClient};
 
 pub(super) const LINES: &str = "application/x-ndjson";
 pub(super) const ARCHIVE: &str = "application/octet-stream";
-/// How long an export waits for its reader.
 const EXPORT_PATIENCE: Duration = Duration::from_mins(1);
 /// Far longer than one step takes on a slow disk.
 const STUCK_AFTER: Duration = Duration::from_secs(30);

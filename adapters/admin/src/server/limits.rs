@@ -31,7 +31,6 @@ pub(super) struct Limiter {
     running: Arc<Semaphore>,
 }
 
-/// The next in line goes when this is dropped.
 pub(super) struct Permit {
     _queued: Option<OwnedSemaphorePermit>,
     _running: Option<OwnedSemaphorePermit>,

@@ -71,7 +71,6 @@ struct Shared {
     reports: Reports,
 }
 
-/// The store that the endpoint answers for.
 struct Subject {
     reader: StoreClient,
     /// `None` for a recording, which is always ready.

@@ -87,7 +87,6 @@ async fn describe() -> Json<serde_json::Value> {
     Json(openapi::document(open_routes().into_iter().chain(guarded_routes()).map(|(operation, _)| operation)))
 }
 
-/// For the kubelet and Prometheus.
 pub(super) fn probes(shared: &Arc<Shared>) -> Router {
     router(open_routes(), Router::new(), shared)
 }

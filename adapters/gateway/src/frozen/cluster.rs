@@ -14,7 +14,6 @@ use warmlog_store::record::Resource;
 
 pub(super) struct Frozen {
     pub(super) overview: Arc<Overview>,
-    /// Each in one version.
     pub(super) resources: Vec<Resource>,
     /// The newest version of any feed.
     pub(super) version: u64,

@@ -68,5 +68,4 @@ impl Api {
     }
 }
 
-/// A code and a message.
 type Refusal = (StatusCode, String);

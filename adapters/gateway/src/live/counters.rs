@@ -12,7 +12,6 @@ impl Counters {
         Self(Mutex::new(GatewayStatus { url: settings.url(), bypass: settings.bypass, ..GatewayStatus::default() }))
     }
 
-    /// Adds one to a counter, and returns its new value.
     pub(super) fn count(&self, counter: impl FnOnce(&mut GatewayStatus) -> &mut u64) -> u64 {
         let mut status = self.0.lock();
         let counter = counter(&mut status);

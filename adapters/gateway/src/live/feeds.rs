@@ -41,13 +41,11 @@ pub(super) struct ServedFeed {
     pub(super) id: FeedId,
     pub(super) feed_view: watch::Sender<FeedView>,
     pub(super) paging: Mutex<Paging>,
-    /// When a bookmark last failed to come.
     pub(super) missed_bookmark: Mutex<Option<Instant>>,
     last_use: Mutex<Instant>,
     is_dropped: AtomicBool,
 }
 
-/// A feed after a commit.
 #[derive(Clone)]
 pub(super) struct FeedView {
     pub(super) table: Arc<Table>,
@@ -68,7 +66,6 @@ impl Feeds {
         }
     }
 
-    /// Waits for the restore.
     pub(super) async fn engine(&self) -> Result<&(Handle, Sensitivity), Upstream> {
         if self.is_stalled.load(Ordering::Relaxed) { Err(Upstream::NotCaughtUp) } else { Ok(self.engine.wait().await) }
     }
@@ -94,7 +91,6 @@ impl Feeds {
         Err(Upstream::FeedLimit)
     }
 
-    /// Finds or starts a feed.
     pub(super) async fn demand(&self, spec: FeedSpec) -> Result<Arc<ServedFeed>, Upstream> {
         let (handle, _) = self.engine().await?;
         let feed =
@@ -119,7 +115,6 @@ impl Feeds {
             .await
     }
 
-    /// Runs for as long as the engine does.
     pub(super) async fn follow(self: Arc<Self>, mut handle: Handle, sensitivity: Sensitivity) {
         if self.resume(&handle, &sensitivity).await.is_ok() {
             let _ = self.engine.set((handle.clone(), sensitivity));
@@ -159,7 +154,6 @@ impl Feeds {
         Ok(())
     }
 
-    /// Gives each feed's readers its newest table.
     fn show(&self, handle: &Handle) {
         // The view is taken under the lock, so that an older one never follows a newer.
         let mut served = self.served.lock();

@@ -19,9 +19,8 @@ use super::read::Scope;
 use crate::protocol::encode::Encoder;
 
 /// Far more spellings than any set of clients has.
-const MAX_OFFERS: usize = 4096;
+const MAX_NEGOTIATED: usize = 4096;
 
-/// All that is needed to answer for one scope.
 pub(super) struct Negotiated {
     pub(super) feed: Arc<ServedFeed>,
     pub(super) encoder: Encoder,
@@ -52,7 +51,7 @@ impl Negotiations {
         let encoder = Encoder::new(table.spec(), &list_kind);
         let negotiated = Arc::new(Negotiated { feed, encoder, warnings, schema: table.schema().cloned() });
         let mut negotiations = self.0.lock();
-        if negotiations.len() >= MAX_OFFERS {
+        if negotiations.len() >= MAX_NEGOTIATED {
             negotiations.clear();
         }
         negotiations.insert(scope.clone(), negotiated.clone());
@@ -112,7 +111,7 @@ impl Feeds {
         Ok(self.negotiations.add(scope, feed, &table, sample))
     }
 
-    /// The offer that goes with `table`, which is a later state of its feed.
+    /// The negotiation that goes with `table`, which is a later state of its feed.
     pub(super) async fn renewed(
         &self,
         scope: &Scope,

@@ -14,7 +14,6 @@ use warmlog_store::record::{Encoding, FeedSpec};
 use crate::protocol::accept::{self, ANY, MediaRange};
 use crate::protocol::{ListOptions, Verb, VersionMatch};
 
-/// A list or a watch.
 #[derive(Debug, PartialEq)]
 pub(super) struct Read {
     pub(super) scope: Scope,
@@ -36,7 +35,6 @@ pub(super) struct Scope {
 }
 
 impl Read {
-    /// An error is the reason to send the request upstream.
     pub(super) fn parse(method: &Method, uri: &Uri, headers: &HeaderMap) -> Result<Self, Upstream> {
         if headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             return Err(Upstream::Impersonation);
@@ -74,7 +72,6 @@ impl Verb {
 }
 
 impl Scope {
-    /// The label and field selectors in canonical form.
     pub(super) fn selectors(&self) -> Option<(String, String)> {
         // To the server, a space in a field selector is part of the name or the value.
         let fields = Some(&self.fields).filter(|fields| !fields.contains(char::is_whitespace))?;

@@ -19,7 +19,6 @@ use super::Counters;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Who a response is for.
 pub(super) struct Client {
     pub(super) connection: Connection,
     pub(super) patience: Duration,
@@ -34,7 +33,6 @@ pub(super) struct ResponseWriter {
     client: Client,
 }
 
-/// The response cannot go on.
 pub(super) struct Ended;
 
 impl From<DecodeError> for Ended {
@@ -70,7 +68,6 @@ impl ResponseWriter {
         self.send(None).await
     }
 
-    /// Waits until the client has gone.
     pub(super) async fn closed(&self) {
         self.chunks.closed().await;
     }

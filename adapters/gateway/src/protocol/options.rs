@@ -40,7 +40,6 @@ pub(crate) enum Verb {
     },
 }
 
-/// The state that a list must show.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum VersionMatch {
     Any,
@@ -49,7 +48,6 @@ pub(crate) enum VersionMatch {
     Exactly(u64),
 }
 
-/// The parameters that have not been read yet.
 struct Parameters {
     unread: HashMap<String, String>,
     is_doubtful: bool,

@@ -20,7 +20,6 @@ pub(crate) struct Token {
 }
 
 impl Token {
-    /// `scope` is the namespace that the list is of.
     pub(crate) fn after(key: &Key, version: u64, scope: Option<&str>) -> Self {
         let start = if scope.is_some() { format!("/{}\0", key.name()) } else { format!("/{key}\0") };
         Self { format: TOKEN_FORMAT.into(), version, start }

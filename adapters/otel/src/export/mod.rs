@@ -26,7 +26,6 @@ use collector::{Cause, Collector, NotingCause};
 use ids::IdsOnly;
 use settings::{Destination, Signal, variable};
 
-/// How long a collector can delay the exit.
 const LAST_EXPORT: Duration = Duration::from_secs(2);
 
 /// The global providers, as the `OTEL_*` variables ask for them.

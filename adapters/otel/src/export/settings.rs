@@ -14,7 +14,6 @@ pub(super) enum Signal {
     Metrics,
 }
 
-/// How one signal is exported.
 #[derive(Clone, Debug)]
 pub(super) struct Destination {
     pub(super) protocol: Protocol,

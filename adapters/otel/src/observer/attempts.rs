@@ -65,7 +65,6 @@ impl Attempts {
         }
     }
 
-    /// How long each running attempt has taken so far.
     pub(super) fn ages(&self, now: Time) -> impl Iterator<Item = Duration> {
         self.running.values().map(move |running| now.since(running.since))
     }

@@ -35,11 +35,9 @@ pub(super) struct Open {
     pub(super) heard: Time,
     catch_up: Option<FeedSpan>,
     list: Option<FeedSpan>,
-    /// The changes in the current commit.
     changes: u64,
 }
 
-/// A span, and the changes that were logged during it.
 struct FeedSpan {
     span: Span,
     changes: u64,

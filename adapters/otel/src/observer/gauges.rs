@@ -157,7 +157,6 @@ fn of_feeds(meters: &Meters, source: &Arc<GaugeSource>) {
     });
 }
 
-/// The object count and the condition of each open feed.
 fn by_resource(source: &GaugeSource) -> BTreeMap<String, Vec<(usize, Condition)>> {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
     for (_, table, condition) in source.handle.view().feeds() {

@@ -6,11 +6,9 @@ use std::time::Duration;
 use warmlog_store::{Key, Time};
 
 const WINDOW: Duration = Duration::from_mins(1);
-/// The attempts in one window that make a key hot.
 const HOT: u32 = 30;
 const MAX_KEYS: usize = 4096;
 
-/// Counts attempts by key, a window at a time.
 #[derive(Default)]
 pub(super) struct HotKeys {
     began: Time,

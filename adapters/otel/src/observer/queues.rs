@@ -29,7 +29,6 @@ pub(super) struct QueueMetrics {
     requests: Counter,
 }
 
-/// The series of one controller.
 pub(super) struct Series {
     metrics: Arc<QueueMetrics>,
     /// `controller`, and then `name`.

@@ -32,7 +32,6 @@ pub(super) struct Triggers {
 pub(super) struct Trigger {
     stamp: Stamp,
     way: Way,
-    /// The object that changed.
     changed: Option<(Arc<FeedSpec>, Key)>,
 }
 

@@ -131,7 +131,6 @@ pub(super) fn pod_cells(pod: &Value, now: Timestamp) -> [String; 8] {
     ]
 }
 
-/// Why a container is not running, if it says.
 fn container_reason(container: &Value) -> Option<String> {
     let waiting = &container["state"]["waiting"];
     let ended = &container["state"]["terminated"];

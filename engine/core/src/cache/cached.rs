@@ -22,7 +22,6 @@ pub struct Cached {
     pub dictionaries: Dictionaries,
 }
 
-/// An object in the cache does not fit the type that it was read as.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind} {key} does not decode: {problem}")]
 pub struct DecodeError {

@@ -10,7 +10,6 @@ use itertools::Itertools;
 use warmlog_store::{IndexId, Key, Object, Uid};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// The hash of what is looked up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Term(u32);
 
@@ -42,7 +41,6 @@ impl Term {
 pub(super) struct Index {
     /// The objects that it was built from, which may have changed or gone since.
     built: Arc<Sorted>,
-    /// The objects whose terms have changed since.
     changed: OrdSet<(Term, Key)>,
 }
 

@@ -54,7 +54,6 @@ impl Window {
         }
     }
 
-    /// The oldest version that it can replay from.
     pub(super) fn floor(&self) -> Option<u64> {
         self.changes.front().map(|oldest| oldest.after)
     }

@@ -18,13 +18,10 @@ pub(super) const HOOK: &str = "the hook";
 /// Cloning is cheap.
 #[derive(Clone, Default)]
 pub struct Holds {
-    /// What every key waits for.
     all: OrdSet<Need>,
-    /// What the keys of one namespace wait for.
     namespaces: OrdMap<Text, OrdSet<Need>>,
     /// The keys whose attempts read a feed before it had caught up, by that feed.
     reads: OrdMap<Need, OrdSet<Key>>,
-    /// Why the reconciler cannot be reached.
     pub(super) unreachable: Option<Arc<str>>,
 }
 

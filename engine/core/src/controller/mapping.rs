@@ -17,7 +17,6 @@ const MAX_DEFERRED: usize = 10_000;
 
 pub(super) type Deferred = BTreeMap<Need, VecDeque<Mapping>>;
 
-/// One change that a mapper has yet to map.
 pub(super) struct Mapping {
     pub(super) mapper: Mapper,
     pub(super) change: Delta,

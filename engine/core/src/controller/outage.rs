@@ -39,7 +39,6 @@ impl Controller {
         self.outage.get_or_insert(Outage { since: journal.next, last_try: journal.now });
     }
 
-    /// An attempt that began at `started` got through.
     pub(super) fn note_reached(&mut self, started: Position) {
         if self.outage.take_if(|outage| started >= outage.since).is_some() {
             self.holds.unreachable = None;

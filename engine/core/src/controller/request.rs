@@ -107,14 +107,12 @@ impl Sent {
             && ["/api", "/openapi/", "/version"].iter().any(|start| self.url.starts_with(start))
     }
 
-    /// The path and the content of a document that was given.
     pub(super) fn document<'a>(&'a self, answer: Option<&'a Answer>) -> Option<(&'a str, &'a [u8])> {
         answer.filter(|answer| answer.is_success() && self.is_for_document()).map(|answer| (self.path(), &*answer.body))
     }
 }
 
 impl Completed {
-    /// The record of it.
     pub(super) fn exchange(&self, sensitive: bool, secrets: &Secrets, packer: &mut Packer) -> Exchange {
         let sent = &self.sent;
         let answer = self.answer.as_ref();

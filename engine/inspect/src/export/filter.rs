@@ -52,7 +52,8 @@ impl RecordFilter {
 
     /// A snapshot follows.
     pub(super) fn reset(&mut self) {
-        (self.feeds, self.controllers) = Default::default();
+        self.feeds.clear();
+        self.controllers.clear();
     }
 
     /// A dictionary is made of pieces of objects, so one that was trained on what is left out must go too.

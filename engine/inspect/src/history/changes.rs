@@ -81,7 +81,6 @@ impl ChangeReport {
     }
 }
 
-/// The managers and the fields of an update.
 pub(super) fn update(old: &Cached, new: &Cached, managed_fields: bool) -> (Vec<String>, Vec<FieldChange>) {
     let mut before = old.shown();
     let mut after = new.shown();

@@ -138,7 +138,6 @@ impl fmt::Display for FieldPath {
 }
 
 impl Pattern {
-    /// Whether the last of `names` are its own.
     pub(crate) fn ends(&self, names: &[impl AsRef<str>]) -> bool {
         let tail = names.len().checked_sub(self.0.len()).map(|start| &names[start..]);
         tail.is_some_and(|tail| self.0.iter().zip(tail).all(|(own, name)| own == "*" || own == name.as_ref()))

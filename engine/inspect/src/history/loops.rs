@@ -18,7 +18,6 @@ const UNDOS_OF_A_FIGHT: u64 = 3;
 /// How many of an attempt's latest triggers and writes are compared.
 const REMEMBERED: usize = 32;
 
-/// The longest run of rounds in a row.
 #[derive(Default)]
 struct Streak {
     now: u64,
@@ -32,7 +31,6 @@ impl Streak {
     }
 }
 
-/// Whether one key's attempts are what triggers the next.
 #[derive(Default)]
 pub(super) struct SelfTriggers {
     triggers: VecDeque<ResourceVersion>,
@@ -58,7 +56,8 @@ impl SelfTriggers {
             self.by_own_write.round(own > 0);
         }
         self.at_once.round(!self.triggers.is_empty() && self.last_end.is_some_and(|end| now.since(end) < QUICK));
-        (self.triggers, self.written) = Default::default();
+        self.triggers.clear();
+        self.written.clear();
     }
 
     pub(super) fn ended(&mut self, now: Time) {
@@ -81,7 +80,6 @@ impl SelfTriggers {
 pub(super) struct Rewrites {
     last: Option<(String, ResourceVersion, Time)>,
     streak: Streak,
-    /// The writer of the longest streak.
     writer: String,
 }
 

@@ -24,7 +24,6 @@ pub struct ObjectQuery {
     pub managed_fields: bool,
 }
 
-/// The same, as the recording names it.
 pub(super) struct Located {
     pub(super) resource: Resource,
     pub(super) key: Key,

@@ -20,7 +20,6 @@ const MAX_KEYS: usize = 200_000;
 const FIGHT_SUSPECTS: usize = 100;
 const IDLE_WRITES_WORTH_TELLING: u64 = 5;
 
-/// A resource's name and a key.
 type Subject = (Text, Key);
 
 /// Its last change, which waits for the record of the write that may have made it, and its last writes.
@@ -81,7 +80,6 @@ impl Count {
         }
     }
 
-    /// Keeps the wanted keys that anything happened to.
     pub(super) fn retain(&mut self, is_wanted: impl Fn(&str, &Key) -> bool) {
         self.tallies.retain(|(resource, key), tally| tally.total() > 0 && is_wanted(resource, key));
     }

@@ -110,7 +110,6 @@ impl Question for TopQuery {
 }
 
 impl TopQuery {
-    /// Where its slices end, if it asks for any.
     fn sliced_until(&self, complete_until: Time) -> Result<Option<Time>, NoAnswer> {
         match self.until.map(|until| until.0) {
             _ if self.buckets == 0 => Ok(None),

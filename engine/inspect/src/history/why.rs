@@ -161,7 +161,6 @@ impl Question for WhyQuery {
     }
 }
 
-/// A resource's name, and a key.
 pub(super) type Member = (String, Key);
 
 struct Runs<'a> {

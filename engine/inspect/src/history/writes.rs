@@ -12,7 +12,6 @@ pub(super) struct Write<'a> {
     pub(super) plural: &'a str,
     pub(super) object: Key,
     pub(super) began: Time,
-    /// Whether it is an update or a patch that the server accepted.
     pub(super) is_update: bool,
     /// The version that it left the object at.
     pub(super) version: Option<&'a ResourceVersion>,

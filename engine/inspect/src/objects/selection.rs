@@ -68,7 +68,6 @@ impl Selection {
         Ok((selection, page))
     }
 
-    /// The first `limit` matches after a key.
     pub(super) fn objects(&self, cache: &Cache, after: Option<&Key>, limit: usize) -> Vec<Cached> {
         let namespace = self.namespace.as_deref();
         let mut found = Vec::new();
@@ -91,7 +90,6 @@ impl Selection {
         found
     }
 
-    /// The object of this key, if it matches.
     pub(super) fn object(&self, cache: &Cache, key: &Key) -> Option<Cached> {
         let found = best(cache.tables_of(&self.feeds).filter_map(|table| table.get(key)))?;
         let table = cache.tables_of(&self.feeds).find(|table| table.spec == found.feed)?;

@@ -40,7 +40,6 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 /// A live store at one commit, a stopped store, or an archive.
 pub struct Recording {
     live: Option<(Store, OpenTails)>,
-    /// Each of these is read only when it is needed.
     history: OnceLock<Arc<History>>,
     newest: OnceLock<Arc<Overview>>,
     state_cache: Arc<StateCache>,

@@ -105,7 +105,6 @@ pub(crate) fn at(history: &Arc<History>, moment: Moment) -> Result<Overview, NoA
     Ok(Overview::recorded(history.clone(), epoch, state, Some(past)))
 }
 
-/// Where a moment falls among the records.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     moment: Moment,
