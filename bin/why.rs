@@ -23,7 +23,7 @@ pub async fn show(store: &StoreClient, args: HistoryArgs) -> Result<()> {
 
 fn print(WhyReport { attempts, client_writes, omitted, next, .. }: &WhyReport) -> io::Result<()> {
     if *omitted > 0 {
-        notice(&format!("note: {omitted} earlier left out; --limit shows more"));
+        notice(&format!("note: {omitted} earlier attempts or writes left out; --limit shows more"));
     }
     if attempts.is_empty() && client_writes.is_empty() {
         notice(

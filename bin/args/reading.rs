@@ -108,7 +108,7 @@ pub struct QueueArgs {
 pub struct HistoryArgs {
     #[command(flatten)]
     pub object: ObjectArgs,
-    /// How many of the newest to show [default: 100 versions, or 20 attempts]
+    /// How many of the newest entries to show [default: 100 for history, 20 for why]
     #[arg(long, value_name = "COUNT")]
     pub limit: Option<usize>,
     /// Show changes to metadata.managedFields too

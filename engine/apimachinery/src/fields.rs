@@ -69,7 +69,8 @@ impl FieldSelector {
 }
 
 pub fn field<'a>(object: &'a Value, path: &str) -> &'a Value {
-    path.split('.').fold(object, |value, name| &value[name])
+    let mut values = path.split('|').map(|path| path.split('.').fold(object, |value, name| &value[name]));
+    values.find(|value| !value.is_null()).unwrap_or(&Value::Null)
 }
 
 impl FromStr for FieldSelector {
@@ -118,15 +119,15 @@ impl fmt::Display for FieldSelector {
 }
 
 /// The fields that the API server can select on, besides the name and the namespace. In `a>b`, the field `a`
-/// selects on the path `b`.
+/// selects on the path `b`. In `a>b|c`, it selects on `c` where `b` is not set.
 const SELECTABLE: [(&str, &str); 11] = [
     (
         "pods",
-        "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork status.phase status.podIP status.nominatedNodeName",
+        "spec.nodeName spec.host>spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork status.phase status.podIP status.nominatedNodeName",
     ),
     (
         "events",
-        "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reason reportingComponent type source>source.component",
+        "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reason reportingComponent type source>source.component|reportingComponent",
     ),
     (
         "events.events.k8s.io",

@@ -95,3 +95,17 @@ async fn the_queue_is_narrowed_and_activity_adds_up_to_the_keys() {
     assert_eq!((&slices[0]["time"], &slices[0]["changes"]), (&top["since"]["time"], &json!(0)));
     assert_eq!(admin.refusal("/v1/top?buckets=241").await.0, 400);
 }
+
+#[tokio::test]
+async fn a_watch_over_overlapping_feeds_gives_each_version_once() {
+    let (scene, _) = Scene::shared("overlapping-watch").await;
+    scene.create_config_maps(1).await;
+    std::fs::write(scene.warmlog.path("config.yaml"), "watch: [{resource: configmaps, selector: turn=1}]").unwrap();
+    let _run = scene.warmlog.run(&scene.watch("configmaps --config config.yaml")).await;
+    let mut watch = Admin::of(&scene.warmlog).lines("/v1/watch?resource=cm&name=map-0000").await;
+    assert!(watch.next().await.unwrap()["added"].is_object());
+    for turn in ["1", "0"].repeat(10) {
+        scene.api.patch(&scene.url("configmaps/map-0000"), json!({"metadata": {"labels": {"turn": turn}}})).await;
+        assert_eq!(watch.next().await.unwrap()["modified"]["metadata"]["labels"]["turn"], turn);
+    }
+}

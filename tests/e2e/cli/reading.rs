@@ -117,17 +117,29 @@ async fn probes_are_open_and_everything_else_wants_the_token() {
 }
 
 #[tokio::test]
-async fn get_knows_the_fields_that_stand_for_another_path() {
+async fn field_selectors_select_what_the_server_does_in_overlapping_feeds_and_by_alias() {
     let (scene, _) = Scene::shared("aliases").await;
-    for component in ["kubelet", "scheduler"] {
-        let about = json!({"namespace": scene.namespace});
-        let event =
-            json!({"metadata": {"name": component}, "involvedObject": about, "source": {"component": component}});
+    let sources = [("a", "kubelet", ""), ("b", "", "kubelet"), ("c", "scheduler", "kubelet"), ("d", "", "")];
+    for (name, component, reporter) in sources {
+        let event = json!({
+            "metadata": {"name": name},
+            "involvedObject": {"namespace": scene.namespace},
+            "source": {"component": component},
+            "reportingComponent": reporter,
+        });
         scene.api.create(&scene.url("events"), event).await;
+        let spec = json!({"nodeName": component, "containers": [{"name": "a", "image": "a"}]});
+        scene.api.create(&scene.url("pods"), json!({"metadata": {"name": name}, "spec": spec})).await;
     }
-    let _run = scene.warmlog.run(&scene.watch("events")).await;
-    assert_eq!(
-        scene.warmlog.text("get events -n aliases --field-selector source=kubelet -o name").await,
-        "event/kubelet\n"
-    );
+    fs::write(scene.warmlog.path("config.yaml"), "watch: [{resource: pods, metadataOnly: true}]").unwrap();
+    let _run = scene.warmlog.run(&scene.watch("events,pods --config config.yaml")).await;
+    let names = |items: Vec<Value>| Vec::from_iter(items.iter().map(|item| item["metadata"]["name"].clone()));
+    for (resource, field) in [("events", "source"), ("pods", "spec.host"), ("pods", "spec.nodeName")] {
+        for selector in ["=kubelet", "!=kubelet", "="].map(|test| format!("{field}{test}")) {
+            let served = names(scene.api.items(&scene.url(&format!("{resource}?fieldSelector={selector}"))).await);
+            let got =
+                names(scene.warmlog.items(&format!("get {resource} -n aliases --field-selector {selector}")).await);
+            assert!(got == served && !served.is_empty(), "{selector}: {got:?}, not {served:?}");
+        }
+    }
 }

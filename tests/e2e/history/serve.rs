@@ -193,6 +193,10 @@ async fn a_client_is_told_what_an_archive_lacks_and_can_decode_what_is_blanked()
     };
     assert_has(&kubectl("get pods -n other").await, &["Warning", "holds no namespace but lacking"]);
     assert_has(&kubectl("describe pod a-0").await, &["a-0"]);
+    for lenient in ["pods?resourceVersion=00&limit=%2B3", "namespaces/lacking/pods/a-0?continue=x"] {
+        let args = format!("get --raw /api/v1/{lenient}");
+        assert!(gate.program("kubectl", &args).output().await.unwrap().status.success(), "{lenient}");
+    }
     let watch = kubectl("get --raw /api/v1/pods?watch=1&allowWatchBookmarks=true&timeoutSeconds=1").await;
     assert!(watch.contains("ADDED") && !watch.contains("initial-events-end"), "{watch}");
 }

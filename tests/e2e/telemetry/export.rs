@@ -215,3 +215,19 @@ async fn a_collector_with_a_private_authority_is_trusted_only_with_its_certifica
         run.stop().await;
     }
 }
+
+#[tokio::test]
+async fn a_handshake_that_stalls_is_reported_and_tried_again() {
+    for (namespace, protocol) in [("stalled-http", "http/protobuf"), ("stalled-grpc", "grpc")] {
+        let (scene, _) = Scene::shared(namespace).await;
+        let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("https://{}", silent.local_addr().unwrap());
+        let metrics_alone = ("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", url.as_str());
+        let variables = [metrics_alone, (PROTOCOL, protocol), ("OTEL_EXPORTER_OTLP_TIMEOUT", "300"), SOON[1]];
+        let mut run = scene.run_with(&scene.watch("pods"), &variables).await;
+        let _first = silent.accept().await.unwrap();
+        run.wait_for("cannot export metrics").await;
+        assert!(tokio::time::timeout(warmlog_harness::patience(), silent.accept()).await.is_ok());
+        run.stop().await;
+    }
+}

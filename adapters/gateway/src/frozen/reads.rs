@@ -44,8 +44,8 @@ pub(super) fn answer(frozen: &Frozen, path: &ApiPath<'_>, head: &Parts) -> Resul
         .find(is_it)
         .filter(|_| path.subresource.is_none_or(|subresource| subresource == "status"));
     let resource = resource.ok_or_else(|| not_found(format!("{} is not in the recording", head.uri.path())))?;
-    let options = ListOptions::parse(head.uri.query().unwrap_or_default()).map_err(bad)?;
-    let include_object = options.others.get("includeObject").map_or("", String::as_str);
+    let query = head.uri.query().unwrap_or_default();
+    let include_object = query.split('&').find_map(|pair| pair.strip_prefix("includeObject=")).unwrap_or_default();
     let shape = Shape::asked(head, || frozen.layout(resource, include_object))?;
     let mut response = if let Some(name) = path.name {
         let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
@@ -54,6 +54,7 @@ pub(super) fn answer(frozen: &Frozen, path: &ApiPath<'_>, head: &Parts) -> Resul
             .ok_or_else(|| not_found(format!("{resource} {name:?} not found")))?;
         axum::Json(shape.alone(item.json())).into_response()
     } else {
+        let options = ListOptions::parse(query).map_err(bad)?;
         let mut items = select(frozen, resource, path.namespace, &options)?;
         let body = match options.verb {
             Verb::List { limit, .. } => list(frozen, resource, path.namespace, items, shape, limit),

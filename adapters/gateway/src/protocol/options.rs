@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::str::FromStr;
 use std::time::Duration;
 
 use super::Token;
@@ -90,14 +91,18 @@ impl Parameters {
         Some(!["false", "0", ""].contains(&value.as_str()))
     }
 
-    fn count(&mut self, name: &str) -> Result<u32, String> {
-        let count = self.unread.remove(name).map_or(Some(0), |value| number(&value)?.try_into().ok());
-        count.ok_or_else(|| format!("{name} is not a count"))
+    fn number<T: FromStr + ToString>(&mut self, name: &str) -> Result<Option<T>, String> {
+        let Some(text) = self.unread.remove(name).filter(|text| !text.is_empty() || name != "resourceVersion") else {
+            return Ok(None);
+        };
+        let number: T = text.parse().map_err(|_| format!("{name} must be a whole number, and is {text:?}"))?;
+        self.is_doubtful |= number.to_string() != text;
+        Ok(Some(number))
     }
 
     /// `timeout` bounds any request but a watch, which has `timeoutSeconds`. client-go sends both.
     fn timeout(&mut self, is_watch: bool) -> Result<Option<Duration>, String> {
-        let of_watch = Duration::from_secs(self.count("timeoutSeconds")?.into());
+        let of_watch = Duration::from_secs(self.number::<u32>("timeoutSeconds")?.unwrap_or(0).into());
         let text = self.text("timeout").unwrap_or_else(|| "0s".into());
         // kube takes some signs and fractions that Go does not.
         self.is_doubtful |= !text.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -107,12 +112,10 @@ impl Parameters {
     }
 
     fn verb(&mut self, is_watch: bool) -> Result<Verb, String> {
-        let at = match self.text("resourceVersion") {
+        let at = match self.number("resourceVersion")? {
             None => VersionMatch::Latest,
-            Some(version) if version == "0" => VersionMatch::Any,
-            Some(version) => {
-                VersionMatch::NotOlderThan(number(&version).filter(|it| *it > 0).ok_or("invalid resource version")?)
-            }
+            Some(0) => VersionMatch::Any,
+            Some(version) => VersionMatch::NotOlderThan(version),
         };
         let matching = self.text("resourceVersionMatch");
         let token = self
@@ -121,7 +124,7 @@ impl Parameters {
             .transpose()?;
         let initial = self.flag("sendInitialEvents");
         let bookmarks = self.flag("allowWatchBookmarks") == Some(true);
-        let limit = NonZeroUsize::new(self.count("limit")? as usize);
+        let limit = NonZeroUsize::new(self.number::<u32>("limit")?.unwrap_or(0) as usize);
         let verb = if is_watch {
             match (initial, matching.as_deref(), at) {
                 _ if token.is_some() => None,
@@ -140,7 +143,10 @@ impl Parameters {
         } else {
             match (token, matching.as_deref(), at) {
                 _ if initial.is_some() => None,
-                (Some(token), None, VersionMatch::Latest) => Some(Verb::NextPage { token, limit }),
+                (Some(token), None, VersionMatch::Latest | VersionMatch::Any) => {
+                    self.is_doubtful |= at == VersionMatch::Any;
+                    Some(Verb::NextPage { token, limit })
+                }
                 // The server ignores the limit here, and client-go relies on that to relist from its cache.
                 (None, None | Some("NotOlderThan"), VersionMatch::Any) => Some(Verb::List { at, limit: None }),
                 (None, Some("Exact"), VersionMatch::NotOlderThan(version)) => {
@@ -155,12 +161,20 @@ impl Parameters {
                 _ => None,
             }
         };
-        verb.ok_or_else(|| {
-            "resourceVersion, resourceVersionMatch, sendInitialEvents and continue do not go together so".into()
-        })
+        let problem =
+            "this combination of resourceVersion, resourceVersionMatch, sendInitialEvents and continue is not valid";
+        verb.ok_or_else(|| problem.into())
     }
 }
 
-fn number(text: &str) -> Option<u64> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_may_come_with_version_zero() {
+        let token = Token::after(&warmlog_store::Key::new(None, "a"), 7, None).encode();
+        let options = ListOptions::parse(&format!("continue={token}&resourceVersion=0")).unwrap();
+        assert!(matches!(options.verb, Verb::NextPage { .. }));
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::metrics::Temporality;
 use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
@@ -23,6 +23,7 @@ pub(super) struct Collector<E> {
     pub(super) exporter: E,
     pub(super) runtime: &'static Runtime,
     pub(super) what: String,
+    pub(super) timeout: Duration,
     pub(super) is_failing: AtomicBool,
     pub(super) cause: Cause,
 }
@@ -45,7 +46,8 @@ impl<C: HttpClient> HttpClient for NotingCause<C> {
 impl<E> Collector<E> {
     /// The SDK calls this from a thread of its own, which may block.
     fn run(&self, export: impl Future<Output = OTelSdkResult>) -> OTelSdkResult {
-        let result = self.runtime.block_on(export);
+        let result = self.runtime.block_on(async { tokio::time::timeout(self.timeout, export).await });
+        let result = result.unwrap_or(Err(OTelSdkError::Timeout(self.timeout)));
         match (self.is_failing.swap(result.is_err(), Ordering::Relaxed), &result) {
             (false, Err(error)) => {
                 let cause = self.cause.lock().take().unwrap_or_else(|| error.to_string());

@@ -92,7 +92,7 @@ fn collector<E>(
         let exporter = build(&destination, cause.clone())?;
         let what = format!("{} to {}", signal.name(), destination.url.authority().map_or("", |host| host.as_str()));
         info!("exporting {what}");
-        Ok(Some(Collector { exporter, runtime, what, is_failing: false.into(), cause }))
+        Ok(Some(Collector { exporter, runtime, what, timeout: destination.timeout, is_failing: false.into(), cause }))
     };
     configure().inspect_err(|error| warn!("not exporting {}: {}", signal.name(), with_causes(&**error))).ok()?
 }
@@ -104,9 +104,11 @@ fn over_http<B: WithExportConfig + WithHttpConfig>(builder: B, to: &Destination,
 
 fn over_grpc<B: WithExportConfig + WithTonicConfig>(builder: B, to: &Destination) -> Result<B, HttpError> {
     let builder = addressed(builder, to);
+    // The exporter's own timeout leaves out the handshake, which would then block every later export.
+    let tls = ClientTlsConfig::new().timeout(to.timeout);
     Ok(match authorities(to)? {
-        Some(pem) => builder.with_tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))),
-        None if is_https(&to.url) => builder.with_tls_config(ClientTlsConfig::new().with_native_roots()),
+        Some(pem) => builder.with_tls_config(tls.ca_certificate(Certificate::from_pem(pem))),
+        None if is_https(&to.url) => builder.with_tls_config(tls.with_native_roots()),
         None => builder,
     })
 }

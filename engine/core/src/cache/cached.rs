@@ -86,7 +86,7 @@ impl Cached {
     }
 
     /// Where feeds overlap, the lowest wins: the fuller form, and then the newer version.
-    fn preference(&self) -> impl Ord + use<> {
+    pub fn preference(&self) -> impl Ord + use<> {
         (
             self.feed.metadata_only,
             self.feed.drops_managed_fields,

@@ -1,6 +1,6 @@
 //! Following a query as the log grows.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use tokio::sync::broadcast::error::RecvError;
 use warmlog_engine::cache::Cached;
 use warmlog_engine::driver::{Commit, Handle};
 use warmlog_engine::{NoAnswer, State};
-use warmlog_store::{Fold, Record, Stamp};
+use warmlog_store::{Fold, Key, Record, Stamp};
 
 use super::{PageQuery, Selection};
 use crate::recording::Overview;
@@ -37,6 +37,8 @@ pub struct Follower {
     state: State,
     selection: Selection,
     ready: VecDeque<(Wrap, Cached)>,
+    /// What was shown of objects that have left one feed, while another still has an older copy.
+    ahead: HashMap<Key, Cached>,
     /// `None` for a stopped store, and after an error.
     commits: Option<Receiver<Arc<Commit>>>,
 }
@@ -59,7 +61,7 @@ impl Follower {
         let (selection, _) = Selection::new(overview, query)?;
         let objects = selection.objects(&overview.state.cache, None, usize::MAX);
         let ready = objects.into_iter().map(|cached| (WatchEvent::Added as Wrap, cached)).collect();
-        Ok(Self { state: overview.state.clone(), selection, ready, commits })
+        Ok(Self { state: overview.state.clone(), selection, ready, ahead: HashMap::new(), commits })
     }
 
     pub async fn next(&mut self) -> Option<WatchEvent> {
@@ -96,24 +98,32 @@ impl Follower {
             }
             Record::DictionaryTrained { feed, .. } if follows(feed) => self.state.apply(stamp, record.clone()),
             Record::Put { feed, object } | Record::Removed { feed, object } if follows(feed) => {
-                let before = self.selection.object(&self.state.cache, &object.envelope.key);
+                let key = &object.envelope.key;
+                let shown = self.ahead.remove(key).or_else(|| self.selection.object(&self.state.cache, key));
                 self.state.apply(stamp, record.clone());
-                let event: Option<(Wrap, _)> =
-                    match (before, self.selection.object(&self.state.cache, &object.envelope.key)) {
-                        (None, after) => after.map(|after| (WatchEvent::Added as Wrap, after)),
-                        (Some(before), Some(after)) => {
-                            (!Arc::ptr_eq(&before.object, &after.object)).then_some((WatchEvent::Modified, after))
-                        }
-                        (Some(_), None) => self
-                            .state
-                            .cache
-                            .table(*feed)
-                            .map(|table| (WatchEvent::Removed as Wrap, table.cached(object))),
-                    };
+                let event: Option<(Wrap, _)> = match (shown, self.selection.object(&self.state.cache, key)) {
+                    (None, now) => now.map(|now| (WatchEvent::Added as Wrap, now)),
+                    (Some(shown), Some(now)) if is_news(&shown, &now) => Some((WatchEvent::Modified, now)),
+                    (Some(shown), Some(now)) => {
+                        self.ahead.extend((shown.feed != now.feed).then(|| (key.clone(), shown)));
+                        None
+                    }
+                    (Some(_), None) => {
+                        self.state.cache.table(*feed).map(|table| (WatchEvent::Removed as Wrap, table.cached(object)))
+                    }
+                };
                 self.ready.extend(event);
             }
             _ => {}
         }
         Ok(())
     }
+}
+
+/// Another feed's copy counts only if it is newer or fuller than the one that was shown.
+fn is_news(shown: &Cached, now: &Cached) -> bool {
+    if shown.feed == now.feed {
+        return !Arc::ptr_eq(&shown.object, &now.object);
+    }
+    now.envelope().version.number() > shown.envelope().version.number() || now.preference() < shown.preference()
 }

@@ -72,17 +72,12 @@ impl Selection {
         let namespace = self.namespace.as_deref();
         let mut found = Vec::new();
         for table in cache.tables_of(&self.feeds) {
+            let selected = |cached| self.selected(cache, table, cached);
             match &self.name {
                 Some(name) if namespace.is_some() || !table.spec.resource.namespaced => {
-                    found.extend(
-                        table
-                            .get(&Key::new(namespace, name))
-                            .filter(|cached| after.is_none() && self.matches(table, cached)),
-                    );
+                    found.extend(table.get(&Key::new(namespace, name)).filter(|_| after.is_none()).and_then(selected));
                 }
-                _ => {
-                    found.extend(self.candidates(table, after).filter(|cached| self.matches(table, cached)).take(limit))
-                }
+                _ => found.extend(self.candidates(table, after).filter_map(selected).take(limit)),
             }
         }
         let mut found = merged(found);
@@ -91,9 +86,7 @@ impl Selection {
     }
 
     pub(super) fn object(&self, cache: &Cache, key: &Key) -> Option<Cached> {
-        let found = best(cache.tables_of(&self.feeds).filter_map(|table| table.get(key)))?;
-        let table = cache.tables_of(&self.feeds).find(|table| table.spec == found.feed)?;
-        self.matches(table, &found).then_some(found)
+        cache.tables_of(&self.feeds).find_map(|table| self.selected(cache, table, table.get(key)?))
     }
 
     pub(super) fn json(&self, cached: &Cached) -> Result<Box<RawValue>, NoAnswer> {
@@ -118,17 +111,23 @@ impl Selection {
         }
     }
 
-    fn matches(&self, table: &Table, cached: &Cached) -> bool {
-        let key = &cached.envelope().key;
-        let is_indexed = |(name, value): &(String, String)| {
+    /// The best copy of an object, if it matches. Another feed's copy may be older, or lack the body.
+    fn selected(&self, cache: &Cache, table: &Table, cached: Cached) -> Option<Cached> {
+        let is_indexed = self.index.as_ref().is_none_or(|(name, value)| {
             let index = table.index_named(name);
             cached.object.indexed.as_slice().iter().any(|found| Some(found.0) == index && found.1 == value)
-        };
+        });
+        let others = cache.tables_of(&self.feeds).filter(|other| other.spec != table.spec);
+        let other = best(others.filter_map(|other| other.get(&cached.envelope().key)));
+        best(other.into_iter().chain([cached])).filter(|best| is_indexed && self.matches(best))
+    }
+
+    fn matches(&self, cached: &Cached) -> bool {
+        let key = &cached.envelope().key;
         self.namespace.as_deref().is_none_or(|namespace| key.namespace() == Some(namespace))
             && self.name.as_deref().is_none_or(|name| key.name() == name)
             && (self.search.is_empty() || key.to_string().to_lowercase().contains(&self.search))
             && self.owner.as_ref().is_none_or(|uid| cached.envelope().owners.iter().any(|owner| owner.uid == *uid))
-            && self.index.as_ref().is_none_or(is_indexed)
             && self.labels.matches(cached.envelope())
             && (self.fields.paths().next().is_none() || self.fields.matches(&cached.shown()))
     }
