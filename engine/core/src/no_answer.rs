@@ -28,7 +28,6 @@ impl From<warmlog_store::Error> for NoAnswer {
     }
 }
 
-/// The resource that a name means, in whatever version it was recorded.
 pub fn resolve<'a>(
     name: &str,
     resources: impl Iterator<Item = &'a Resource> + Clone,

@@ -8,7 +8,6 @@ use std::time::Duration;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 
-/// Whether a terminal may obey the character, or reorder text for it.
 pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -72,9 +72,7 @@ macro_rules! records {
 }
 
 records! {
-    /// A process opened the store.
     1 Started { release: Text },
-    /// It stopped cleanly.
     2 Stopped {},
     /// The line of positions was broken here.
     3 EpochBegan { cause: EpochCause },
@@ -87,7 +85,6 @@ records! {
 
     /// A feed was made, or discovery now describes its resource differently.
     10 FeedDefined { feed: FeedId, spec: Arc<FeedSpec> },
-    /// A feed is no longer wanted.
     11 FeedDropped { feed: FeedId },
     /// The feed's bodies are packed with this dictionary from now on.
     12 DictionaryTrained { feed: FeedId, dictionary: Arc<Dictionary> },
@@ -118,7 +115,6 @@ records! {
 
     /// A controller takes part in this run.
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
-    /// A controller's queue is no longer wanted.
     31 ControllerDropped { controller: ControllerId },
     /// A record made this key due.
     32 Triggered { controller: ControllerId, key: Key, cause: Cause },
@@ -128,7 +124,6 @@ records! {
     34 Swept { controller: ControllerId, reason: SweepReason },
     /// An attempt began, on the cache as it stands at this position.
     35 AttemptStarted { controller: ControllerId, key: Key, lane: Lane },
-    /// The key's running attempt ended.
     36 AttemptEnded { controller: ControllerId, key: Key, outcome: Outcome },
     /// The wall clock was set back, and every timer moves with it.
     37 ClockSetBack { by: std::time::Duration },
@@ -159,7 +154,6 @@ records! {
 
     /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },
-    /// A listener's position is no longer wanted.
     51 ListenerDropped { listener: Text },
     /// A listener is given the state at this position.
     52 ListenerReset { listener: Text },
@@ -170,7 +164,6 @@ records! {
     /// In snapshots: the next change of a listener's backlog.
     55 PairSaved { listener: Text, pair: Pair },
 
-    /// A client of the gateway made a write.
     60 ClientWrote { write: Box<ClientWrite> },
 
     /// The key's running attempt cannot go on without `what`. It is abandoned next, and has not failed.

@@ -176,7 +176,6 @@ fn in_base64(mask: &str) -> String {
 }
 
 impl Replacements {
-    /// `None` if there is nothing to replace.
     fn new(pairs: impl Iterator<Item = (String, String)>) -> Option<Self> {
         let (found, with): (Vec<_>, Vec<_>) = BTreeMap::from_iter(pairs).into_iter().unzip();
         let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&found).ok();

@@ -23,7 +23,6 @@ pub(super) struct Writes {
     expected: Vec<(FeedId, Evidence)>,
     /// An object that an earlier write brought into a feed is reached by a later one that takes it out.
     reached: HashSet<(FeedId, Key)>,
-    /// Set when the attempt has ended.
     deadline: Option<Time>,
 }
 
@@ -39,7 +38,6 @@ enum Evidence {
     FreshSince(Position),
 }
 
-/// The open feeds that a write's URL could reach.
 pub(super) fn in_reach<'a>(
     sent: &'a Sent,
     cache: &'a Cache,
@@ -172,7 +170,6 @@ impl Writes {
         self.deadline.filter(|_| !self.expected.is_empty())
     }
 
-    /// The feeds that may lack a write.
     pub(super) fn feeds(&self) -> impl Iterator<Item = FeedId> {
         self.unanswered.iter().copied().chain(self.expected.iter().map(|(feed, _)| *feed))
     }

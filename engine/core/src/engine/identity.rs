@@ -22,7 +22,7 @@ pub(super) struct ClusterCheck {
     seen: ClusterIdentity,
     feeds: BTreeMap<FeedId, Examination>,
     /// Something was seen that the recorded history is unlikely to have led to.
-    has_strangers: bool,
+    has_foreign_objects: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl Engine {
                 return Some(Request::Identify.into());
             }
             (Reply::Page(page), Some(Examination::Listing)) => {
-                check.has_strangers |= has_foreign_object(page, table);
+                check.has_foreign_objects |= has_foreign_object(page, table);
                 if page.token.is_some() {
                     return Some(Request::List { token: page.token.clone() }.into());
                 }
@@ -77,7 +77,8 @@ impl Engine {
             true => {
                 info!("the certificate authority is new; comparing objects to see whether the cluster is, too");
                 self.feeds.values_mut().for_each(Feed::start_over);
-                self.check = Some(ClusterCheck { seen: seen.clone(), feeds: BTreeMap::new(), has_strangers: false });
+                self.check =
+                    Some(ClusterCheck { seen: seen.clone(), feeds: BTreeMap::new(), has_foreign_objects: false });
             }
             false => self.note_cluster(seen.clone()),
         }
@@ -90,7 +91,7 @@ impl Engine {
         if self.journal.state.cache.tables().any(|(feed, table)| table.count() > 0 && is_awaited(feed)) {
             return;
         }
-        match check.has_strangers.then(|| check.seen.clone()) {
+        match check.has_foreign_objects.then(|| check.seen.clone()) {
             Some(cluster) => self.change_cluster(cluster),
             None => self.keep_cluster(),
         }

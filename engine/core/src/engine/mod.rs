@@ -52,7 +52,6 @@ pub struct Engine {
     server_error: Option<FeedError>,
     expects_clients: bool,
     ready: bool,
-    /// `None` for a run with no lease.
     election: Option<Election>,
     /// Set while it is in doubt whether the cluster is the store's.
     check: Option<ClusterCheck>,
@@ -277,7 +276,6 @@ impl Engine {
         }
     }
 
-    /// What a controller's keys wait for, and why that is lacking.
     fn waits(&self, id: ControllerId) -> Vec<Wait> {
         let reason = |need: &Need| match need {
             Need::Feed(feed) => self.feeds.get(feed)?.last_error().map(|error| error.message.clone()),

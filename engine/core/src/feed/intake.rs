@@ -94,7 +94,6 @@ impl Sink<'_> {
     }
 }
 
-/// Whether nothing but the resourceVersion differs.
 fn same_content(old: &Cached, new: &Incoming) -> bool {
     let old_version = &old.envelope().version;
     let new_version = &new.envelope.version;
@@ -118,14 +117,12 @@ fn same_content(old: &Cached, new: &Incoming) -> bool {
     old_bytes == new.bytes || parsed(&old_bytes).is_some_and(|old| Some(old) == parsed(&new.bytes))
 }
 
-/// The bytes before and after the resourceVersion.
 fn around<'a>(json: &'a [u8], version: &ResourceVersion) -> (&'a [u8], &'a [u8]) {
     let field = format!("\"resourceVersion\":\"{version}\"");
     memmem::find(json, field.as_bytes()).map_or((json, &[]), |at| (&json[..at], &json[at + field.len()..]))
 }
 
 impl Sink<'_> {
-    /// Trains the feed's dictionary, once it has had enough objects.
     pub(super) fn learn<'a>(&mut self, samples: &mut Samples, objects: impl Iterator<Item = &'a Incoming> + Clone) {
         let table = self.table();
         if !table.spec.sensitive

@@ -24,7 +24,6 @@ pub struct LeaseRecord {
 pub struct Candidate {
     identity: String,
     timings: Timings,
-    /// `None` while there is no Lease.
     seen: Option<LeaseRecord>,
     /// Until then someone else may be leading.
     wait_until: Option<Instant>,

@@ -12,7 +12,6 @@ use warmlog_store::{Dictionaries, Key, Packer, Record};
 use super::scrub::Scrub;
 
 pub(super) struct RecordFilter {
-    /// `None` is all.
     resources: Option<Vec<Resource>>,
     namespaces: Vec<String>,
     /// Those of them in which no object has been seen yet.
@@ -44,13 +43,11 @@ impl RecordFilter {
         }
     }
 
-    /// What it blanked, and what it was asked for and did not find.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         let empty = self.empty_namespaces.iter().map(|namespace| format!("has no object in namespace {namespace}"));
         empty.chain(self.scrub.notes())
     }
 
-    /// A snapshot follows.
     pub(super) fn reset(&mut self) {
         self.feeds.clear();
         self.controllers.clear();

@@ -36,14 +36,13 @@ pub struct Feed {
     owed_list: Option<ListReason>,
     freshness: Freshness,
     /// A version that a client waits for, and until when.
-    request_bookmark: Option<(u64, Time)>,
+    wanted_version: Option<(u64, Time)>,
     /// The schema that the server last reported.
     schema: Schema,
     failures: u32,
     last_error: Option<FeedError>,
     /// The state to show from a failure until the next good reply.
     trouble: Option<FeedState>,
-    /// Events logged while catching up.
     missed: usize,
     watch_timeout: Duration,
     samples: Samples,
@@ -85,7 +84,7 @@ impl Feed {
                 wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
                 ..Freshness::default()
             },
-            request_bookmark: None,
+            wanted_version: None,
             schema: Schema::default(),
             failures: 0,
             last_error: None,
@@ -139,8 +138,7 @@ impl Feed {
     }
 
     pub fn request_bookmark(&mut self, version: u64, until: Time) {
-        self.request_bookmark =
-            Some((self.request_bookmark.map_or(version, |(earlier, _)| earlier.max(version)), until));
+        self.wanted_version = Some((self.wanted_version.map_or(version, |(earlier, _)| earlier.max(version)), until));
     }
 
     /// A list that is owed or under way will do.
@@ -151,7 +149,7 @@ impl Feed {
     /// Whether the open watch should give way, to a list, a consistent read or a short watch.
     pub(crate) fn needs_interrupting(&self) -> bool {
         let Phase::Watching(watching) = &self.phase else { return false };
-        watching.is_open() && (self.must_leave_watch() || (self.request_bookmark.is_some() && !watching.is_short()))
+        watching.is_open() && (self.must_leave_watch() || (self.wanted_version.is_some() && !watching.is_short()))
     }
 
     fn must_leave_watch(&self) -> bool {

@@ -20,7 +20,6 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Watching {
-    /// What is still to be proved.
     proof: Option<Proof>,
     /// Watches in a row that brought the proof no closer.
     idle_rounds: u8,
@@ -40,9 +39,9 @@ impl Feed {
     }
 
     fn wants_bookmark(&mut self, watching: &Watching, sink: &Sink<'_>) -> bool {
-        self.request_bookmark
+        self.wanted_version
             .take_if(|(version, until)| sink.table().version() >= Some(*version) || sink.journal.now >= *until);
-        self.request_bookmark.is_some() || watching.is_catching_up()
+        self.wanted_version.is_some() || watching.is_catching_up()
     }
 
     pub(super) fn opened(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {

@@ -62,7 +62,6 @@ impl Credentials {
         })
     }
 
-    /// What it masked, if anything.
     pub(super) fn note(&self) -> Option<String> {
         let more = self.names.len().saturating_sub(MAX_NAMES_TOLD);
         let names = self.names.iter().take(MAX_NAMES_TOLD).cloned().chain((more > 0).then(|| format!("{more} more")));

@@ -23,7 +23,6 @@ const KINDS_OF_SECRET: &str = "auth ca cert certificate credentials existing fro
 const ENDS_OF_SECRET_NAMES: &str = "cert certs credentials creds tls";
 const FILE_TYPES: &str = "conf json properties txt yaml yml";
 
-/// Where a name stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
     /// A field of an object's schema.
@@ -45,7 +44,6 @@ fn words_of(name: &str) -> Vec<String> {
     stem.to_snake_case().split('_').map(String::from).collect()
 }
 
-/// Whether `value` is a credential, going by `name`.
 pub(super) fn is_credential(name: &str, value: &str, place: Place) -> bool {
     let words = words_of(name);
     let words = Vec::from_iter(words.iter().map(String::as_str));
@@ -69,7 +67,6 @@ pub(super) fn is_user(name: &str) -> bool {
     words_of(name).last().is_some_and(|last| has("user username", last))
 }
 
-/// Whether the value under `name` could be the name of a Secret.
 pub(super) fn may_name_a_secret(name: &str) -> bool {
     words_of(name).last().is_some_and(|last| has("secret secrets credentials", last))
 }
