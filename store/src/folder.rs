@@ -30,7 +30,14 @@ pub struct Store {
 pub struct Lock {
     pub(crate) store: Store,
     /// `None` while the disk has no room even for that.
-    marker: Option<File>,
+    pub(crate) marker: Option<File>,
+}
+
+/// Closing the file is not enough, because a child process that is being spawned shares it.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.marker.iter().for_each(|marker| _ = marker.unlock());
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -113,7 +113,6 @@ records! {
     /// An operator asked for a list, which is owed until one ends.
     24 ListAsked { feed: FeedId },
 
-    /// A controller takes part in this run.
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
     31 ControllerDropped { controller: ControllerId },
     /// A record made this key due.
@@ -152,7 +151,6 @@ records! {
     /// A new revision ended the wait of a key that has failed. It keeps its count of failures.
     49 Revised { controller: ControllerId, key: Key },
 
-    /// A listener takes part in this run.
     50 ListenerAttached { listener: Text, spec: ListenerSpec },
     51 ListenerDropped { listener: Text },
     /// A listener is given the state at this position.

@@ -177,3 +177,12 @@ fn only_a_store_or_an_empty_folder_is_accepted() {
     Store::at(&nested).unwrap().lock().unwrap();
     assert_eq!(fs::metadata(nested).unwrap().permissions().mode() & 0o777, 0o700);
 }
+
+#[test]
+fn a_child_that_inherited_the_lock_does_not_keep_it() {
+    let rig = Rig::new(1);
+    let lock = rig.store().lock().unwrap();
+    let _inherited = lock.marker.as_ref().unwrap().try_clone().unwrap();
+    drop(lock);
+    assert!(rig.store().lock_for_reading().is_ok());
+}

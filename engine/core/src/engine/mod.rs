@@ -56,7 +56,6 @@ pub struct Engine {
     /// Set while it is in doubt whether the cluster is the store's.
     check: Option<ClusterCheck>,
     stop_by: Option<Time>,
-    /// It has stopped with no attempt cut off.
     has_wound_down: bool,
     new_epoch: Option<EpochCause>,
     packer: Packer,

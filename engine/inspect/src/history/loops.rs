@@ -64,7 +64,6 @@ impl SelfTriggers {
         self.last_end = Some(now);
     }
 
-    /// The rounds in a row that its own writes set off.
     pub(super) fn proven(&self) -> Option<u64> {
         Some(self.by_own_write.longest).filter(|rounds| *rounds >= ROUNDS_OF_A_LOOP)
     }
