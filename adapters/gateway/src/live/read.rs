@@ -48,7 +48,7 @@ impl Read {
             Some(path) => Ok(path),
         }?;
         let options = ListOptions::parse(uri.query().unwrap_or_default()).map_err(|_| Upstream::Parameters)?;
-        let ListOptions { labels, fields, verb, timeout, others, is_doubtful, .. } = options;
+        let ListOptions { labels, fields, verb, timeout, is_doubtful, .. } = options;
         let is_watch = matches!(verb, Verb::Watch { .. } | Verb::StreamingList { .. });
         let scope = Scope {
             group: path.group.into(),
@@ -59,7 +59,7 @@ impl Read {
             fields,
             forms: forms(headers, is_watch).ok_or(Upstream::Form)?,
         };
-        let is_understood = !is_doubtful && others.is_empty() && scope.selectors().is_some();
+        let is_understood = !is_doubtful && scope.selectors().is_some();
         is_understood.then_some(Self { scope, verb, timeout }).ok_or(Upstream::Parameters)
     }
 }

@@ -14,9 +14,7 @@ pub(crate) struct ListOptions {
     /// False for a streaming list that is only implied by its resourceVersion.
     pub(crate) names_initial_events: bool,
     pub(crate) timeout: Option<Duration>,
-    /// The parameters that no list or watch needs, such as `includeObject`.
-    pub(crate) others: HashMap<String, String>,
-    /// Whether the API server might read the query otherwise.
+    /// Whether the API server might read the query otherwise, or it has a parameter that is not known here.
     pub(crate) is_doubtful: bool,
 }
 
@@ -65,8 +63,7 @@ impl ListOptions {
             names_initial_events: parameters.unread.contains_key("sendInitialEvents"),
             verb: parameters.verb(is_watch)?,
             timeout: parameters.timeout(is_watch)?,
-            others: parameters.unread,
-            is_doubtful: parameters.is_doubtful,
+            is_doubtful: parameters.is_doubtful || !parameters.unread.is_empty(),
         })
     }
 }
@@ -91,18 +88,19 @@ impl Parameters {
         Some(!["false", "0", ""].contains(&value.as_str()))
     }
 
-    fn number<T: FromStr + ToString>(&mut self, name: &str) -> Result<Option<T>, String> {
-        let Some(text) = self.unread.remove(name).filter(|text| !text.is_empty() || name != "resourceVersion") else {
-            return Ok(None);
-        };
+    fn count(&mut self, name: &str) -> Result<u32, String> {
+        self.unread.remove(name).map_or(Ok(0), |text| self.number(name, &text))
+    }
+
+    fn number<T: FromStr + ToString>(&mut self, name: &str, text: &str) -> Result<T, String> {
         let number: T = text.parse().map_err(|_| format!("{name} must be a whole number, and is {text:?}"))?;
         self.is_doubtful |= number.to_string() != text;
-        Ok(Some(number))
+        Ok(number)
     }
 
     /// `timeout` bounds any request but a watch, which has `timeoutSeconds`. client-go sends both.
     fn timeout(&mut self, is_watch: bool) -> Result<Option<Duration>, String> {
-        let of_watch = Duration::from_secs(self.number::<u32>("timeoutSeconds")?.unwrap_or(0).into());
+        let of_watch = Duration::from_secs(self.count("timeoutSeconds")?.into());
         let text = self.text("timeout").unwrap_or_else(|| "0s".into());
         // kube takes some signs and fractions that Go does not.
         self.is_doubtful |= !text.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -112,7 +110,7 @@ impl Parameters {
     }
 
     fn verb(&mut self, is_watch: bool) -> Result<Verb, String> {
-        let at = match self.number("resourceVersion")? {
+        let at = match self.text("resourceVersion").map(|text| self.number("resourceVersion", &text)).transpose()? {
             None => VersionMatch::Latest,
             Some(0) => VersionMatch::Any,
             Some(version) => VersionMatch::NotOlderThan(version),
@@ -124,7 +122,7 @@ impl Parameters {
             .transpose()?;
         let initial = self.flag("sendInitialEvents");
         let bookmarks = self.flag("allowWatchBookmarks") == Some(true);
-        let limit = NonZeroUsize::new(self.number::<u32>("limit")?.unwrap_or(0) as usize);
+        let limit = NonZeroUsize::new(self.count("limit")? as usize);
         let verb = if is_watch {
             match (initial, matching.as_deref(), at) {
                 _ if token.is_some() => None,

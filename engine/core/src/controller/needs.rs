@@ -33,10 +33,10 @@ impl Availability {
 ///
 /// The engine goes by what is noted here, because the code that reads may swallow an error.
 #[derive(Clone, Debug, Default)]
-pub struct Reads(Arc<Recorded>);
+pub struct Reads(Arc<ReadLog>);
 
 #[derive(Debug, Default)]
-struct Recorded {
+struct ReadLog {
     /// `None` in a replay, which waits for nothing.
     readable: Option<Arc<BTreeSet<FeedId>>>,
     unmet: OnceLock<Need>,
@@ -45,7 +45,7 @@ struct Recorded {
 
 impl Reads {
     pub fn of(readable: Arc<BTreeSet<FeedId>>) -> Self {
-        Self(Arc::new(Recorded { readable: Some(readable), ..Recorded::default() }))
+        Self(Arc::new(ReadLog { readable: Some(readable), ..ReadLog::default() }))
     }
 
     /// Notes a read of `feed`, and says whether its answer can be trusted. If not, the work is done again later.

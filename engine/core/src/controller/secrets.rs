@@ -8,7 +8,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use warmlog_store::Key;
@@ -23,10 +23,10 @@ const KEYED_BY_USERS: [&str; 5] = ["data", "binaryData", "stringData", "labels",
 
 /// Clones share what they have been shown.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Mutex<Recorded>>);
+pub struct Secrets(Arc<Mutex<SeenValues>>);
 
 #[derive(Default)]
-struct Recorded {
+struct SeenValues {
     /// Most attempts never need a mask, so these are decoded only for the first.
     objects: BTreeMap<(Key, usize), Cached>,
     /// Each sensitive value, with its mask. A value that is in several places takes the first place's mask.
@@ -44,13 +44,13 @@ impl Secrets {
     pub fn note(&self, object: &Cached) {
         if object.feed().sensitive && !object.feed().metadata_only {
             let identity = (object.envelope().key.clone(), Arc::as_ptr(&object.object).addr());
-            self.noted().objects.insert(identity, object.clone());
+            self.0.lock().objects.insert(identity, object.clone());
         }
     }
 
     /// Notes a sensitive object, a list of them or a patch to one, which is called `name` unless it says.
     pub fn note_json(&self, name: &str, json: &Value) {
-        let mut noted = self.noted();
+        let mut noted = self.0.lock();
         match json["items"].as_array() {
             Some(items) => items.iter().for_each(|item| noted.take_in(name, item)),
             None => noted.take_in(name, json),
@@ -59,34 +59,30 @@ impl Secrets {
 
     /// Does the slow part of masking now, so that the engine's thread need not.
     pub fn prepare(&self) {
-        self.noted().masks();
+        self.0.lock().masks();
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.noted().masks().map_or_else(|| text.into(), |masks| masks.in_text(text))
+        self.0.lock().masks().map_or_else(|| text.into(), |masks| masks.in_text(text))
     }
 
     /// The same for the body of a request or a reply. JSON stays JSON of the same shape.
     pub fn mask_body(&self, body: &Bytes) -> Bytes {
-        self.noted().masks().map_or_else(|| body.clone(), |masks| masks.in_body(body))
+        self.0.lock().masks().map_or_else(|| body.clone(), |masks| masks.in_body(body))
     }
 
     /// For a replay: a recorded body, with the value of a stand-in in place of each mask.
     pub fn unmask_body(&self, body: &Bytes) -> Bytes {
-        let noted = self.noted();
+        let noted = self.0.lock();
         let pairs = noted.values.iter().flat_map(|(value, mask)| {
             let plain = String::from_utf8(value.clone()).ok().map(|value| (mask.clone(), value));
             plain.into_iter().chain([(in_base64(mask), BASE64_STANDARD.encode(value))])
         });
         Replacements::new(pairs).map_or_else(|| body.clone(), |values| values.in_body(body))
     }
-
-    fn noted(&self) -> MutexGuard<'_, Recorded> {
-        self.0.lock()
-    }
 }
 
-impl Recorded {
+impl SeenValues {
     fn masks(&mut self) -> Option<Arc<Replacements>> {
         for object in mem::take(&mut self.objects).values() {
             self.take_in("", &object.decode().unwrap_or_default());
