@@ -10,6 +10,7 @@ use warmlog_admin::StoreClient;
 use warmlog_engine::health::{FeedState, LeaseStatus};
 use warmlog_engine::text::{counted, printable, variant_name};
 use warmlog_inspect::report::{ControllerStatus, FeedStatus, GatewayStatus, ListenerStatus, Status, StatusQuery};
+use warmlog_store::record::Transfer;
 
 use crate::args::Output;
 use crate::output::{self, or_dash, relative, table};
@@ -46,7 +47,7 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gate
 
     writeln!(out)?;
     table(
-        &["FEED", "NAMESPACE", "SELECTOR", "STATE", "OBJECTS", "CURSOR", "RESUMES", "LISTS"],
+        &["FEED", "NAMESPACE", "SELECTOR", "STATE", "OBJECTS", "CURSOR", "RESUMES", "REPAIRS", "LISTS"],
         feeds.iter().map(feed_row),
     )?;
     if !controllers.is_empty() {
@@ -113,13 +114,17 @@ fn tally(counts: &BTreeMap<impl Serialize, u64>) -> String {
     ))
 }
 
-fn feed_row(feed: &FeedStatus) -> [String; 8] {
+fn feed_row(feed: &FeedStatus) -> [String; 9] {
     let selectors = Vec::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(String::as_str));
     let form = match (feed.metadata_only, feed.protobuf) {
         (true, true) => " (metadata, protobuf)",
         (true, false) => " (metadata)",
         (false, true) => " (protobuf)",
         (false, false) => "",
+    };
+    let with_bytes = |counts, transfer| match feed.bytes.get(&transfer) {
+        Some(&bytes) => format!("{} ({})", tally(counts), ByteSize(bytes)),
+        None => tally(counts),
     };
     [
         format!("{}{form}", feed.resource),
@@ -129,7 +134,8 @@ fn feed_row(feed: &FeedStatus) -> [String; 8] {
         feed.objects.to_string(),
         or_dash(feed.cursor.as_deref()),
         feed.resumes.to_string(),
-        tally(&feed.lists),
+        with_bytes(&feed.repairs, Transfer::Repair),
+        with_bytes(&feed.lists, Transfer::List),
     ]
 }
 

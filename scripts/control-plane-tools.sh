@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Finds or fetches etcd and the Kubernetes binaries, links them into DIR/bin, and prints that path.
 #
-#   control-plane-tools.sh DIR
+#   control-plane-tools.sh DIR [RELEASE]
 #
 # Each comes from the first of: KUBEBUILDER_ASSETS, PATH, an earlier fetch, conda-forge, its makers' releases.
+# With RELEASE, only the two Kubernetes servers of exactly that release are fetched.
 set -euo pipefail
 KUBERNETES=1.34.3
 ETCD=3.6.5
@@ -12,6 +13,11 @@ KUBERNETES_RELEASES=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}
 ETCD_RELEASES=${ETCD_RELEASES:-https://github.com/etcd-io/etcd/releases/download}
 
 dir=${1:?give a folder}
+search=${KUBEBUILDER_ASSETS:-}:$PATH
+packages=("kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES" etcd)
+if [[ -n ${2:-} ]]; then
+  KUBERNETES=$2 PROGRAMS=(kube-apiserver kube-controller-manager) search='' packages=("kubernetes-server=$2")
+fi
 mkdir -p "$dir/bin"
 dir=$(cd "$dir" && pwd)
 
@@ -22,7 +28,7 @@ fail() {
 
 locate() {
   local folders folder
-  IFS=: read -ra folders <<<"${KUBEBUILDER_ASSETS:-}:$PATH:$dir/conda/bin:$dir/downloads"
+  IFS=: read -ra folders <<<"$search:$dir/conda/bin:$dir/downloads"
   for folder in "${folders[@]}"; do
     # DIR/bin is on PATH under `./dev exec`, and a link must not lead to itself.
     if [[ -n $folder && ! $folder -ef $dir/bin && -f $folder/$1 && -x $folder/$1 ]]; then
@@ -43,10 +49,10 @@ missing() {
 from_conda() {
   local conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-  echo "fetching Kubernetes $KUBERNETES and etcd from conda-forge" >&2
+  echo "fetching ${packages[*]} from conda-forge" >&2
   rm -rf "$dir/conda"
   "$conda" create --yes --quiet --prefix "$dir/conda" --override-channels --channel conda-forge \
-    "kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES" etcd >&2 || { rm -rf "$dir/conda"; return 1; }
+    "${packages[@]}" >&2 || { rm -rf "$dir/conda"; return 1; }
 }
 
 # download URL SHA256 FILE

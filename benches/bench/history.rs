@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use warmlog_apimachinery::Incoming;
-use warmlog_engine::feed::{Event, Identity, Page, Reply};
+use warmlog_engine::feed::{End, Event, Identity, Page, Reply};
 use warmlog_engine::{Engine, State};
 use warmlog_harness::Run;
 use warmlog_store::record::{FeedId, FeedSpec, Resource};
@@ -113,8 +113,8 @@ impl Writer {
         for first in (0..PODS).step_by(500) {
             let objects = (first..first + 500).map(|pod| self.next_version_of(pod)).collect();
             let version = self.version.to_string().as_str().into();
-            let token = (first + 500 < PODS).then(|| "more".into());
-            self.take(Reply::Page(Page { objects, version, token, remaining: None }));
+            let end = (first + 500 >= PODS).then_some(End::At(version));
+            self.take(Reply::Page(Page { objects, end, ..Page::default() }));
         }
         self.take(Reply::Opened);
         let mut rng = fastrand::Rng::with_seed(1);

@@ -8,6 +8,7 @@ mod cluster;
 mod controllers;
 mod gateway;
 mod history;
+mod lists;
 mod peers;
 mod samples;
 mod soak;
@@ -22,7 +23,7 @@ use warmlog_harness::workload::Variety;
 use crate::cluster::Cluster;
 use crate::peers::Peer;
 
-const PARTS: [&str; 8] = ["starts", "churn", "controllers", "growth", "varied", "gateway", "history", "soak"];
+const PARTS: [&str; 9] = ["starts", "lists", "churn", "controllers", "growth", "varied", "gateway", "history", "soak"];
 /// The parts that run only by name.
 const LONG_PARTS: [&str; 1] = ["soak"];
 
@@ -66,6 +67,9 @@ async fn main() {
         if wants("gateway") {
             gateway::run(&cluster).await;
         }
+    }
+    if wants("lists") {
+        found.lists = Some(lists::run().await);
     }
     if wants("varied") {
         starts::run(&mut Cluster::with(pods / 10, Variety::Noisy).await).await;

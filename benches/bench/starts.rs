@@ -4,13 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use tokio::process::Command;
-use warmlog_harness::{Run, Warmlog};
+use warmlog_harness::{Balancer, Run, Warmlog};
 
 use crate::cluster::{Cluster, MISSED_CHANGES};
 use crate::peers::{Peer, informer};
 use crate::runs;
 use crate::samples::{Samples, mebibytes};
-use crate::wire::Meter;
 
 pub const WATCH_PODS: &str = "--watch pods";
 
@@ -31,6 +30,7 @@ pub struct Starts {
     pub bookmark: Start,
     cold: Start,
     pub gap: Start,
+    pub wide_gap: Start,
     pub list_bytes: u64,
     pub warm_bytes: u64,
 }
@@ -47,12 +47,8 @@ pub async fn run(cluster: &mut Cluster) -> Starts {
     starts.count_bytes(cluster, last).await;
     let stored: usize = last.stored_files().iter().map(|(_, bytes)| bytes.len()).sum();
 
-    cluster.update(MISSED_CHANGES).await;
-    cluster.restart().await;
-    for warmlog in &stores {
-        let log = starts.gap.measure(cluster, || warmlog.spawn(WATCH_PODS), "ready after").await;
-        assert!(log.contains(&format!("listed {} objects and found", cluster.pods)), "{log}");
-    }
+    starts.gap.measure_gaps(cluster, last, MISSED_CHANGES).await;
+    starts.wide_gap.measure_gaps(cluster, last, cluster.pods / 5).await;
 
     println!("\n{} pods, {:?}; median (range) of {} runs\n", cluster.pods, cluster.variety, runs());
     println!("| | Start to ready, s | Peak RSS, MiB | Servers' CPU, s |\n|---|---|---|---|");
@@ -63,7 +59,8 @@ pub async fn run(cluster: &mut Cluster) -> Starts {
     starts.warm.print(&format!("warmlog, after kill -9 and {MISSED_CHANGES} changes"));
     starts.bookmark.print("The same, needing a bookmark");
     starts.cold.print("The same, with a cold page cache");
-    starts.gap.print("warmlog, after a gap");
+    starts.gap.print(&format!("warmlog, after the API server has restarted, with {MISSED_CHANGES} changes"));
+    starts.wide_gap.print("The same, with a fifth of the pods changed");
     let [list, warm, stored] = [starts.list_bytes, starts.warm_bytes, stored as u64].map(mebibytes);
     println!("\nThe server sends {list:.1} MiB for a JSON list, and {warm:.2} MiB for a warm restart.");
     println!("The store takes {stored:.0} MiB.");
@@ -101,14 +98,14 @@ impl Starts {
 
     /// In runs of their own, as the relay takes time.
     async fn count_bytes(&mut self, cluster: &Cluster, warmlog: &mut Warmlog) {
-        let metered = warmlog.path("metered.kubeconfig");
-        let meter = Meter::start(cluster, &metered).await;
+        let meter = Balancer::start(&[cluster.plane.port()]).await;
+        let metered = cluster.plane.kubeconfig_at(meter.port);
         let direct = std::mem::replace(&mut warmlog.kubeconfig, metered.clone());
         Start::default().measure_restart(cluster, warmlog, async {}).await;
         warmlog.kubeconfig = direct;
-        self.warm_bytes = meter.take();
+        self.warm_bytes = meter.take_bytes();
         Run::spawn(Peer::KubePaged.command(&metered)).wait_for("holds").await;
-        self.list_bytes = meter.take();
+        self.list_bytes = meter.take_bytes();
     }
 }
 
@@ -145,6 +142,20 @@ impl Start {
             // With a pod's change last, it needs no bookmark.
             cluster.update(1).await;
             self.measure_resumption(cluster, warmlog, missed).await;
+        }
+    }
+
+    /// Each run starts from the same files, after the server has forgotten the changes.
+    async fn measure_gaps(&mut self, cluster: &mut Cluster, warmlog: &Warmlog, changes: usize) {
+        let killed = warmlog.path("killed");
+        copy(&warmlog.store(), &killed).await;
+        cluster.update(changes).await;
+        cluster.write_elsewhere().await;
+        cluster.restart().await;
+        for _ in 0..runs() {
+            copy(&killed, &warmlog.store()).await;
+            let log = self.measure(cluster, || warmlog.spawn(WATCH_PODS), "ready after").await;
+            assert!(log.contains(&format!("{} objects and found {changes} differences", cluster.pods)), "{log}");
         }
     }
 

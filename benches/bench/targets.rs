@@ -2,6 +2,7 @@
 
 use crate::churn::Churn;
 use crate::controllers::Controllers;
+use crate::lists::Lists;
 use crate::starts::{Start, Starts};
 
 /// What the parts that ran have measured.
@@ -13,6 +14,7 @@ pub struct Found {
     pub churn: Option<Churn>,
     pub controllers: Option<Controllers>,
     pub bytes_per_update: Option<f64>,
+    pub lists: Option<Lists>,
 }
 
 enum Target {
@@ -22,7 +24,7 @@ enum Target {
 
 use Target::{AtLeast, AtMost};
 
-pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_update }: &Found) {
+pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_update, lists }: &Found) {
     let mut rows = Vec::new();
     let time = |a: &Start, b: &Start| a.seconds.median() / b.seconds.median();
     let memory = |a: &Start, b: &Start| a.mebibytes.median() / b.mebibytes.median();
@@ -37,7 +39,9 @@ pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_updat
             ("First start: times less memory than client-go", memory(&it.client_go, &it.first), AtLeast(10.0)),
             ("Restart: times less memory than client-go", memory(&it.client_go, &it.warm), AtLeast(10.0)),
             ("First start: times faster than kube-rs", time(it.kube(), &it.first), AtLeast(1.0)),
-            ("Restart after a gap: times faster than kube-rs", time(it.kube(), &it.gap), AtLeast(1.0)),
+            ("First start: times faster than client-go", time(&it.client_go, &it.first), AtLeast(1.5)),
+            ("After a gap: times faster than client-go", time(&it.client_go, &it.gap), AtLeast(3.0)),
+            ("After a gap with a fifth changed: the same", time(&it.client_go, &it.wide_gap), AtLeast(1.0)),
         ]);
     }
     if let Some(Churn { client_go, kube, warmlog, empty_tail, full_tail }) = churn {
@@ -55,6 +59,14 @@ pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_updat
             ("Restart to a reconcile: times faster than kube-rs", faster, AtLeast(20.0)),
             ("Event to reconciler, p99: ms more than kube-rs", later, AtMost(2.0)),
             ("Reconciles a second", warmlog.sweep_rate.median(), AtLeast(1000.0)),
+        ]);
+    }
+    if let Some(it) = lists {
+        rows.extend([
+            ("Restart of Secrets: % of a list's bytes", it.secrets_restart_percent, AtMost(1.0)),
+            ("The same after a gap", it.secrets_gap_percent, AtMost(5.0)),
+            ("List of large objects: MiB over the settled cache", it.excess_mebibytes, AtMost(64.0)),
+            ("Restart of a controller manager's feeds: requests", it.restart_requests, AtMost(250.0)),
         ]);
     }
     rows.extend(bytes_per_update.map(|bytes| ("Bytes kept for a status update", bytes, AtMost(1000.0))));

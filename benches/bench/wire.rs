@@ -1,68 +1,23 @@
-//! Looking at what passes between a process and the API server.
+//! Timing the events that pass from the API server to a process.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fs, io};
 
 use axum::body::Body;
 use futures::channel::mpsc;
 use futures::{AsyncBufReadExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use http::Request;
-use serde_json::Value;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
-use tokio_util::io::InspectReader;
 use warmlog_harness::{Injection, Proxy};
 
 use crate::cluster::Cluster;
 use crate::peers::microseconds_now;
 
 pub const EVENT_EVERY: Duration = Duration::from_millis(5);
-
-/// A relay that counts what the server sends, TLS included.
-pub struct Meter {
-    bytes: Arc<AtomicU64>,
-    _relay: JoinSet<()>,
-}
-
-impl Meter {
-    /// Writes a kubeconfig that leads through it.
-    pub async fn start(cluster: &Cluster, kubeconfig: &Path) -> Self {
-        let direct = fs::read(cluster.plane.kubeconfig()).expect("the plane has a kubeconfig");
-        let mut config: Value = serde_json::from_slice(&direct).expect("it is JSON");
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port is free");
-        let url = format!("https://{}", listener.local_addr().expect("it is bound"));
-        let server = std::mem::replace(&mut config["clusters"][0]["cluster"]["server"], url.into());
-        let server = server.as_str().and_then(|url| url.strip_prefix("https://")).expect("a URL").to_owned();
-        fs::write(kubeconfig, config.to_string()).expect("the folder can be written");
-
-        let bytes = Arc::<AtomicU64>::default();
-        let mut relay = JoinSet::new();
-        let counted = bytes.clone();
-        relay.spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(count(client, server.clone(), counted.clone()));
-            }
-        });
-        Self { bytes, _relay: relay }
-    }
-
-    /// The bytes since the last call.
-    pub fn take(&self) -> u64 {
-        self.bytes.swap(0, Ordering::Relaxed)
-    }
-}
-
-async fn count(mut client: TcpStream, server: String, bytes: Arc<AtomicU64>) -> io::Result<()> {
-    let (from_server, to_server) = TcpStream::connect(server).await?.into_split();
-    let from_server = InspectReader::new(from_server, |read| _ = bytes.fetch_add(read.len() as u64, Ordering::Relaxed));
-    tokio::io::copy_bidirectional(&mut client, &mut tokio::io::join(from_server, to_server)).await.map(drop)
-}
 
 /// A proxy that passes the events of pods on at 200 a second, and notes when, by the pod's owner.
 ///

@@ -30,6 +30,9 @@ pub struct RunArgs {
     /// A resource whose bodies stay off the disk, as those of Secrets always do
     #[arg(long, value_name = "RESOURCE", value_delimiter = ',')]
     pub sensitive: Vec<ResourceName>,
+    /// Keys of 64 hex digits, one on each line. The first encrypts sensitive bodies, so that their feeds resume
+    #[arg(long, value_name = "FILE")]
+    pub encryption_key_file: Option<PathBuf>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
     /// The disk budget [default: 1GiB]

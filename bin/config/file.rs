@@ -24,6 +24,7 @@ pub struct File {
     pub selector: Option<Parsed<Selector>>,
     pub watch: Vec<SourceEntry>,
     pub sensitive: Vec<Parsed<ResourceName>>,
+    pub encryption_key_file: Option<PathBuf>,
     pub admin: Option<Parsed<Address>>,
     pub probes: Option<Parsed<Address>>,
     pub admin_cert_file: Option<PathBuf>,
@@ -94,8 +95,7 @@ pub struct SourceFields {
     pub metadata_only: bool,
     #[serde(default)]
     pub drop_managed_fields: bool,
-    #[serde(default)]
-    pub protobuf: bool,
+    pub protobuf: Option<bool>,
 }
 
 impl File {
@@ -126,7 +126,7 @@ impl File {
         for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
             .into_iter()
             .chain(admin)
-            .chain([&mut file.seed_token_file, &mut file.seed_ca_file])
+            .chain([&mut file.seed_token_file, &mut file.seed_ca_file, &mut file.encryption_key_file])
             .flatten()
             .filter(|path| !path.as_os_str().is_empty())
         {
@@ -148,7 +148,7 @@ impl From<ResourceName> for SourceEntry {
             field_selector: None,
             metadata_only: false,
             drop_managed_fields: false,
-            protobuf: false,
+            protobuf: None,
         })
     }
 }

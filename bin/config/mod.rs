@@ -47,6 +47,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     plan.watch =
         file.watch.into_iter().chain(args.watch.into_iter().map(Into::into)).map(|entry| scope.source(entry)).collect();
     plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
+    plan.encryption_key_file = args.encryption_key_file.or(file.encryption_key_file);
     let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
     plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
     plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
@@ -67,10 +68,10 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
 }
 
 fn check_protobuf(plan: &Plan) -> Result<()> {
-    let is_protobuf = |source: &&Source| source.encoding == Encoding::Protobuf;
+    let is_protobuf = |source: &&Source| source.encoding == Some(Encoding::Protobuf);
     ensure!(
         plan.sources().filter(is_protobuf).count() == plan.watch.iter().filter(is_protobuf).count(),
-        "a hook is sent JSON, so `protobuf` is only for the entries of `watch`"
+        "a hook is sent JSON, so `protobuf: true` is only for the entries of `watch`"
     );
     match plan.watch.iter().filter(is_protobuf).find(|source| source.drops_managed_fields) {
         Some(source) => {
@@ -211,7 +212,7 @@ impl Scope {
             namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
             fields: fields.field_selector.map(|parsed| parsed.0).unwrap_or_default(),
-            encoding: if fields.protobuf { Encoding::Protobuf } else { Encoding::Json },
+            encoding: fields.protobuf.map(|protobuf| if protobuf { Encoding::Protobuf } else { Encoding::Json }),
             metadata_only: fields.metadata_only,
             drops_managed_fields: fields.drop_managed_fields,
             ..Source::new(fields.resource.0)

@@ -43,6 +43,14 @@ impl Builder {
         self
     }
 
+    /// Stores sensitive bodies, encrypted, so that their feeds resume like any other.
+    ///
+    /// The file has one key a line, as 64 hex digits. The first encrypts, and any of them decrypts.
+    pub fn encryption_key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.encryption_key_file = Some(path.into());
+        self
+    }
+
     /// How much history the store keeps. The default is 1 GiB and 7 days.
     pub fn retention(mut self, max_bytes: u64, max_age: Duration) -> Self {
         self.plan.retention = warmlog_store::Retention { max_bytes, max_age };

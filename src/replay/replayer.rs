@@ -10,7 +10,7 @@ use warmlog_engine::cache::Cache;
 use warmlog_engine::controller::{Launch, Sent};
 use warmlog_inspect::history::RecordedAttempt;
 use warmlog_runtime::{Plan, Source};
-use warmlog_store::record::{FeedId, FeedSpec};
+use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
 use super::requests::RecordedRequests;
 use super::{AttemptReplay, Difference, Rules};
@@ -86,8 +86,8 @@ fn feeds_of(source: &Source, cache: &Cache) -> Option<Vec<FeedId>> {
     let is_alike = |spec: &FeedSpec| {
         source.resource.find([&spec.resource]).is_some()
             && (&spec.labels, &spec.fields) == (&labels, &fields)
-            && (spec.encoding, spec.metadata_only, spec.drops_managed_fields)
-                == (source.encoding, source.metadata_only, source.drops_managed_fields)
+            && spec.encoding != Encoding::Protobuf
+            && (spec.metadata_only, spec.drops_managed_fields) == (source.metadata_only, source.drops_managed_fields)
     };
     let alike =
         Vec::from_iter(cache.tables().map(|(feed, table)| (feed, table.spec())).filter(|(_, spec)| is_alike(spec)));

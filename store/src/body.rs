@@ -24,7 +24,7 @@ pub enum Body {
         #[serde(with = "serde_bytes")]
         frame: Box<[u8]>,
     },
-    /// A body that is never serialized. After a restore it is `None` until the feed has listed.
+    /// A body that is no part of its record's bytes. After a restore with no key, it is `None` until the feed has listed.
     Sensitive(#[serde(skip)] Option<Box<[u8]>>),
 }
 

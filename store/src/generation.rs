@@ -12,7 +12,7 @@ use crate::block::Chain;
 use crate::error::{IoContext, Unreadable};
 use crate::pack::{About, Pack, PackWriter};
 use crate::tail::{End, Tail, TailReader};
-use crate::{Epoch, Error, Position, Record, Stamp, Time, codec, files, snapshot};
+use crate::{Epoch, Error, Fold, Keyring, Position, Record, Stamp, Time, codec, files, frames, snapshot};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -89,6 +89,10 @@ impl Generation {
         self.path.join("snapshot")
     }
 
+    pub(crate) fn encrypted_path(&self) -> PathBuf {
+        self.path.join("encrypted")
+    }
+
     /// Until it has its snapshot, a generation must be read from the previous one's.
     pub(crate) fn has_snapshot(&self) -> bool {
         self.snapshot_path().exists()
@@ -111,6 +115,7 @@ impl Generation {
     }
 
     /// Moves the commits out of sled, which takes several times the disk, and cannot be read without a copy.
+    /// Encrypted bodies are left behind.
     pub(crate) fn seal(&self, header: &Header, tail: Tail) -> Result<(), Error> {
         let tail = tail.into_reader();
         files::write_whole(&self.sealed_path(), |file| {
@@ -119,7 +124,10 @@ impl Generation {
             let mut written = Ok(());
             pack.begin(header.epoch, header.snapshot_stamp(), std::iter::empty())?;
             let read = tail.read(&mut end, |stamp, frame, record| {
-                written = pack.log_frame(stamp, frame, record.as_ref());
+                written = match record {
+                    Some(record) if frames::encrypted_part(frame).is_some() => pack.log(stamp, &record),
+                    record => pack.log_frame(stamp, frame, record.as_ref()),
+                };
                 if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
             let _ = read.map_err(|error| io::Error::other(error.into_error(&self.path, Error::DamagedHistory)))?;
@@ -147,6 +155,22 @@ impl Generation {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the encrypted bodies of every snapshot but the newest.
+    pub(crate) fn delete_old_encrypted(log: &Path) -> Result<(), Error> {
+        let generations = Self::list(log)?;
+        let older = generations.iter().rev().skip_while(|generation| !generation.has_snapshot()).skip(1);
+        let mut paths = older.map(Self::encrypted_path).filter(|path| path.exists());
+        paths.try_for_each(|path| fs::remove_file(&path).while_trying("delete", &path))
+    }
+
+    /// Writes the snapshot, and first its encrypted bodies.
+    pub(crate) fn save(&self, header: &Header, state: &impl Fold, keys: &Keyring) -> Result<(), Error> {
+        if !keys.is_empty() {
+            snapshot::write_encrypted(&self.encrypted_path(), keys, state.snapshot())?;
+        }
+        self.write_snapshot(header, state.snapshot())
     }
 
     pub(crate) fn write_snapshot(&self, header: &Header, records: impl Iterator<Item = Record>) -> Result<(), Error> {

@@ -7,6 +7,7 @@
 mod block;
 mod body;
 mod codec;
+mod encryption;
 mod erasure;
 mod error;
 mod files;
@@ -33,6 +34,7 @@ mod verify;
 mod watchdog;
 
 pub use body::{Body, Dictionaries, Dictionary, Packer};
+pub use encryption::{Keyring, MalformedKeys};
 pub use erasure::Erasure;
 pub use error::{Damage, Error, is_full};
 pub use folder::{Lock, Store};

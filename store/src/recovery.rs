@@ -7,7 +7,7 @@ use crate::folder::FORMAT;
 use crate::head::{Head, HeadFile};
 use crate::record::EpochCause;
 use crate::restore::{Restored, Tails};
-use crate::{Error, Fold, Position, Store};
+use crate::{Error, Fold, Keyring, Position, Store};
 
 /// sled could abort on damage, which no handler catches. After this many deaths it is not asked again.
 /// An abort leaves the same traces as a kill, so the number is one that kills do not reach by chance.
@@ -23,11 +23,11 @@ pub(crate) struct Found<S> {
 }
 
 impl<S: Fold> Found<S> {
-    pub(crate) fn in_store(store: &Store) -> Result<Self, Error> {
+    pub(crate) fn in_store(store: &Store, keys: &Keyring) -> Result<Self, Error> {
         match store.newest_log()? {
             None => Self::fresh(store, Position::default(), None),
             Some(log) if log.format != FORMAT => Self::fresh(store, Position::default(), Some(EpochCause::NewerFormat)),
-            Some(log) => Self::in_log(store, log.path),
+            Some(log) => Self::in_log(store, log.path, keys),
         }
     }
 
@@ -36,7 +36,7 @@ impl<S: Fold> Found<S> {
         Ok(Self { head: HeadFile::of(&path, Head::default()), path, restored: Restored::empty(), highest, cause })
     }
 
-    fn in_log(store: &Store, path: PathBuf) -> Result<Self, Error> {
+    fn in_log(store: &Store, path: PathBuf, keys: &Keyring) -> Result<Self, Error> {
         let found = Head::read(&path);
         let before = found.unwrap_or_default();
         let mut head = HeadFile::of(&path, before);
@@ -52,7 +52,7 @@ impl<S: Fold> Found<S> {
         } else {
             Tails::Distrusted
         };
-        let restored = Restored::from(&path, found, tails);
+        let restored = Restored::from(&path, found, tails, keys);
         if is_counted {
             let _ = head.set_unfinished_restores(0);
         }

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use tracing::warn;
 
+use crate::encryption::Decryptor;
 use crate::error::Unreadable;
 use crate::generation::{Generation, Header};
 use crate::head::Head;
+use crate::snapshot::EncryptedBodies;
 use crate::tail::{End, Tail, TailReader};
-use crate::{Damage, Error, Position, Record, Stamp, snapshot};
+use crate::{Damage, Error, Keyring, Position, Record, Stamp, frames, snapshot};
 
 /// A state that is nothing but the records applied to it.
 pub trait Fold: Clone + Default + Send + 'static {
@@ -28,6 +30,7 @@ pub(crate) enum Tails<'a> {
 /// The longest valid prefix of a log.
 pub(crate) struct Restored<S> {
     pub(crate) state: S,
+    pub(crate) decryptor: Decryptor,
     /// The last generation that was read from, and where the prefix ends.
     pub(crate) reached: Option<(Header, End)>,
     /// The newest generation's tail, if all of it was read.
@@ -42,13 +45,21 @@ pub(crate) struct Restored<S> {
 
 impl<S: Fold> Restored<S> {
     pub(crate) fn empty() -> Self {
-        Self { state: S::default(), reached: None, tail: None, was_refused: false, was_cut_short: false, damage: None }
+        Self {
+            state: S::default(),
+            decryptor: Decryptor::default(),
+            reached: None,
+            tail: None,
+            was_refused: false,
+            was_cut_short: false,
+            damage: None,
+        }
     }
 
     /// Never fails for damage, which the result describes.
-    pub(crate) fn from(log: &Path, head: Option<Head>, tails: Tails) -> Result<Self, Unreadable> {
+    pub(crate) fn from(log: &Path, head: Option<Head>, tails: Tails, keys: &Keyring) -> Result<Self, Unreadable> {
         let generations = Generation::list(log)?;
-        let mut restored = Self::empty();
+        let mut restored = Self { decryptor: Decryptor::new(keys.clone()), ..Self::empty() };
         for base in (0..generations.len()).rev().filter(|base| generations[*base].has_snapshot()) {
             let loaded = restored.load_snapshot(&generations[base]);
             if restored.tolerate(loaded, &generations[base..])? {
@@ -82,7 +93,9 @@ impl<S: Fold> Restored<S> {
     fn load_snapshot(&mut self, generation: &Generation) -> Result<(), Unreadable> {
         let header = generation.header()?;
         let mut state = S::default();
-        snapshot::read(&generation.snapshot_path(), header.chain, |record| {
+        let mut encrypted = EncryptedBodies::open(&generation.encrypted_path());
+        snapshot::read(&generation.snapshot_path(), header.chain, |mut record| {
+            encrypted.fill_in(&mut record, &mut self.decryptor);
             state.apply(header.snapshot_stamp(), record)
         })?;
         self.state = state;
@@ -130,7 +143,9 @@ impl<S: Fold> Restored<S> {
             return Err(Unreadable::damaged("the process kept dying while it read the store"));
         };
         before_opening();
-        match Tail::replay(&generation.tail_path(), end, |stamp, record| self.state.apply(stamp, record)) {
+        let apply =
+            |stamp, frame: &[u8], record| self.state.apply(stamp, decrypted(record, frame, &mut self.decryptor));
+        match Tail::replay(&generation.tail_path(), end, apply) {
             Err(Unreadable::Failed(refusal)) if !refusal.is_read_only() => {
                 self.replay_copy(generation, header, refusal)
             }
@@ -144,8 +159,10 @@ impl<S: Fold> Restored<S> {
         let applied = self.last();
         let mut end = header.start();
         let read = TailReader::of_copy(&generation.tail_path()).and_then(|copy| {
-            copy.read(&mut end, |stamp, _, record| {
-                record.into_iter().filter(|_| stamp.position > applied).for_each(|it| self.state.apply(stamp, it));
+            copy.read(&mut end, |stamp, frame, record| {
+                if let Some(record) = record.filter(|_| stamp.position > applied) {
+                    self.state.apply(stamp, decrypted(record, frame, &mut self.decryptor));
+                }
                 ControlFlow::Continue(())
             })
         });
@@ -175,4 +192,11 @@ impl<S: Fold> Restored<S> {
             Ok(())
         }
     }
+}
+
+fn decrypted(mut record: Record, frame: &[u8], decryptor: &mut Decryptor) -> Record {
+    if let Some(encrypted) = frames::encrypted_part(frame) {
+        decryptor.fill_in(&mut record, encrypted);
+    }
+    record
 }

@@ -2,14 +2,17 @@
 //!
 //! In sled it would take about twice the disk, and stay in memory once read. As a file it can also be
 //! written beside the commits, and appear whole by a rename.
+//!
+//! Its encrypted bodies are in a second file, in the order of their records, so that they can be deleted alone.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use crate::block::{self, Chain};
+use crate::encryption::{Decryptor, sensitive_objects};
 use crate::error::Unreadable;
-use crate::{Error, Record, files, frames};
+use crate::{Error, Keyring, Record, files, frames};
 
 const BLOCK_BYTES: usize = 128 << 10;
 
@@ -43,6 +46,36 @@ pub(crate) fn read(path: &Path, mut chain: Chain, mut apply: impl FnMut(Record))
             Some([]) => return Ok(()),
             Some(frames) => frames::read_frames(frames)?.into_iter().flatten().for_each(&mut apply),
         }
+    }
+}
+
+pub(crate) fn write_encrypted(path: &Path, keys: &Keyring, records: impl Iterator<Item = Record>) -> Result<(), Error> {
+    files::write_whole(path, |file| {
+        let mut file = BufWriter::new(file);
+        for encrypted in records.filter_map(|record| keys.encrypt(&record)) {
+            file.write_all(&(encrypted.len() as u32).to_le_bytes())?;
+            file.write_all(&encrypted)?;
+        }
+        file.flush()
+    })
+}
+
+/// Damage to this file fails the decryption, and so costs only bodies.
+pub(crate) struct EncryptedBodies(Option<BufReader<File>>);
+
+impl EncryptedBodies {
+    pub(crate) fn open(path: &Path) -> Self {
+        Self(File::open(path).ok().map(BufReader::new))
+    }
+
+    /// It must be given each record of the snapshot in turn.
+    pub(crate) fn fill_in(&mut self, record: &mut Record, decryptor: &mut Decryptor) {
+        let Some(file) = self.0.as_mut().filter(|_| sensitive_objects(record).next().is_some()) else { return };
+        let mut length = [0; 4];
+        let mut encrypted = Vec::new();
+        let _ = file.read_exact(&mut length);
+        let _ = file.take(u32::from_le_bytes(length).into()).read_to_end(&mut encrypted);
+        decryptor.fill_in(record, &encrypted);
     }
 }
 

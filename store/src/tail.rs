@@ -16,7 +16,7 @@ use crate::block::{self, Chain};
 use crate::error::{IoContext, Unreadable};
 use crate::syncer::Syncer;
 use crate::watchdog::{Watched, watched};
-use crate::{Error, Position, Record, Stamp, Time, files, frames};
+use crate::{Error, Keyring, Position, Record, Stamp, Time, files, frames};
 
 /// sled moves larger values into files that it never syncs.
 const VALUE_BYTES: usize = 4000;
@@ -198,12 +198,16 @@ impl Tail {
         Ok(Self { db, syncer, path: path.into(), end, weight })
     }
 
-    /// Opens a tail that starts at `end`, and moves `end` past each record given to `apply`.
+    /// Opens a tail that starts at `end`, and moves `end` past each frame and record given to `apply`.
     /// After an error, those records are still a valid prefix.
-    pub(crate) fn replay(path: &Path, end: &mut End, mut apply: impl FnMut(Stamp, Record)) -> Result<Self, Unreadable> {
+    pub(crate) fn replay(
+        path: &Path,
+        end: &mut End,
+        mut apply: impl FnMut(Stamp, &[u8], Record),
+    ) -> Result<Self, Unreadable> {
         let reader = TailReader { db: Arc::new(Db::open(path)?), path: path.into(), until: None, _copy: None };
-        let read = reader.read(end, |stamp, _, record| {
-            record.into_iter().for_each(|record| apply(stamp, record));
+        let read = reader.read(end, |stamp, frame, record| {
+            record.into_iter().for_each(|record| apply(stamp, frame, record));
             ControlFlow::Continue(())
         })?;
         let db = reader.db.sled().clone();
@@ -221,9 +225,11 @@ impl Tail {
     }
 
     /// Returns once the OS has all of the records.
-    pub(crate) fn commit(&mut self, time: Time, records: &[Record]) -> Result<(), Error> {
+    pub(crate) fn commit(&mut self, time: Time, records: &[Record], keys: &Keyring) -> Result<(), Error> {
         let mut frames = Vec::new();
-        records.iter().for_each(|record| frames::write_frame(record, &mut frames));
+        for record in records {
+            frames::write_frame_with(record, keys.encrypt(record).as_deref(), &mut frames);
+        }
         self.commit_frames(time, &frames, records.len())
     }
 

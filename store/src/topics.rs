@@ -61,6 +61,9 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         ClientWrote { write } => write.name.as_deref().into_iter().collect(),
         Bookmark { .. }
         | Indexed { .. }
+        | Doubted { .. }
+        | Transferred { .. }
+        | BodyFetched { .. }
         | WritesPending { .. }
         | MappingsDeferred { .. }
         | DocumentSeen { .. }

@@ -103,11 +103,17 @@ impl Scene {
             assert_eq!(object.remove("apiVersion").as_ref(), Some(&listed["apiVersion"]));
             assert_eq!(format!("{}List", object.remove("kind").unwrap().as_str().unwrap()), listed["kind"]);
         }
-        cached["items"] == listed["items"]
+        without_null_times(&cached["items"]) == without_null_times(&listed["items"])
     }
 
     pub async fn until_in_step(&self, resource: &str) {
         until(&format!("the cache of {resource} to equal the server"), async || self.is_in_step(resource).await).await;
+    }
+
+    /// The `lists` and `repairs` in a feed's status.
+    pub async fn recoveries(&self, resource: &str) -> Value {
+        let feed = self.warmlog.feed(resource).await;
+        json!({"lists": feed["lists"], "repairs": feed["repairs"]})
     }
 
     /// Waits for a feed to be in `state`, and returns its status.
@@ -200,4 +206,12 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// Before 1.34 the server's JSON has these in each template, and its protobuf has nothing for them.
+pub fn without_null_times(json: &Value) -> Value {
+    serde_json::from_str(
+        &json.to_string().replace(r#""creationTimestamp":null,"#, "").replace(r#""creationTimestamp":null"#, ""),
+    )
+    .unwrap()
 }

@@ -1,31 +1,40 @@
 //! Requests with a deadline, on a client that is renewed when it stops working.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures::TryFutureExt;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::response::Parts;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
+use rustls::ClientConfig;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use warmlog_apimachinery::form::JSON;
 use warmlog_engine::text::human_duration;
+use warmlog_store::record::FeedId;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connect::build;
-use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES, MAX_PAGE_BYTES};
+use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES};
+use crate::link::{Link, Links};
 use crate::renewed::Renewed;
 use crate::{ApiError, ConnectError};
 
 pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub struct Cluster(Arc<Renewed<Client>>);
+pub struct Cluster {
+    pool: Arc<Renewed<(Client, ClientConfig)>>,
+    links: Arc<Links>,
+    /// With one, every request reaches the same API server.
+    link: Option<Arc<Link>>,
+}
 
 impl Cluster {
     pub fn new(mut config: Config) -> Result<Self, ConnectError> {
@@ -36,11 +45,67 @@ impl Cluster {
         if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
             config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
         }
-        Ok(Self(Arc::new(Renewed::new(config, build)?)))
+        Ok(Self { pool: Arc::new(Renewed::new(config, build)?), links: Arc::default(), link: None })
+    }
+
+    /// The same on a link that others use too, unless it has one.
+    pub(crate) async fn linked(&self) -> Result<Self, ApiError> {
+        match self.link.clone().or_else(|| self.links.find(|_| true)) {
+            Some(link) => Ok(self.on(link)),
+            None => Ok(self.on(self.open_link().await?)),
+        }
+    }
+
+    /// The same on a link that has room for the feed's watch, for as long as the seat is held.
+    pub(crate) async fn seated(&self, feed: FeedId) -> Result<(Self, OwnedSemaphorePermit), ApiError> {
+        loop {
+            let link = match self.links.find(|link| link.seats.available_permits() > 0) {
+                Some(link) => link,
+                None => self.open_link().await?,
+            };
+            if let Ok(seat) = link.seats.clone().try_acquire_owned() {
+                let mut of_feeds = self.links.of_feeds.lock();
+                of_feeds.retain(|_, link| link.strong_count() > 0);
+                of_feeds.insert(feed, Arc::downgrade(&link));
+                return Ok((self.on(link), seat));
+            }
+        }
+    }
+
+    /// The same on the feed's link, if it has one. A consistent read moves only the watch cache of the server that answers.
+    pub fn of_feed(&self, feed: FeedId) -> Self {
+        let link = self.links.of_feeds.lock().get(&feed).and_then(Weak::upgrade);
+        Self { link: link.filter(|link| link.is_usable()), ..self.clone() }
+    }
+
+    pub(crate) fn has_usable_link(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.is_usable())
+    }
+
+    fn on(&self, link: Arc<Link>) -> Self {
+        Self { link: Some(link), ..self.clone() }
+    }
+
+    async fn open_link(&self) -> Result<Arc<Link>, ApiError> {
+        let cluster = Self { link: None, ..self.clone() };
+        let open = async move {
+            let (_, tls) = cluster.pool.get();
+            let open = Link::open(cluster.config(), tls).map_err(|error| cluster.unreachable(&*error));
+            let link = Arc::new(cluster.within(SHORT_DEADLINE, open).await?);
+            cluster.links.open.lock().push(Arc::downgrade(&link));
+            Ok(link)
+        };
+        self.links.opening.run((), open).await
+    }
+
+    /// Takes up new credentials, and leaves connections that may have gone silent.
+    fn renew(&self) {
+        self.link.iter().for_each(|link| link.retire());
+        self.pool.renew();
     }
 
     pub fn config(&self) -> &Config {
-        &self.0.config
+        &self.pool.config
     }
 
     pub fn url(&self) -> String {
@@ -52,9 +117,10 @@ impl Cluster {
     }
 
     pub async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let response = self.0.get().send(request).await?;
+        let client = self.link.as_ref().and_then(|link| link.client()).unwrap_or_else(|| self.pool.get().0);
+        let response = client.send(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            self.0.renew();
+            self.renew();
         }
         Ok(response)
     }
@@ -74,50 +140,34 @@ impl Cluster {
         Err(refusal(response).await)
     }
 
-    /// The answer is read into `buffer`, which is empty.
-    pub(crate) async fn get_list(
-        &self,
-        path: &str,
-        accept: &str,
-        deadline: Duration,
-        buffer: BytesMut,
-    ) -> Result<(Parts, Bytes), ApiError> {
-        let request = Request::get(path).header(ACCEPT, accept);
-        self.within(deadline, async { self.read(self.open(request).await?, buffer, MAX_PAGE_BYTES).await }).await
-    }
-
-    async fn document<T: DeserializeOwned>(
-        &self,
-        request: http::request::Builder,
-        body: Vec<u8>,
-        deadline: Duration,
-    ) -> Result<T, ApiError> {
-        let what = format!("the answer to {}", request.uri_ref().map(ToString::to_string).unwrap_or_default());
-        let answer =
-            async { self.read(self.open_with(request, body).await?, BytesMut::new(), MAX_DOCUMENT_BYTES).await };
-        let (_, answer) = self.within(deadline, answer).await?;
-        serde_json::from_slice(&answer).map_err(|error| ApiError::malformed(&what, &error))
-    }
-
-    async fn read(
-        &self,
-        response: Response<Body>,
-        mut buffer: BytesMut,
-        max_bytes: usize,
-    ) -> Result<(Parts, Bytes), ApiError> {
-        let (head, mut body) = response.into_parts();
-        while let Some(frame) = body.frame().await {
-            let chunk = frame.map_err(|error| self.unreachable(&error))?.into_data().unwrap_or_default();
-            if buffer.len() + chunk.len() > max_bytes {
-                return Err(ApiError::too_large("the answer", max_bytes));
+    async fn read(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        let mut answer = self.open_with(request, body).await?.into_body();
+        let mut buffer = BytesMut::new();
+        while self.read_more(&mut answer, &mut buffer).await? {
+            if buffer.len() > MAX_DOCUMENT_BYTES {
+                return Err(ApiError::too_large("the answer", MAX_DOCUMENT_BYTES));
             }
-            buffer.extend_from_slice(&chunk);
         }
-        Ok((head, buffer.freeze()))
+        Ok(buffer.freeze())
     }
 
+    /// Adds the next piece of an answer to `buffer`. Returns false at its end.
+    pub(crate) async fn read_more(&self, answer: &mut Body, buffer: &mut BytesMut) -> Result<bool, ApiError> {
+        let Some(frame) = answer.frame().await else { return Ok(false) };
+        buffer.extend_from_slice(&frame.map_err(|error| self.unreachable(&error))?.into_data().unwrap_or_default());
+        Ok(true)
+    }
+
+    /// On a link, all who ask for one document at once share a request.
     pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
-        self.document(Request::get(path).header(ACCEPT, accept), Vec::new(), SHORT_DEADLINE).await
+        let cluster = self.clone();
+        let request = Request::get(path).header(ACCEPT, accept);
+        let read = async move { cluster.within(SHORT_DEADLINE, cluster.read(request, Vec::new())).await };
+        let answer = match &self.link {
+            Some(link) => link.documents.run((path.into(), accept.into()), read).await,
+            None => read.await,
+        };
+        parse(&answer?, path)
     }
 
     /// A small request that is answered with the same kind of object as it may send.
@@ -130,7 +180,7 @@ impl Cluster {
     ) -> Result<T, ApiError> {
         let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, JSON);
         let body = body.map(serde_json::to_vec).transpose().map_err(|error| ApiError::Malformed(error.to_string()))?;
-        self.document(request, body.unwrap_or_default(), deadline).await
+        parse(&self.within(deadline, self.read(request, body.unwrap_or_default())).await?, path)
     }
 
     pub(crate) async fn within<T>(
@@ -139,7 +189,7 @@ impl Cluster {
         work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         timeout(deadline, work).await.unwrap_or_else(|_| {
-            self.0.renew();
+            self.renew();
             Err(ApiError::Unreachable(format!(
                 "the connection to {} went silent for {}",
                 self.url(),
@@ -153,6 +203,10 @@ impl Cluster {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         ApiError::Unreachable(format!("no answer from {}: {cause}", self.url()))
     }
+}
+
+fn parse<T: DeserializeOwned>(answer: &[u8], path: &str) -> Result<T, ApiError> {
+    serde_json::from_slice(answer).map_err(|error| ApiError::malformed(&format!("the answer to {path}"), &error))
 }
 
 async fn refusal(response: Response<Body>) -> ApiError {

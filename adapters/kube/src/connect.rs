@@ -4,13 +4,19 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::{Request, Response, Uri};
+use hyper::body::Incoming;
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
+use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
+use rustls::ClientConfig;
+use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 use warmlog_engine::text::with_causes;
 
@@ -32,7 +38,7 @@ pub struct Connection {
 pub struct ConnectError(String);
 
 impl ConnectError {
-    pub(crate) fn from_cause(cause: impl std::error::Error + 'static) -> Self {
+    pub(crate) fn from_cause<E: std::error::Error + 'static>(cause: E) -> Self {
         // The YAML parser goes on to quote the file, which holds credentials.
         Self(with_causes(&cause).lines().next().unwrap_or_default().into())
     }
@@ -55,10 +61,17 @@ impl Connection {
     }
 }
 
-pub(crate) fn build(config: Config) -> Result<Client, ConnectError> {
+/// A pool of HTTP/1.1 connections, and the TLS settings for any other.
+pub(crate) fn build(config: Config) -> Result<(Client, ClientConfig), ConnectError> {
     let config = with_token_read(config)?;
-    if config.proxy_url.is_some() { Client::try_from(config) } else { direct(&config) }
-        .map_err(ConnectError::from_cause)
+    let both = || {
+        let client = match config.proxy_url {
+            Some(_) => Client::try_from(config.clone())?,
+            None => client_over(&config, pool().build(config.rustls_https_connector_with_connector(tcp(&config))?))?,
+        };
+        Ok((client, config.rustls_client_config()?))
+    };
+    both().map_err(ConnectError::from_cause::<kube::Error>)
 }
 
 /// kube would keep the line break that most token files end with, and reread them only on a timer.
@@ -73,14 +86,18 @@ pub(crate) fn with_token_read(mut config: Config) -> Result<Config, ConnectError
 }
 
 /// kube's own stack, on better sockets.
-fn direct(config: &Config) -> Result<Client, kube::Error> {
+pub(crate) fn client_over<S>(config: &Config, transport: S) -> kube::Result<Client>
+where
+    S: Service<Request<Body>, Response = Response<Incoming>, Future: Send> + Clone + Send + 'static,
+    S::Error: std::error::Error + Send + Sync,
+{
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd().gzip(!config.disable_compression))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(pool().build(config.rustls_https_connector_with_connector(tcp(config))?));
+        .service(transport);
     Ok(Client::new(service, config.default_namespace.clone()))
 }
 
@@ -95,6 +112,15 @@ pub(crate) fn tcp(config: &Config) -> HttpConnector {
     tcp.set_keepalive_interval(Some(KEEPALIVE));
     tcp.set_keepalive_retries(Some(3));
     tcp
+}
+
+pub(crate) fn tunnel(config: &Config, url: &Uri) -> kube::Result<Tunnel<HttpsConnector<HttpConnector>>> {
+    let tunnel = Tunnel::new(url.clone(), config.rustls_https_connector_with_connector(tcp(config))?);
+    let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+    Ok(match proxy.as_ref().and_then(|proxy| proxy.basic_auth()) {
+        Some(credentials) => tunnel.with_auth(credentials.clone()),
+        None => tunnel,
+    })
 }
 
 pub(crate) fn pool() -> legacy::Builder {

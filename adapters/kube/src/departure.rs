@@ -8,7 +8,8 @@ use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler
 use warmlog_engine::driver::Handle;
 use warmlog_store::record::{FeedSpec, Resource};
 
-use crate::{Cluster, read};
+use crate::Cluster;
+use crate::list::{At, look_up};
 
 /// Asks the server as each removal runs, so that the feed never waits for it.
 pub struct ConfirmDepartures {
@@ -38,9 +39,11 @@ impl Reconciler for ConfirmDepartures {
 
 impl ConfirmDepartures {
     async fn still_exists(&self, attempt: &Attempt) -> Result<bool, Failure> {
-        let unfiltered = FeedSpec { resource: self.resource.clone(), ..FeedSpec::default() };
-        match read::look_up(&self.cluster, &unfiltered, attempt.key(), true).await {
-            Ok(lookup) => Ok(lookup.found.is_some_and(|(uid, _)| uid == attempt.object.envelope().uid)),
+        let unfiltered = FeedSpec { resource: self.resource.clone(), metadata_only: true, ..FeedSpec::default() };
+        match look_up(&self.cluster, &unfiltered, attempt.key(), At::Latest).await {
+            Ok((lookup, _)) => {
+                Ok(lookup.found.is_some_and(|found| found.envelope.uid == attempt.object.envelope().uid))
+            }
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(false),
             Err(error) => Err(Failure::new("cannot tell whether the object was deleted").with_detail(error)),
         }

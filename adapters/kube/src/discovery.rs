@@ -161,7 +161,7 @@ impl Catalog {
 
 /// One resource, if the server has it and it can be listed and watched.
 pub async fn served(cluster: &Cluster, group: &str, version: &str, plural: &str) -> Result<Option<Resource>, ApiError> {
-    match Catalog::read_one(cluster, group, version).await {
+    match Catalog::read_one(&cluster.linked().await?, group, version).await {
         Ok(catalog) => Ok(catalog.watchable.into_iter().find(|served| served.plural == plural)),
         Err(error) if error.status() == Some(http::StatusCode::NOT_FOUND) => Ok(None),
         Err(error) => Err(error),

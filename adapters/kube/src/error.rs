@@ -12,15 +12,25 @@ use warmlog_engine::text::{clipped, printable};
 
 const MAX_MESSAGE_BYTES: usize = 400;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("{0}")]
     Unreachable(String),
     #[error("the server answered {status}{}{message}", if message.is_empty() { "" } else { ": " })]
-    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
+    Refused {
+        status: StatusCode,
+        message: String,
+        retry_after: Option<Duration>,
+        /// For a continue token that has expired, one that goes on at a newer version.
+        newer_token: Option<Box<str>>,
+    },
     /// The answer was not what the API promises. The text quotes none of it.
     #[error("{0}")]
     Malformed(String),
+    #[error("the server cannot send metadata alone")]
+    NoMetadataForm,
+    #[error("{}", Malformed::UnknownField)]
+    UnknownField,
 }
 
 #[derive(Default, Deserialize)]
@@ -29,6 +39,13 @@ struct Status {
     code: Option<u16>,
     message: String,
     details: Option<Details>,
+    metadata: Continuation,
+}
+
+#[derive(Default, Deserialize)]
+struct Continuation {
+    #[serde(rename = "continue")]
+    token: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -40,24 +57,28 @@ struct Details {
 impl Status {
     fn parse(body: &Bytes) -> Option<Self> {
         let Some(unknown) = Unknown::open(body) else { return serde_json::from_slice(body).ok() };
-        let protobuf::Status { code, message, details, .. } = unknown.content()?;
+        let protobuf::Status { code, message, details, metadata, .. } = unknown.content()?;
         let retry_after_seconds = details.and_then(|details| details.retry_after_seconds?.try_into().ok());
         // Go writes a zero where JSON would have nothing.
         let details = Details { retry_after_seconds: retry_after_seconds.filter(|seconds| *seconds > 0) };
-        Some(Self { code: code.try_into().ok(), message, details: Some(details) })
+        let metadata = Continuation { token: metadata.map(|metadata| metadata.token) };
+        Some(Self { code: code.try_into().ok(), message, details: Some(details), metadata })
     }
 }
 
 impl From<Malformed> for ApiError {
     fn from(error: Malformed) -> Self {
-        Self::Malformed(error.to_string())
+        match error {
+            Malformed::UnknownField => Self::UnknownField,
+            _ => Self::Malformed(error.to_string()),
+        }
     }
 }
 
 impl ApiError {
     /// The HTTP status decides, because a proxy's body can be anything. Inside a watch there is none.
     pub(crate) fn refusal(status: Option<StatusCode>, retry_after: Option<u64>, body: &Bytes) -> Self {
-        let Status { code, message, details } = Status::parse(body).unwrap_or_else(|| {
+        let Status { code, message, details, metadata } = Status::parse(body).unwrap_or_else(|| {
             let words = String::from_utf8_lossy(body);
             Status { message: Vec::from_iter(words.split_whitespace()).join(" "), ..Status::default() }
         });
@@ -65,6 +86,7 @@ impl ApiError {
             status: status.or_else(|| StatusCode::from_u16(code?).ok()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
             message: printable(&clipped(&message, MAX_MESSAGE_BYTES)),
             retry_after: retry_after.or_else(|| details?.retry_after_seconds).map(Duration::from_secs),
+            newer_token: metadata.token.filter(|token| !token.is_empty()).map(Into::into),
         }
     }
 
@@ -91,7 +113,12 @@ impl ApiError {
     }
 
     pub(crate) fn fault_kind(&self) -> FaultKind {
-        let Self::Refused { status, message, retry_after } = self else { return FaultKind::Other };
+        let (status, message, retry_after) = match self {
+            Self::Refused { status, message, retry_after, .. } => (status, message, retry_after),
+            Self::NoMetadataForm => return FaultKind::NoMetadataForm,
+            Self::UnknownField => return FaultKind::UnknownField,
+            Self::Unreachable(_) | Self::Malformed(_) => return FaultKind::Other,
+        };
         match (*status, retry_after) {
             (StatusCode::GONE, _) => FaultKind::Expired,
             (StatusCode::NOT_FOUND, _) => FaultKind::NotServed,

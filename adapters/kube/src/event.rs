@@ -49,12 +49,12 @@ fn usual_change<'a>(line: &'a str, spec: &FeedSpec) -> Option<(&'a str, Incoming
     Some((kind, Incoming::parse(object, spec).ok()?))
 }
 
-pub(crate) fn from_protobuf(frame: Bytes) -> Result<Event, ApiError> {
+pub(crate) fn from_protobuf(frame: Bytes, spec: &FeedSpec) -> Result<Event, ApiError> {
     let malformed = || ApiError::malformed_protobuf("a watch event");
     let protobuf::WatchEvent { kind, object } = protobuf::WatchEvent::decode(frame).map_err(|_| malformed())?;
     let unknown = Unknown::open(&object.raw).ok_or_else(malformed)?;
     let bookmark = || Some(unknown.content::<protobuf::Bookmark>()?.metadata.resource_version.as_str().into());
-    event(&kind, &object.raw, || Incoming::from_protobuf(&unknown.raw), bookmark)
+    event(&kind, &object.raw, || Incoming::from_protobuf(&unknown.raw, spec), bookmark)
 }
 
 fn event(

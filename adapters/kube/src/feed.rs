@@ -3,22 +3,28 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use tokio::sync::OwnedSemaphorePermit;
 use warmlog_apimachinery::Form;
 use warmlog_apimachinery::documents::definition_path;
 use warmlog_engine::Opening;
 use warmlog_engine::driver::Handle;
-use warmlog_engine::feed::{Fault, NextRequest, Reply, Request};
+use warmlog_engine::feed::{Fault, FaultKind, NextRequest, Query, Reply, Request};
+use warmlog_store::Key;
 use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
-use crate::read::{self, Pages};
+use crate::list::{At, List, look_up, reached};
 use crate::sample::sample;
 use crate::watch::Watch;
 use crate::{ApiError, Cluster, identity};
 
 /// Runs until the feed is closed. Until the last reply is committed, it reads at most one page more.
-pub async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpec, opening: Opening) {
+pub async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, opening: Opening) {
     let Opening { mut next, closed } = opening;
-    let mut client = FeedClient { cluster, handle: handle.clone(), spec, pages: Pages::default(), watch: None };
+    // The feed may have been recorded in another encoding than the run would choose now.
+    let spec = handle.call(move |engine| Some(FeedSpec::clone(&engine.state().cache.table(feed)?.spec))).await;
+    let Ok(Some(spec)) = spec else { return };
+    let (list, audit) = Default::default();
+    let mut client = FeedClient { cluster, seat: None, handle: handle.clone(), feed, spec, list, audit, watch: None };
     let work = async {
         loop {
             let reply = client.carry_out(next).await;
@@ -36,7 +42,8 @@ pub async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, spec: FeedSpe
 
 /// Tries the two verbs that a feed needs, at next to no cost. An error comes with its verb.
 pub async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), (&'static str, ApiError)> {
-    let version = read::reached(cluster, spec, false).await.map_err(|error| ("list", error))?;
+    let cluster = &cluster.linked().await.map_err(|error| ("list", error))?;
+    let version = reached(cluster, spec, false).await.map_err(|error| ("list", error))?;
     // A watch opens in a form that the server cannot send, and fails only at its first event.
     if spec.encoding == Encoding::Protobuf {
         sample(cluster, spec, &[Form::of(spec)]).await.map_err(|error| ("list", error))?;
@@ -46,78 +53,122 @@ pub async fn check_access(cluster: &Cluster, spec: &FeedSpec) -> Result<(), (&'s
 
 struct FeedClient {
     cluster: Cluster,
+    seat: Option<OwnedSemaphorePermit>,
     handle: Handle,
+    feed: FeedId,
     spec: FeedSpec,
-    pages: Pages,
+    list: List,
+    audit: List,
     watch: Option<Watch>,
 }
 
 impl FeedClient {
     async fn carry_out(&mut self, NextRequest { after, request }: NextRequest) -> Reply {
-        if request != Request::Read {
+        if !matches!(request, Request::Read | Request::Audit(_)) {
             self.watch = None;
         }
-        if !matches!(request, Request::List { .. }) {
-            self.pages = Pages::default();
+        if request != Request::NextPage {
+            self.list = List::Ended;
         }
         if !after.is_zero() {
             tokio::time::sleep(after).await;
         }
         let verb = match request {
             Request::Identify => "connect",
-            Request::Probe { .. } | Request::List { .. } => "list",
-            Request::Watch { .. } | Request::Read => "watch",
+            Request::Probe { .. } | Request::List(_) | Request::NextPage => "list",
+            Request::Watch { .. } | Request::Read | Request::Audit(_) => "watch",
         };
-        self.ask(request).await.unwrap_or_else(|error| {
-            let kind = error.fault_kind();
-            let error = if self.spec.sensitive { error.without_quotes() } else { error };
-            Reply::Failed(Fault { kind, message: format!("cannot {verb}: {error}") })
-        })
+        self.ask(request).await.unwrap_or_else(|error| Reply::Failed(self.fault(verb, error)))
+    }
+
+    fn fault(&mut self, verb: &str, error: ApiError) -> Fault {
+        let kind = error.fault_kind();
+        if kind == FaultKind::UnknownField {
+            self.spec.encoding = Encoding::Json;
+        }
+        let error = if self.spec.sensitive { error.without_quotes() } else { error };
+        Fault { kind, message: format!("cannot {verb}: {error}") }
     }
 
     async fn ask(&mut self, request: Request) -> Result<Reply, ApiError> {
-        let Self { cluster, handle, spec, pages, watch } = self;
-        Ok(match request {
-            Request::Identify => {
-                let identity = identity::identify(cluster, &spec.resource).await?;
-                spec.resource.clone_from(&identity.resource);
-                Reply::Identified(identity)
+        match request {
+            Request::Identify => self.identify().await,
+            Request::Probe { consistent, witnesses } => self.probe(consistent, &witnesses).await,
+            Request::List(query) => {
+                self.audit = List::Ended;
+                self.list = self.begin(query).await;
+                self.next_page().await
             }
-            Request::Probe { consistent, witnesses } => {
-                let lookups = try_join_all(witnesses.iter().map(|key| read::look_up(cluster, spec, key, consistent)));
-                let (target, lookups) = tokio::try_join!(read::reached(cluster, spec, consistent), lookups)?;
-                Reply::Probed { target, lookups }
-            }
-            Request::List { token } => {
-                // A change to the definition always leads to a list.
-                if token.is_none()
-                    && let Some(presentation) = identity::presentation(cluster, &spec.resource).await
-                {
-                    let path = definition_path(&spec.resource);
-                    let _ = handle
-                        .call(move |engine| engine.note_document(&path, presentation.to_string().as_bytes()))
-                        .await;
-                }
-                Reply::Page(pages.read(cluster, spec, token.as_deref()).await?)
-            }
+            Request::NextPage => self.next_page().await,
             Request::Watch { from, timeout, nudge } => {
                 if nudge {
                     // The read can take 100 ms, so it runs beside the watch.
-                    let cluster = cluster.clone();
-                    let spec = spec.clone();
-                    tokio::spawn(async move { read::reached(&cluster, &spec, true).await });
+                    let cluster = self.cluster.clone();
+                    let spec = self.spec.clone();
+                    tokio::spawn(async move { reached(&cluster, &spec, true).await });
                 }
-                *watch = Some(Watch::open(cluster, spec, &from, timeout).await?);
-                Reply::Opened
+                self.watch = Some(Watch::open(&self.cluster, &self.spec, &from, timeout).await?);
+                Ok(Reply::Opened)
             }
-            Request::Read => match watch {
-                Some(watch) => tokio::select! {
-                    biased;
-                    events = watch.read(cluster) => events?.map_or(Reply::Ended, Reply::Events),
-                    () = handle.interrupted() => Reply::Events(Vec::new()),
-                },
-                None => Reply::Ended,
-            },
-        })
+            Request::Audit(query) => {
+                self.audit = self.begin(query).await;
+                self.read().await
+            }
+            Request::Read => self.read().await,
+        }
+    }
+
+    /// Only here does the feed move to another connection, and so perhaps to another server.
+    async fn identify(&mut self) -> Result<Reply, ApiError> {
+        if !self.cluster.has_usable_link() {
+            let (cluster, seat) = self.cluster.seated(self.feed).await?;
+            self.cluster = cluster;
+            self.seat = Some(seat);
+        }
+        let identity = identity::identify(&self.cluster, &self.spec.resource).await?;
+        self.spec.resource.clone_from(&identity.resource);
+        Ok(Reply::Identified(identity))
+    }
+
+    async fn probe(&mut self, consistent: bool, witnesses: &[Key]) -> Result<Reply, ApiError> {
+        let Self { cluster, spec, .. } = self;
+        let found = try_join_all(witnesses.iter().map(|key| look_up(cluster, spec, key, At::of(consistent)))).await?;
+        let lookups = Vec::from_iter(found.into_iter().map(|(lookup, _)| lookup));
+        let target = match lookups.iter().max_by_key(|lookup| lookup.at.number()) {
+            Some(newest) => newest.at.clone(),
+            None => reached(cluster, spec, consistent).await?,
+        };
+        Ok(Reply::Probed { target, lookups })
+    }
+
+    async fn begin(&mut self, query: Query) -> List {
+        // A change to the definition always leads to a list of bodies.
+        if matches!(query, Query::Bodies(_))
+            && let Some(presentation) = identity::presentation(&self.cluster, &self.spec.resource).await
+        {
+            let path = definition_path(&self.spec.resource);
+            let _ =
+                self.handle.call(move |engine| engine.note_document(&path, presentation.to_string().as_bytes())).await;
+        }
+        List::new(self.cluster.clone(), self.spec.clone(), query)
+    }
+
+    async fn next_page(&mut self) -> Result<Reply, ApiError> {
+        let page = self.list.next().await.ok_or_else(|| ApiError::Unreachable("no list is open".into()))?;
+        page.map(Reply::Page)
+    }
+
+    /// Events and an audit's pages take turns, so that neither starves the other.
+    async fn read(&mut self) -> Result<Reply, ApiError> {
+        let Some(watch) = &mut self.watch else { return Ok(Reply::Ended) };
+        let page = tokio::select! {
+            events = watch.read(&self.cluster) => return Ok(events?.map_or(Reply::Ended, Reply::Events)),
+            Some(page) = self.audit.next() => page,
+            () = self.handle.interrupted() => return Ok(Reply::Events(Vec::new())),
+        };
+        if page.is_err() {
+            self.audit = List::Ended;
+        }
+        Ok(Reply::Audited(page.map_err(|error| self.fault("list", error))))
     }
 }

@@ -14,6 +14,7 @@ use crate::{ApiError, event};
 
 pub(crate) fn events(
     chunks: impl Stream<Item = Result<Bytes, ApiError>> + Send + 'static,
+    encoding: Encoding,
     spec: FeedSpec,
     max_bytes: usize,
 ) -> BoxStream<'static, Result<Event, ApiError>> {
@@ -24,7 +25,7 @@ pub(crate) fn events(
         Err(error) if error.get_ref().is_some_and(|cause| cause.is::<LengthDelimitedCodecError>()) => too_large(),
         Err(_) => ApiError::Malformed("a watch event is cut short, or is not UTF-8".into()),
     };
-    match spec.encoding {
+    match encoding {
         Encoding::Json => FramedRead::new(bytes, LinesCodec::new_with_max_length(max_bytes))
             .try_filter(|line| future::ready(!line.trim().is_empty()))
             .map(move |line| match line {
@@ -33,10 +34,10 @@ pub(crate) fn events(
                 Err(LinesCodecError::Io(error)) => Err(explain(error)),
             })
             .boxed(),
-        Encoding::Protobuf => LengthDelimitedCodec::builder()
+        _ => LengthDelimitedCodec::builder()
             .max_frame_length(max_bytes)
             .new_read(bytes)
-            .map(move |frame| event::from_protobuf(frame.map_err(explain)?.freeze()))
+            .map(move |frame| event::from_protobuf(frame.map_err(explain)?.freeze(), &spec))
             .boxed(),
     }
 }

@@ -37,7 +37,7 @@ fn generate(encoding: Encoding, version: u64, rng: &mut Rng) -> (Vec<u8>, Option
             let line = rng.choice([usual, with_more, format!(r#"{{"object": {object}, "type": "{kind}"}}"#)]).unwrap();
             (line.len(), (line + rng.choice(["\n", "\n\n", "\n \r\n"]).unwrap()).into_bytes())
         }
-        Encoding::Protobuf => {
+        _ => {
             let metadata = ObjectMeta { name: name.into(), resource_version: version.clone(), ..ObjectMeta::default() };
             let object = [field(1, &metadata.encode_to_vec()), field(2, padding.as_bytes())].concat();
             let mut wrapped = Vec::new();
@@ -59,7 +59,7 @@ fn read(bytes: &[u8], spec: &FeedSpec, mut piece: impl FnMut() -> usize) -> (Vec
     while !rest.is_empty() {
         pieces.push(Ok(rest.split_to(piece().min(rest.len()))));
     }
-    for event in block_on_stream(frames::events(stream::iter(pieces), spec.clone(), MAX_BYTES)) {
+    for event in block_on_stream(frames::events(stream::iter(pieces), spec.encoding, spec.clone(), MAX_BYTES)) {
         let (reading, name, version) = match &event {
             Ok(Event::Put(object)) => ("put", object.envelope().key.name(), &object.envelope().version),
             Ok(Event::Removed(object)) => ("removed", object.envelope().key.name(), &object.envelope().version),

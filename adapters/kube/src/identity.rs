@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use warmlog_apimachinery::Form;
 use warmlog_apimachinery::documents::{definition_path, group_path};
 use warmlog_apimachinery::form::JSON;
+use warmlog_apimachinery::protobuf::is_stable_kind;
 use warmlog_engine::feed::Identity;
 use warmlog_store::record::{ClusterIdentity, Resource, Schema};
 use warmlog_store::{Text, Uid};
@@ -77,12 +78,17 @@ async fn describe(cluster: &Cluster, resource: &Resource) -> Result<Resource, Ap
         status: StatusCode::NOT_FOUND,
         message: format!("it does not serve {resource} in {}", resource.version),
         retry_after: None,
+        newer_token: None,
     })
+}
+
+fn may_be_custom(resource: &Resource) -> bool {
+    resource.group.contains('.') && !is_stable_kind(&resource.api_version(), &resource.kind)
 }
 
 /// Changes whenever the CustomResourceDefinition does.
 async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Text>, ApiError> {
-    if !resource.group.contains('.') {
+    if !may_be_custom(resource) {
         return Ok(None);
     }
     match cluster.get_json::<Object>(&definition_path(resource), &Form::METADATA.accept(false)).await {
@@ -95,7 +101,7 @@ async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Tex
 
 /// What a CustomResourceDefinition says about showing and selecting its objects, if it may be read.
 pub(crate) async fn presentation(cluster: &Cluster, resource: &Resource) -> Option<Value> {
-    resource.group.contains('.').then_some(())?;
+    may_be_custom(resource).then_some(())?;
     let definition: Value = cluster.get_json(&definition_path(resource), JSON).await.ok()?;
     let trimmed = |version: &Value| {
         Value::from_iter(

@@ -5,14 +5,12 @@
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::connect::Connect;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
 use kube::client::ConfigExt;
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::connect::{pool, tcp, with_token_read};
+use crate::connect::{pool, tcp, tunnel, with_token_read};
 use crate::renewed::Renewed;
 use crate::{ApiError, Cluster, ConnectError};
 
@@ -48,14 +46,7 @@ fn build(config: Config) -> Result<Service, ConnectError> {
     let config = with_token_read(config)?;
     let connect = || match &config.proxy_url {
         None => stack(&config, config.rustls_https_connector_with_connector(tcp(&config))?),
-        Some(url) => {
-            let mut tunnel = Tunnel::new(url.clone(), config.rustls_https_connector_with_connector(tcp(&config))?);
-            let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
-            if let Some(credentials) = proxy.as_ref().and_then(|proxy| proxy.basic_auth()) {
-                tunnel = tunnel.with_auth(credentials.clone());
-            }
-            stack(&config, config.rustls_https_connector_with_connector(tunnel)?)
-        }
+        Some(url) => stack(&config, config.rustls_https_connector_with_connector(tunnel(&config, url)?)?),
     };
     connect().map_err(ConnectError::from_cause)
 }

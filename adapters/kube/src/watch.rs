@@ -5,16 +5,17 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use http::Request;
-use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 use warmlog_apimachinery::Form;
+use warmlog_apimachinery::form::PROTOBUF;
 use warmlog_engine::feed::Event;
 use warmlog_store::ResourceVersion;
-use warmlog_store::record::FeedSpec;
+use warmlog_store::record::{Encoding, FeedSpec};
 
-use crate::limits::MAX_EVENT_BYTES;
-use crate::{ApiError, Cluster, frames, read};
+use crate::limits::MAX_FRAME_BYTES;
+use crate::{ApiError, Cluster, frames, list};
 
 /// Events that have already arrived share a commit, up to this many.
 const BATCH: usize = 128;
@@ -45,20 +46,26 @@ impl Watch {
             ("timeoutSeconds", &seconds),
         ];
         // A proxy that compresses would also hold events back.
-        let request = Request::get(read::url(spec, &parameters))
+        let request = Request::get(list::url(spec, &parameters))
             .header(ACCEPT, Form::of(spec).accept(false))
             .header(ACCEPT_ENCODING, "identity");
         let cluster = cluster.clone();
+        let spec = spec.clone();
         let mut answer = async move {
-            let body = cluster.open(request).await?.into_body();
-            Ok(body.into_data_stream().map_err(move |error| cluster.unreachable(&error)))
+            let (head, body) = cluster.open(request).await?.into_parts();
+            let is_protobuf =
+                head.headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(PROTOBUF.as_bytes()));
+            let encoding =
+                if is_protobuf || spec.encoding == Encoding::Protobuf { Encoding::Protobuf } else { Encoding::Json };
+            let chunks = body.into_data_stream().map_err(move |error| cluster.unreachable(&error));
+            Ok(frames::events(chunks, encoding, spec, MAX_FRAME_BYTES))
         }
         .boxed();
-        let chunks = match tokio::time::timeout(WAIT_FOR_HEADERS, &mut answer).await {
-            Ok(answered) => answered?.boxed(),
+        let events = match tokio::time::timeout(WAIT_FOR_HEADERS, &mut answer).await {
+            Ok(answered) => answered?,
             Err(_) => answer.try_flatten_stream().boxed(),
         };
-        let batches = frames::events(chunks, spec.clone(), MAX_EVENT_BYTES).ready_chunks(BATCH).boxed();
+        let batches = events.ready_chunks(BATCH).boxed();
         Ok(Self { batches, deadline: Instant::now() + timeout + GRACE, held_error: None })
     }
 

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use futures::future::{OptionFuture, try_join_all};
+use futures::future::OptionFuture;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -26,6 +27,7 @@ const DISCOVERY_TRIES: u32 = 10;
 /// A restart that has no answer by then opens its store, and goes on waiting.
 const RESTART_PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+const CHECKS_AT_ONCE: usize = 32;
 
 pub(crate) struct Checked {
     pub(crate) catalog: Catalog,
@@ -100,7 +102,8 @@ async fn check(
     let resources = Vec::from_iter(recorded.iter().map(|spec| spec.resource.clone()));
     let resolver = Resolver { plan, catalog, recorded: &resources };
     resolver.check()?;
-    try_join_all(resolver.feeds().iter().map(|spec| check_access(cluster, spec, recorded))).await?;
+    let feeds = stream::iter(resolver.feeds()).map(Ok);
+    feeds.try_for_each_concurrent(CHECKS_AT_ONCE, async |spec| check_access(cluster, &spec, recorded).await).await?;
     let mut lock = plan.lease.as_ref().map(|lease| LeaseLock::new(lease, cluster)).transpose()?;
     OptionFuture::from(lock.as_mut().filter(|_| recorded.is_empty()).map(LeaseLock::check_access)).await.transpose()?;
     for (group, reason) in &catalog.failed {

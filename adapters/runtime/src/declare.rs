@@ -17,6 +17,9 @@ type Opened = (FeedId, FeedSpec, Option<Opening>);
 pub(crate) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cluster, handle: &Handle) -> Vec<Opened> {
     let plan = resolver.plan;
     engine.set_sensitive(resolver.sensitivity().resources);
+    if plan.serves_clients() {
+        engine.expect_clients();
+    }
     let open = |spec: FeedSpec| {
         let (feed, opening) = engine.open_feed(spec.clone(), plan.watch_timeout);
         (feed, spec, opening)
@@ -42,9 +45,6 @@ pub(crate) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
     }
     if !plan.controllers.is_empty() {
         engine.note_client_namespace(&cluster.config().default_namespace);
-    }
-    if plan.serves_clients() {
-        engine.expect_clients();
     }
     engine.declare(&feeds.opened.iter().map(|(feed, ..)| *feed).collect(), resolver.awaited());
     feeds.opened

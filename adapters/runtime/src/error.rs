@@ -1,5 +1,7 @@
 //! Why a run does not start. Each message says what to do.
 
+use std::path::PathBuf;
+
 use http::StatusCode;
 use warmlog_engine::driver;
 use warmlog_kube::{ApiError, ConnectError};
@@ -37,6 +39,8 @@ pub enum StartError {
     NoProtobuf(String),
     #[error("missing the right to get the lease {name}; grant get, create and update on it with a Role ({cause})")]
     Lease { name: String, cause: ApiError },
+    #[error("cannot use the encryption key file {}: {problem}; `openssl rand -hex 32` makes a key", path.display())]
+    Keys { path: PathBuf, problem: String },
     #[error("two {what} are named {name:?}; give each its own name")]
     RepeatedName { what: &'static str, name: String },
     #[error("{0}")]

@@ -5,6 +5,7 @@ mod declare;
 mod elect;
 mod endpoints;
 mod error;
+mod keys;
 mod plan;
 mod process;
 mod replicas;

@@ -25,6 +25,8 @@ pub struct Plan {
     pub listeners: Vec<ListenerPlan>,
     /// Resources to keep off the disk, besides Secrets.
     pub sensitive: Vec<ResourceName>,
+    /// With these keys, sensitive bodies are stored.
+    pub encryption_key_file: Option<PathBuf>,
     /// The longest that a watch lasts, and so the longest that a silent connection goes unnoticed.
     pub watch_timeout: Duration,
     pub shutdown_grace: Duration,
@@ -47,6 +49,7 @@ impl Plan {
             controllers: Vec::new(),
             listeners: Vec::new(),
             sensitive: Vec::new(),
+            encryption_key_file: None,
             watch_timeout: Duration::from_mins(5),
             // Inside the 30 s that the kubelet gives a pod by default.
             shutdown_grace: Duration::from_secs(20),
@@ -105,7 +108,8 @@ pub struct Source {
     pub namespaces: BTreeSet<Namespace>,
     pub labels: Selector,
     pub fields: FieldSelector,
-    pub encoding: Encoding,
+    /// `None` leaves the choice to warmlog.
+    pub encoding: Option<Encoding>,
     pub metadata_only: bool,
     pub drops_managed_fields: bool,
     pub indexers: Vec<Indexer>,
@@ -120,7 +124,7 @@ impl Source {
             namespaces: BTreeSet::new(),
             labels: Selector::default(),
             fields: FieldSelector::default(),
-            encoding: Encoding::Json,
+            encoding: None,
             metadata_only: false,
             drops_managed_fields: false,
             indexers: Vec::new(),

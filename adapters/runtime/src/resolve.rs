@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use warmlog_apimachinery::ResourceName;
+use warmlog_apimachinery::protobuf::is_stable_kind;
 use warmlog_engine::Sensitivity;
 use warmlog_engine::health::Awaited;
 use warmlog_kube::Catalog;
-use warmlog_store::record::{FeedSpec, Resource};
+use warmlog_store::record::{Encoding, FeedSpec, Resource};
 
 use crate::{ControllerPlan, Plan, Source, StartError};
 
@@ -105,7 +106,7 @@ impl<'a> Resolver<'a> {
             namespace,
             labels: source.labels.to_string(),
             fields: source.fields.to_string(),
-            encoding: source.encoding,
+            encoding: source.encoding.unwrap_or_else(|| default_encoding(resource)),
             metadata_only: source.metadata_only,
             drops_managed_fields: source.drops_managed_fields,
             sensitive,
@@ -139,4 +140,8 @@ impl<'a> Resolver<'a> {
             if failed.is_empty() { failed } else { format!(", unless it is in {failed}, which cannot be used") };
         StartError::UnknownResource { name: name.to_string(), caveat }
     }
+}
+
+fn default_encoding(resource: &Resource) -> Encoding {
+    if is_stable_kind(&resource.api_version(), &resource.kind) { Encoding::Either } else { Encoding::Json }
 }

@@ -15,12 +15,12 @@ use warmlog_engine::text::human_duration;
 use warmlog_kube::{Cluster, Connection};
 use warmlog_otel::{Metrics, Span, Telemetry};
 use warmlog_store::record::EpochCause;
-use warmlog_store::{Lock, Log, Opened, Position, Retention, Store, Time};
+use warmlog_store::{Keyring, Lock, Log, Opened, Position, Retention, Store, Time};
 
 use crate::check::{self, Checked};
 use crate::endpoints::Endpoints;
 use crate::wire::Wiring;
-use crate::{Plan, StartError, elect, seed};
+use crate::{Plan, StartError, elect, keys, seed};
 
 /// A run that has started. Dropping it stops it.
 pub struct Started {
@@ -53,6 +53,7 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     let began = Instant::now();
     plan.seed.token_file = plan.seed.token_file.or_else(|| plan.admin.read_token_file.clone());
     plan.check_words().and(plan.seed.check()).map_err(StartError::Invalid)?;
+    let keys = plan.encryption_key_file.as_deref().map(keys::read).transpose()?.unwrap_or_default();
     let store = Store::at(&plan.store)?;
     let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
@@ -64,7 +65,7 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
         _ => Some(check::first_start(&plan, &cluster).await?),
     };
 
-    let (mut log, mut state) = restore(&store, held, plan.retention).await?;
+    let (mut log, mut state) = restore(&store, held, plan.retention, keys).await?;
     if let (0, Some(Checked { sensitivity, .. })) = (state.cache().tables().count(), &checked)
         && let Some(seed) = seed::fetch(&plan.seed, store.path(), plan.retention, sensitivity).await
     {
@@ -108,9 +109,16 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     Ok(Started { driver, handle, grace, elector: campaign.map(tokio::spawn), endpoints, _metrics: metrics })
 }
 
-async fn restore(store: &Store, held: Option<Lock>, retention: Retention) -> Result<(Log, State), StartError> {
+async fn restore(
+    store: &Store,
+    held: Option<Lock>,
+    retention: Retention,
+    keys: Keyring,
+) -> Result<(Log, State), StartError> {
     let span = Span::start("restore", SpanKind::Internal);
-    let open = move |store: Store| Log::open::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, Time::now());
+    let open = move |store: Store| {
+        Log::open_with_keys::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, keys, Time::now())
+    };
     let opened = blocking(store, open).await.inspect_err(|error| span.fail(error.to_string()))?;
     span.describe(|| {
         let objects: usize = opened.state.cache().tables().map(|(_, table)| table.count()).sum();

@@ -74,9 +74,9 @@ impl Wiring {
             declare(engine, &Resolver { plan: &plan, catalog: &catalog, recorded: &recorded }, &cluster, &handle)
         });
 
-        for (feed, spec, opening) in declared.await? {
+        for (feed, _, opening) in declared.await? {
             opening.map(|opening| {
-                tokio::spawn(warmlog_kube::drive(self.cluster.clone(), self.handle.clone(), feed, spec, opening))
+                tokio::spawn(warmlog_kube::drive(self.cluster.clone(), self.handle.clone(), feed, opening))
             });
         }
         Ok(())

@@ -23,7 +23,7 @@ impl Form {
     pub fn media_type(self) -> &'static str {
         match self.encoding {
             Encoding::Json => JSON,
-            Encoding::Protobuf => PROTOBUF,
+            Encoding::Protobuf | Encoding::Either => PROTOBUF,
         }
     }
 
@@ -37,6 +37,12 @@ impl Form {
 
     /// A whole `Accept` header. A server that cannot send metadata alone may send all of the JSON, which is then cut down.
     pub fn accept(self, is_list: bool) -> String {
-        if self == Self::METADATA { format!("{},{JSON}", self.offer(is_list)) } else { self.offer(is_list) }
+        match self.encoding {
+            Encoding::Either => {
+                format!("{},{}", self.offer(is_list), Self { encoding: Encoding::Json, ..self }.accept(is_list))
+            }
+            Encoding::Json if self.metadata_only => format!("{},{JSON}", self.offer(is_list)),
+            _ => self.offer(is_list),
+        }
     }
 }

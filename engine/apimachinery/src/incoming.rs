@@ -8,10 +8,10 @@ use prost::Message;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use warmlog_store::record::FeedSpec;
+use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Envelope, Key, Owner, ResourceVersion, Text, Time, Uid};
 
-use crate::protobuf;
+use crate::protobuf::{self, MetadataField};
 
 /// etcd takes 1.5 MiB by default, which JSON's escapes can make 9. A record must also fit a block of a pack.
 const MAX_OBJECT_BYTES: usize = 16 << 20;
@@ -23,12 +23,14 @@ pub struct Incoming {
 }
 
 /// The server sent something that cannot be recorded. The message quotes none of it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Malformed {
     #[error("the server sent an object with missing or malformed metadata, near byte {0}")]
     Near(usize),
     #[error("the server sent an object of {0} bytes, and the limit is {limit} MiB", limit = MAX_OBJECT_BYTES >> 20)]
     TooLarge(usize),
+    #[error("the server's protobuf has a field that is newer than this release")]
+    UnknownField,
 }
 
 #[derive(Deserialize)]
@@ -108,11 +110,32 @@ impl Incoming {
         Ok(Self { envelope: outline.metadata.into(), bytes: json })
     }
 
-    /// Reads one object of a protobuf feed, from its kind's own message.
-    pub fn from_protobuf(message: &[u8]) -> Result<Self, Malformed> {
+    /// Reads one object from its kind's own message.
+    pub fn from_protobuf(message: &[u8], spec: &FeedSpec) -> Result<Self, Malformed> {
         check_size(message.len())?;
         let object = protobuf::AnyObject::decode(message).ok().filter(|object| !object.metadata.name.is_empty());
-        Ok(Self { envelope: object.ok_or(Malformed::Near(0))?.metadata.into(), bytes: message.into() })
+        let envelope = object.ok_or(Malformed::Near(0))?.metadata.into();
+        let bytes = if spec.drops_managed_fields {
+            protobuf::without(MetadataField::ManagedFields, message).ok_or(Malformed::Near(0))?
+        } else {
+            message.into()
+        };
+        let resource = &spec.resource;
+        if spec.encoding == Encoding::Either
+            && !protobuf::has_only_known_fields(&resource.api_version(), &resource.kind, &bytes)
+        {
+            return Err(Malformed::UnknownField);
+        }
+        Ok(Self { envelope, bytes })
+    }
+
+    /// Reads only the key, the UID and the version from a message. The result is for comparing, and has no body.
+    pub fn version_in(message: &[u8]) -> Result<Self, Malformed> {
+        let object = protobuf::Versioned::decode(message).ok().filter(|object| !object.metadata.name.is_empty());
+        let protobuf::VersionedMeta { name, namespace, uid, resource_version } =
+            object.ok_or(Malformed::Near(0))?.metadata;
+        let metadata = protobuf::ObjectMeta { name, namespace, uid, resource_version, ..Default::default() };
+        Ok(Self { envelope: metadata.into(), bytes: Vec::new() })
     }
 
     pub fn envelope(&self) -> &Envelope {

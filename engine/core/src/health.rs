@@ -21,6 +21,8 @@ pub struct Health {
 pub struct FeedHealth {
     pub state: FeedState,
     pub caught_up: bool,
+    /// It has met a field that the protobuf table lacks.
+    pub takes_json: bool,
     pub last_error: Option<FeedError>,
 }
 
@@ -52,6 +54,7 @@ pub enum FeedState {
     Waiting,
     CatchingUp,
     Listing,
+    Repairing,
     Watching,
     Reconnecting,
     Retrying,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use warmlog_engine::text::variant_name;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -154,9 +155,19 @@ impl RecordCursor {
                 of_feed(feed).about(&object.envelope.key).at(Some(&object.envelope.version))
             }
             Listed { feed, cursor, .. } | Bookmark { feed, cursor } => of_feed(feed).at(Some(cursor)),
-            ListStarted { feed, reason } => of_feed(feed).with_detail(reason),
+            Transferred { feed, transfer, bytes } => {
+                of_feed(feed).with_detail(format!("{}: {bytes} bytes", variant_name(transfer)))
+            }
+            BodyFetched { feed, object } => of_feed(feed).about(&object.envelope.key),
+            ListStarted { feed, reason } | RepairStarted { feed, reason } | RefreshStarted { feed, reason } => {
+                of_feed(feed).with_detail(reason)
+            }
             FeedDefined { feed, spec } => of_feed(feed).with_detail(spec),
-            FeedDropped { feed } | Resumed { feed } | ListAsked { feed } => of_feed(feed),
+            FeedDropped { feed }
+            | Resumed { feed }
+            | ListAsked { feed }
+            | Refreshed { feed, .. }
+            | Doubted { feed, .. } => of_feed(feed),
             Triggered { controller, key, cause: Cause::Itself(by) | Cause::Owned(by) | Cause::Mapped(by) } => {
                 RecordLine { cause: Some(*by), ..of(controller).about(key) }
             }

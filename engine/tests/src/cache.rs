@@ -66,5 +66,5 @@ fn indexes_agree_with_a_scan_and_old_views_do_not_change() {
             scan(Some("ns"), &|metadata| metadata["ownerReferences"][0]["uid"] == owner.envelope().uid.as_str());
         assert_eq!(keys(&mut world.table(PODS).owned_by(Some("ns"), &owner.envelope().uid)), children);
     }
-    assert!(first_view.count() == 1 && world.table(PODS).lists() > 5);
+    assert!(first_view.count() == 1 && world.repairs(PODS).iter().any(|(_, count)| *count > 5));
 }

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use warmlog_engine::feed::{FaultKind, Reply, Request};
-use warmlog_store::Record;
+use serde_json::Value;
+use warmlog_engine::cache::Indexer;
+use warmlog_engine::feed::{FaultKind, Reply};
 use warmlog_store::record::ListReason::*;
 
 use crate::secs;
@@ -38,43 +39,6 @@ fn a_cursor_ahead_of_a_quiet_watch_cache_is_confirmed_and_not_listed() {
     world.server.quiet = true;
     world.restart();
     assert!(world.engine.is_ready() && world.relists(SETS).is_empty());
-}
-
-#[test]
-fn a_gap_logs_and_triggers_only_the_differences() {
-    let mut world = World::settled(&["a", "b", "c", "d"]);
-    world.put_pod("b-0", "b");
-    world.server.delete("Pod", &key("d-0"));
-    world.server.compact();
-    let before = world.log.len();
-    world.restart();
-    world.assert_in_step();
-    assert_eq!(world.relists(PODS), [(Gap, 1)]);
-    assert_eq!(world.log[before..].iter().filter(|(_, record)| matches!(record, Record::Put { .. })).count(), 1);
-    assert_eq!(world.succeed_all(), ["b", "d"]);
-}
-
-#[test]
-fn a_partial_list_removes_nothing_and_starts_over() {
-    for crash in [false, true] {
-        let mut world = World::settled(&["a", "b", "c", "d", "e", "f", "g"]);
-        world.server.delete("Pod", &key("a-0"));
-        world.server.compact();
-        world.reply(PODS, fault(FaultKind::Expired));
-        (0..3).for_each(|_| assert!(world.exchange(PODS)));
-        assert!(matches!(world.feeds[PODS].next.request, Request::List { token: Some(_) }));
-        if crash {
-            world.boot()
-        } else {
-            world.reply(PODS, fault(FaultKind::Expired))
-        }
-        assert_eq!(world.table(PODS).count(), 7);
-
-        world.sync();
-        world.assert_in_step();
-        assert_eq!(world.relists(PODS), if crash { vec![(Gap, 1), (Unfinished, 1)] } else { vec![(Gap, 2)] });
-        assert_eq!(world.succeed_all(), ["a"]);
-    }
 }
 
 #[test]
@@ -121,27 +85,15 @@ fn nothing_of_another_cluster_is_acted_on() {
 }
 
 #[test]
-fn without_a_bookmark_a_start_lists_and_a_reconnect_does_not() {
+fn without_a_bookmark_a_start_repairs_and_a_reconnect_does_not() {
     let mut world = World::settled(&["a"]);
     world.server.no_bookmarks = true;
     world.server.version += 5;
     world.reply(PODS, Reply::Ended);
     world.sync();
-    assert_eq!(world.relists(PODS), []);
+    assert_eq!(world.repairs(PODS), []);
     world.restart();
-    assert_eq!(world.relists(PODS), [(Unproven, 1)]);
-}
-
-#[test]
-fn a_new_server_version_or_definition_lists() {
-    let mut world = World::settled(&["a"]);
-    world.server.schema.server = "v1.99".into();
-    world.restart();
-    world.server.schema.definition = Some("2".into());
-    world.restart();
-    world.restart();
-    assert_eq!(world.relists(SETS), [(ServerChanged, 1), (DefinitionChanged, 1)]);
-    assert!(world.running().is_empty());
+    assert_eq!((world.repairs(PODS), world.relists(PODS)), (vec![(Unproven, 1)], vec![]));
 }
 
 #[test]
@@ -157,6 +109,28 @@ fn a_sensitive_feed_lists_at_each_start_and_triggers_only_what_changed() {
 
     world.finish("b", failure());
     assert!(!world.work("b").unwrap().live.last_error.as_ref().unwrap().contains("because"));
+}
+
+#[test]
+fn with_a_key_a_sensitive_feed_resumes_and_its_index_is_read_again() {
+    let mut world = World::new();
+    world.specs[PODS].sensitive = true;
+    world.indexers = vec![Indexer::new("kind", 1, |pod| Ok(vec![pod.decode::<Value>()?["spec"].is_u64().to_string()]))];
+    let mut world = world.settle_with(&["a", "b"]);
+    // The first start with a key lists, and stores bodies that have not changed.
+    world.encrypts = true;
+    world.restart();
+    world.put_pod("b-0", "b");
+    world.restart();
+    world.assert_in_step();
+    assert_eq!((world.relists(PODS), world.running()), (vec![(Sensitive, 1)], vec!["b"]));
+    assert_eq!(world.table(PODS).indexed(world.indexers[0].id(), "true").count(), 2);
+
+    world.finish("b", failure());
+    world.encrypts = false;
+    world.restart();
+    world.assert_in_step();
+    assert_eq!((world.relists(PODS), world.work("b").unwrap().live.failures), (vec![(Sensitive, 2)], 1));
 }
 
 #[test]

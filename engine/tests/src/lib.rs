@@ -1,6 +1,7 @@
 //! The engine on an injected clock, against a model of the API server.
 #![cfg(test)]
 
+mod audits;
 mod cache;
 mod demand;
 mod feeds;
@@ -10,6 +11,7 @@ mod interventions;
 mod leading;
 mod limits;
 mod queue;
+mod repairs;
 mod routing;
 mod server;
 mod simulation;

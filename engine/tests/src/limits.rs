@@ -42,5 +42,5 @@ fn an_object_far_larger_than_etcd_takes_is_refused_by_its_size() {
     let large = of_size(16 << 20);
     let expected = format!("the server sent an object of {} bytes, and the limit is 16 MiB", large.len());
     assert_eq!(Incoming::parse(&large, spec).unwrap_err().to_string(), expected);
-    assert_eq!(Incoming::from_protobuf(large.as_bytes()).unwrap_err().to_string(), expected);
+    assert_eq!(Incoming::from_protobuf(large.as_bytes(), &Default::default()).unwrap_err().to_string(), expected);
 }

@@ -14,7 +14,7 @@ use warmlog_engine::health::Awaited;
 use warmlog_engine::lease::Tenure;
 use warmlog_engine::{Engine, LeaseObservation, State};
 use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListReason, ListenerSpec, Work};
-use warmlog_store::{Fold, Key, Position, Record, Stamp, Time};
+use warmlog_store::{Body, Fold, IndexValues, Key, Position, Record, Stamp, Time};
 
 use crate::server::{Connection, Server};
 use crate::{resource, secs};
@@ -37,6 +37,8 @@ pub struct World {
     pub indexers: Vec<Indexer>,
     /// With it, the controller runs only after [`World::lead`].
     pub has_lease: bool,
+    /// Whether the disk keeps sensitive bodies.
+    pub encrypts: bool,
     pub now: Time,
     pub engine: Engine,
     pub feeds: Vec<Wire>,
@@ -96,6 +98,7 @@ impl World {
             filter: None,
             indexers: Vec::new(),
             has_lease: false,
+            encrypts: false,
             now,
             engine: Engine::new(State::default(), Position::default(), now, Rng::with_seed(0)),
             feeds: Vec::new(),
@@ -144,9 +147,9 @@ impl World {
         let (early, late) = self.log.split_at(self.log.len() / 2);
         let mut before = State::default();
         let mut state = State::default();
-        early.iter().for_each(|(stamp, record)| before.apply(*stamp, as_stored(record)));
+        early.iter().for_each(|(stamp, record)| before.apply(*stamp, as_stored(record.clone(), self.encrypts)));
         before.snapshot().for_each(|record| state.apply(before.last, record));
-        late.iter().for_each(|(stamp, record)| state.apply(*stamp, as_stored(record)));
+        late.iter().for_each(|(stamp, record)| state.apply(*stamp, as_stored(record.clone(), self.encrypts)));
         state
     }
 
@@ -154,6 +157,7 @@ impl World {
     pub fn boot_bare(&mut self) {
         let next = self.log.last().map_or(Position::default(), |(stamp, _)| stamp.position).next();
         self.engine = Engine::new(self.restored(), next, self.now, Rng::with_seed(0));
+        self.engine.set_encrypts(self.encrypts);
         if self.has_lease {
             self.engine.require_lease("ns/lease".into(), "this".into());
         }
@@ -244,7 +248,7 @@ impl World {
     pub fn append(&mut self, record: Record) -> Stamp {
         let position = self.log.last().map_or(Position::default(), |(stamp, _)| stamp.position).next();
         let stamp = Stamp { time: self.now, position };
-        self.log.push((stamp, record));
+        self.log.push((stamp, as_stored(record, self.encrypts)));
         stamp
     }
 
@@ -325,6 +329,10 @@ impl World {
             .collect()
     }
 
+    pub fn repairs(&self, feed: usize) -> Vec<(ListReason, u64)> {
+        self.table(feed).traffic.repairs.clone().into_iter().collect()
+    }
+
     pub fn assert_in_step(&self) {
         for feed in [SETS, PODS] {
             let table = self.table(feed);
@@ -332,21 +340,21 @@ impl World {
                 .objects()
                 .map(|object| (object.envelope.key.clone(), table.cached(object).decode().unwrap()))
                 .collect();
-            assert_eq!(
-                cached.iter().map(|(key, object)| (key.clone(), object)).collect::<BTreeMap<_, _>>(),
-                self.server.objects(&table.spec.resource.kind)
-            );
+            assert_eq!(cached, self.server.objects(&table.spec.resource.kind));
         }
     }
 }
 
-/// The disk does not keep sensitive bodies.
-fn as_stored(record: &Record) -> Record {
-    match record {
-        Record::Put { feed, object } if matches!(object.body, warmlog_store::Body::Sensitive(_)) => {
-            let object = warmlog_store::Object::bare(object.envelope.clone());
-            Record::Put { feed: *feed, object: Arc::new(object) }
+/// Without what the disk does not keep of a sensitive object.
+pub fn as_stored(mut record: Record, encrypts: bool) -> Record {
+    for object in record.objects_mut().into_iter().filter(|object| matches!(object.body, Body::Sensitive(_))) {
+        let object = Arc::make_mut(object);
+        if !encrypts {
+            object.body = Body::Sensitive(None);
         }
-        record => record.clone(),
+        if let IndexValues::Sensitive(_) = object.indexed {
+            object.indexed = IndexValues::Stored(Box::default());
+        }
     }
+    record
 }

@@ -143,6 +143,6 @@ fn an_unknown_outcome_or_an_event_that_never_comes_leads_to_a_consistent_read() 
 
         world.sync();
         assert_eq!(world.running[0].attempt.owned().flat_map(|(_, pods)| pods).count(), 2, "case {index}");
-        assert_eq!(world.relists(PODS), [(ListReason::Unproven, 1)][..no_bookmarks.into()], "case {index}");
+        assert_eq!(world.repairs(PODS), [(ListReason::Unproven, 1)][..no_bookmarks.into()], "case {index}");
     }
 }

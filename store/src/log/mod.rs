@@ -15,7 +15,7 @@ use crate::head::HeadFile;
 use crate::record::EpochCause;
 use crate::recovery::Found;
 use crate::tail::{OpenTail, Tail};
-use crate::{Epoch, Erasure, Error, Fold, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
+use crate::{Epoch, Erasure, Error, Fold, Keyring, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
 use upkeep::{Upkeep, newest_snapshot_bytes};
 
 const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
@@ -23,6 +23,9 @@ const TRY_THE_DISK_EVERY: Duration = Duration::from_secs(5);
 pub struct Log {
     path: PathBuf,
     retention: Retention,
+    keys: Keyring,
+    /// Some bodies are under another key than the first, and the next generation is rid of them.
+    has_old_ciphertext: bool,
     epoch: Epoch,
     /// The newest generation. `None` until a run that began on a full disk has had room.
     current: Option<(Header, Tail)>,
@@ -62,8 +65,20 @@ impl Log {
     /// Restores the state. Damage and newer data start a new epoch, and a full disk one in memory.
     /// It fails only if the store may not be written, or cannot be read.
     pub fn open<S: Fold>(lock: Lock, retention: Retention, now: Time) -> Result<Opened<S>, Error> {
-        let Found { path, head, restored, highest, cause } = Found::<S>::in_store(&lock.store)?;
+        Self::open_with_keys(lock, retention, Keyring::default(), now)
+    }
+
+    /// The same for a log that keeps sensitive bodies, encrypted.
+    pub fn open_with_keys<S: Fold>(
+        lock: Lock,
+        retention: Retention,
+        keys: Keyring,
+        now: Time,
+    ) -> Result<Opened<S>, Error> {
+        let Found { path, head, restored, highest, cause } = Found::<S>::in_store(&lock.store, &keys)?;
         let mut log = Self {
+            keys,
+            has_old_ciphertext: restored.decryptor.finish(),
             snapshot_bytes: None,
             path,
             retention,
@@ -113,6 +128,11 @@ impl Log {
         self.outage.as_ref().is_some_and(|it| now.since(it.last_try) >= TRY_THE_DISK_EVERY || now < it.last_try)
     }
 
+    /// Whether it keeps sensitive bodies.
+    pub fn encrypts(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
     pub fn epoch(&self) -> Epoch {
         self.epoch
     }
@@ -132,7 +152,8 @@ impl Log {
         if let Some(outage) = &mut self.outage {
             outage.next = next;
         }
-        let written = self.writable().map_or(Ok(()), |(_, tail)| tail.commit(time, records));
+        let keys = self.keys.clone();
+        let written = self.writable().map_or(Ok(()), |(_, tail)| tail.commit(time, records, &keys));
         // A head that fails with every commit must not keep putting off the next try of the disk.
         if let Err(error) = written.and_then(|()| self.head.advance(next.previous()))
             && self.is_durable()
@@ -205,10 +226,10 @@ impl Log {
             begun.apply(Stamp { time: now, position: first }, record.clone());
         }
         // It has no predecessor to be read from, so it is created together with its snapshot.
-        let generation = Generation::create(&self.path, &header, |it| it.write_snapshot(&header, begun.snapshot()))?;
+        let generation = Generation::create(&self.path, &header, |it| it.save(&header, &begun, &self.keys))?;
         let start_tail = || {
             let mut tail = Tail::create(&generation.tail_path(), header.start())?;
-            began.map_or(Ok(()), |record| tail.commit(now, &[record]))?;
+            began.map_or(Ok(()), |record| tail.commit(now, &[record], &self.keys))?;
             tail.sync()?;
             self.go_on_in(header, tail)
         };

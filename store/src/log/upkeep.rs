@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::Log;
 use crate::generation::{Generation, Header};
@@ -51,9 +51,13 @@ impl Log {
             self.sealing = Some(old_tail.opened());
             let store = self.lock.store.clone();
             let path = self.path.clone();
+            let keys = self.keys.clone();
+            let is_rotating = mem::take(&mut self.has_old_ciphertext) && self.encrypts();
             self.start_upkeep(now, move || {
-                if let Err(error) = generation.write_snapshot(&header, state.snapshot()) {
-                    warn!("no snapshot was written, so restarts are slower until the next one: {error}");
+                match generation.save(&header, &state, &keys) {
+                    Ok(()) if is_rotating => info!("the store now needs only the first encryption key"),
+                    Ok(()) => {}
+                    Err(error) => warn!("no snapshot was written, so restarts are slower until the next one: {error}"),
                 }
                 drop(state);
                 if let Some(Err(error)) = old.map(|old| old.seal(&old_header, old_tail)) {
@@ -93,7 +97,7 @@ impl Log {
         let Some((header, tail)) = &self.current else { return false };
         // Retention works in whole generations, so none may span much of the age limit.
         let old = tail.weight() > 0 && now.since(header.created) > self.retention.longest_stretch();
-        old || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
+        old || self.has_old_ciphertext || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
     }
 
     /// `first` says whether it has carried out the erasure that is owed.
@@ -106,7 +110,7 @@ impl Log {
         let work = move || {
             let has_erased = first();
             let snapshot_bytes = newest_snapshot_bytes(&path).unwrap_or(known_bytes);
-            let thinned = retention.thin(&path);
+            let thinned = Generation::delete_old_encrypted(&path).and(retention.thin(&path));
             let pruned = retention
                 .prune(&store, &path, snapshot_bytes + tail_bytes, now)
                 .and_then(|fits| thinned.map(|()| fits));
@@ -150,5 +154,5 @@ fn start_generation(
 
 pub(super) fn newest_snapshot_bytes(log: &Path) -> Option<u64> {
     let newest = Generation::list(log).ok()?.pop()?;
-    newest.has_snapshot().then(|| files::size(&newest.snapshot_path()))
+    newest.has_snapshot().then(|| files::size(&newest.snapshot_path()) + files::size(&newest.encrypted_path()))
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::{IndexId, Position, ResourceVersion, Text, Uid};
+use crate::{IndexId, Position, ResourceVersion, Text, Time, Uid};
 
 /// Stands for a [`FeedSpec`] in records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -50,6 +50,15 @@ pub enum Encoding {
     Json,
     /// The kind's own protobuf message, with nothing around it.
     Protobuf,
+    /// Protobuf while every field is known, and JSON otherwise. Its readers cannot tell it from JSON.
+    Either,
+}
+
+impl Encoding {
+    /// That of one body. No protobuf message starts as JSON does.
+    pub fn of(body: &[u8]) -> Self {
+        if body.starts_with(b"{") { Self::Json } else { Self::Protobuf }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +136,7 @@ pub struct Schema {
     pub definition: Option<Text>,
 }
 
-/// Why a feed listed.
+/// Why a feed listed, or was repaired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, VariantArray)]
 #[serde(rename_all = "camelCase")]
 pub enum ListReason {
@@ -145,9 +154,9 @@ pub enum ListReason {
     Rewound,
     /// The store came from another cluster.
     OtherCluster,
-    /// Bodies are not stored.
+    /// Bodies are not stored, or did not decrypt.
     Sensitive,
-    /// The last list did not finish.
+    /// The last list or repair did not finish.
     Unfinished,
     /// An operator asked for it.
     Asked,
@@ -163,8 +172,8 @@ impl fmt::Display for ListReason {
             Self::DefinitionChanged => "the CustomResourceDefinition changed",
             Self::Rewound => "the server's history went back, as after an etcd restore",
             Self::OtherCluster => "the store came from another cluster",
-            Self::Sensitive => "its objects are sensitive, and kept in memory only",
-            Self::Unfinished => "the last list did not finish",
+            Self::Sensitive => "its objects are sensitive, and the store does not have their bodies",
+            Self::Unfinished => "the last list or repair did not finish",
             Self::Asked => "an operator asked for it",
         })
     }
@@ -189,4 +198,42 @@ pub struct FeedProgress {
     pub demanded: bool,
     /// The version of the last change or list. The objects are the same from there to the cursor.
     pub unchanged_since: Option<u64>,
+}
+
+/// What may be wrong with a cache that is in use, and is checked beside its watch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Doubts {
+    /// The feed resumed in what may be another history. Its metadata is compared with the server's at this time.
+    pub audit_at: Option<Time>,
+    /// The server's history went back, so equal versions may have different bodies.
+    pub is_rewound: bool,
+    pub older_server: Option<OlderServer>,
+}
+
+/// The feed has reached an API server that is older than the one which it listed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OlderServer {
+    /// Objects past this version may lack the newer server's defaults.
+    pub after: u64,
+    pub since: Time,
+}
+
+/// A way to compare a whole feed with the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, VariantArray)]
+#[serde(rename_all = "camelCase")]
+pub enum Transfer {
+    /// Every body.
+    List,
+    /// The metadata, and the bodies that changed.
+    Repair,
+    /// The metadata, beside the watch.
+    Audit,
+}
+
+/// What a feed has fetched, besides the lists that [`FeedProgress`] counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub repairs: BTreeMap<ListReason, u64>,
+    pub audits: u64,
+    pub bytes: BTreeMap<Transfer, u64>,
 }

@@ -96,7 +96,7 @@ records! {
     15 Resumed { feed: FeedId },
     /// The cursor moved with no change to any object.
     16 Bookmark { feed: FeedId, cursor: ResourceVersion },
-    /// An object was added or changed. Outside a list, its version is the new cursor.
+    /// An object was added or changed. Outside a list, its version is the new cursor, unless it had that version before.
     17 Put { feed: FeedId, object: Arc<Object> },
     /// An object went, in this last known state. Outside a list, its version is the new cursor.
     18 Removed { feed: FeedId, object: Arc<Object> },
@@ -112,6 +112,16 @@ records! {
     23 FeedDemanded { feed: FeedId, demanded: bool },
     /// An operator asked for a list, which is owed until one ends.
     24 ListAsked { feed: FeedId },
+    /// As for a list, the feed has no cursor until `Listed`. It compares metadata, and fetches only what differs.
+    25 RepairStarted { feed: FeedId, reason: ListReason },
+    /// A list began beside the watch, for the bodies that differ while their versions do not.
+    26 RefreshStarted { feed: FeedId, reason: ListReason },
+    /// The feed's bodies are spelled as under `schema`. If any has changed for it, the gateway's clients must list.
+    27 Refreshed { feed: FeedId, schema: Schema, has_changed: bool },
+    /// What the feed has yet to check in the background.
+    28 Doubted { feed: FeedId, doubts: Doubts },
+    /// A list, a repair or an audit has ended, whole or not, and took this many bytes once they were unzipped.
+    29 Transferred { feed: FeedId, transfer: Transfer, bytes: u64 },
 
     30 ControllerAttached { controller: ControllerId, spec: Arc<ControllerSpec> },
     31 ControllerDropped { controller: ControllerId },
@@ -166,4 +176,21 @@ records! {
 
     /// The key's running attempt cannot go on without `what`. It is abandoned next, and has not failed.
     70 AttemptWaited { controller: ControllerId, key: Key, what: Text },
+
+    /// In snapshots: what a feed has fetched.
+    80 TrafficSaved { feed: FeedId, traffic: Traffic },
+    /// A sensitive object that was restored without its body has it again. Nothing else about it has changed.
+    81 BodyFetched { feed: FeedId, object: Arc<Object> },
+}
+
+impl Record {
+    pub fn objects_mut(&mut self) -> Vec<&mut Arc<Object>> {
+        match self {
+            Self::Put { object, .. } | Self::Removed { object, .. } | Self::BodyFetched { object, .. } => vec![object],
+            Self::RemovalQueued { removal, .. } => vec![&mut removal.object],
+            Self::KeySaved { work, .. } => work.removals.iter_mut().map(|(removal, _)| &mut removal.object).collect(),
+            Self::PairSaved { pair, .. } => pair.old.iter_mut().chain(&mut pair.new).collect(),
+            _ => Vec::new(),
+        }
+    }
 }

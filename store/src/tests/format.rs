@@ -15,7 +15,7 @@ fn put(body: Body) -> Record {
 fn a_put_has_the_documented_bytes() {
     let frame = frame_of(&put(Body::Packed { dictionary: Some(0), frame: [0xAB].into() }));
     let expected: &[&[u8]] = &[
-        b"\x11\x00\x01\x01\x37\x00\x00\x00",
+        b"\x11\x00\x02\x01\x37\x00\x00\x00",
         b"\x01\x06shop/a\x03u-1\x017\x01\x04",
         b"\x01\x03app\x03web",
         b"\x01\x02v1\x04Node\x01n\x03u-0\x01\x00",
@@ -49,14 +49,14 @@ fn a_later_optional_version_is_read_as_far_as_it_is_known() {
     let record = put(Body::Sensitive(None));
     let mut frame = frame_of(&record);
     frame.extend(b"new");
-    frame[2..4].copy_from_slice(&[2, 0]);
+    frame[2..4].copy_from_slice(&[3, 0]);
     frame[4] += 3;
     assert_eq!(crate::frames::read_frames(&frame).unwrap(), [Some(record)]);
 }
 
 #[test]
 fn a_record_that_must_be_understood_and_is_not_starts_a_log_beside() {
-    for frame in [b"\xff\x00\x01\x01\x00\x00\x00\x00", b"\x02\x00\x02\x01\x00\x00\x00\x00"] {
+    for frame in [b"\xff\x00\x01\x01\x00\x00\x00\x00", b"\x02\x00\x03\x01\x00\x00\x00\x00"] {
         let mut rig = Rig::new(2);
         let mut log = rig.resume();
         rig.write(&mut log, 2);

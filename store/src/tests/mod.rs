@@ -1,6 +1,7 @@
 //! The log against a plain map, on real files.
 
 mod damage;
+mod encryption;
 mod erasure;
 mod format;
 mod fuzz;
@@ -75,6 +76,7 @@ fn random_record(rng: &mut Rng) -> Record {
 struct Rig {
     folder: TempDir,
     retention: Retention,
+    keys: Keyring,
     model: Map,
     /// The model after each commit.
     history: Vec<Map>,
@@ -89,6 +91,7 @@ impl Rig {
         Self {
             folder,
             retention: Retention::default(),
+            keys: Keyring::default(),
             model: Map::default(),
             history: vec![Map::default()],
             now,
@@ -101,7 +104,7 @@ impl Rig {
     }
 
     fn open(&self) -> Opened<Map> {
-        Log::open(self.store().lock().unwrap(), self.retention, self.now).unwrap()
+        Log::open_with_keys(self.store().lock().unwrap(), self.retention, self.keys.clone(), self.now).unwrap()
     }
 
     /// What a reader finds at the end of the stopped store.

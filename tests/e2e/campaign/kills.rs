@@ -1,12 +1,15 @@
 //! kill -9 under churn. Some kills are timed by the clock, and some by a count of the changes to the disk.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
-use warmlog_harness::{Disk, Run, until};
+use tokio::sync::Notify;
+use warmlog_harness::{Disk, Injection, METADATA_PAGE, Run, patience, until};
 
 use super::rounds::Rounds;
 use super::stage::{SETTLED, Seen, Stage, pause};
@@ -17,6 +20,7 @@ const BUDGET: &str = "--max-size 4MiB";
 const IN_START: &str = "kills during a start";
 const IN_RESTORE: &str = "kills during a start, with the store half opened";
 const IN_LIST: &str = "kills during a list";
+const IN_REPAIR: &str = "kills during a repair";
 const IN_CHANGE: &str = "kills during a change of generation";
 
 pub async fn run() {
@@ -37,7 +41,7 @@ pub async fn run() {
         assert_eq!(lane.stage.scene.warmlog.json("verify").await["damage"], json!([]));
     }))
     .await;
-    for moment in [IN_START, IN_RESTORE, IN_LIST, IN_CHANGE] {
+    for moment in [IN_START, IN_RESTORE, IN_LIST, IN_REPAIR, IN_CHANGE] {
         assert!(!rounds.are_many() || rounds.count(moment) > 0, "there were no {moment}");
     }
 }
@@ -73,6 +77,7 @@ impl<'a> Lane<'a> {
             self.churn(rng).await;
         }
         match rng.u8(..8) {
+            4 | 5 => self.kill_in_a_repair(rng).await,
             0 => self.kill_at_a_time_in_the_start(rng).await,
             1 => self.kill_at_a_change("log-1.v1/", rng.usize(1..20), "").await,
             // At this age the newest generation is over as soon as the process has begun.
@@ -121,6 +126,40 @@ impl<'a> Lane<'a> {
         self.note_kill(&run.kill_if_running().await);
     }
 
+    /// A proxy tells both feeds of a gap, and slows the repairs that follow.
+    async fn kill_in_a_repair(&mut self, rng: &mut Rng) {
+        let direct = self.stage.scene.warmlog.kubeconfig.clone();
+        let proxy = self.stage.scene.proxy().await;
+        let has_begun = Arc::new(Notify::new());
+        let notify = has_begun.clone();
+        let mut told = BTreeSet::new();
+        proxy.set_rule(move |url| {
+            if url.contains(METADATA_PAGE) {
+                notify.notify_one();
+            }
+            let is_watch = url.contains("watch=true") && !url.ends_with("timeoutSeconds=1");
+            let is_first = is_watch && told.insert(url.contains("configmaps"));
+            Some(if is_first {
+                Injection::Answer(410, None, String::new())
+            } else {
+                Injection::Lag(Duration::from_millis(10))
+            })
+        });
+        let run = self.stage.scene.warmlog.spawn(&self.stage.flags(BUDGET));
+        tokio::time::timeout(patience(), has_begun.notified()).await.expect("no repair began");
+        let mut last_rng = rng.fork();
+        let kill = async {
+            pause(rng, Duration::from_millis(60)).await;
+            run.kill_if_running().await
+        };
+        let (log, ()) = tokio::join!(kill, self.churn(&mut last_rng));
+        if log.matches(": repaired ").count() < 2 {
+            self.rounds.note(IN_REPAIR);
+        }
+        self.note_kill(&log);
+        self.stage.scene.warmlog.kubeconfig = direct;
+    }
+
     async fn kill_at_a_change(&mut self, from: &str, nth: usize, flags: &str) {
         let flags = self.stage.flags(&format!("{BUDGET} {flags}"));
         let mut run = self.disk.spawn_doomed(&self.stage.scene.warmlog, &flags, from, nth);
@@ -165,14 +204,9 @@ impl<'a> Lane<'a> {
             for (reason, count) in feed["lists"].as_object().unwrap() {
                 let begun = count.as_u64().unwrap() - old["lists"][reason].as_u64().unwrap_or(0);
                 let cut_short = match reason.as_str() {
-                    "unfinished" => begun,
                     // A round asks once, and the list is owed until it has ended.
                     "asked" => begun.saturating_sub(1),
                     _ if begun == 0 => 0,
-                    "gap" | "unproven" => {
-                        self.rounds.note(format!("lists for the reason {reason}"));
-                        0
-                    }
                     _ => panic!("a kill led to a list for the reason {reason}"),
                 };
                 (0..cut_short).for_each(|_| self.rounds.note(IN_LIST));

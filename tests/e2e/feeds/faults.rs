@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use warmlog_harness::{Injection, until};
+use warmlog_harness::Injection;
 
 use crate::scene::{Scene, assert_has};
 
@@ -14,17 +14,17 @@ fn is_feed_watch(url: &str) -> bool {
     url.contains("watch=true") && !url.ends_with("timeoutSeconds=1")
 }
 
-fn status(code: u16, message: &str) -> Value {
+pub fn status(code: u16, message: &str) -> Value {
     json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": message})
 }
 
-fn on_next_watch(injection: Injection) -> impl FnMut(&str) -> Option<Injection> + Send {
+pub fn on_next_watch(injection: Injection) -> impl FnMut(&str) -> Option<Injection> + Send {
     let mut injection = Some(injection);
     move |url| injection.take_if(|_| is_feed_watch(url))
 }
 
 #[tokio::test]
-async fn only_a_version_that_the_server_lacks_leads_to_a_list() {
+async fn only_a_version_that_the_server_lacks_leads_to_a_repair_or_a_list() {
     let (mut scene, _) = Scene::shared("refusals").await;
     scene.create_sets(&["a", "b"]).await;
     let proxy = scene.proxy().await;
@@ -46,9 +46,10 @@ async fn only_a_version_that_the_server_lacks_leads_to_a_list() {
         (200, r#"{"type": "ADDED", "object": {"metad"#.into(), None),
     ];
     for (code, body, reason) in answers {
-        let mut expected = scene.warmlog.feed("pods").await["lists"].clone();
+        let mut expected = scene.recoveries("pods").await;
         if let Some(reason) = reason {
-            expected[reason] = (expected[reason].as_u64().unwrap_or(0) + 1).into();
+            let count = &mut expected[if reason == "gap" { "repairs" } else { "lists" }][reason];
+            *count = (count.as_u64().unwrap_or(0) + 1).into();
         }
         run.kill().await;
         scene.touch("pods/a-0").await;
@@ -57,7 +58,7 @@ async fn only_a_version_that_the_server_lacks_leads_to_a_list() {
 
         run = scene.warmlog.run(&args).await;
         scene.warmlog.settle().await;
-        assert_eq!(scene.warmlog.feed("pods").await["lists"], expected, "{code} {body}");
+        assert_eq!(scene.recoveries("pods").await, expected, "{code} {body}");
         assert_eq!(scene.hook.take_names(), ["a"], "{code} {body}");
     }
 }
@@ -97,74 +98,6 @@ async fn a_connection_that_goes_silent_is_given_up_and_resumed_from_the_cursor()
 }
 
 #[tokio::test]
-async fn nothing_is_removed_on_the_strength_of_a_partial_list() {
-    let (mut scene, _) = Scene::shared("partial").await;
-    scene.create_config_maps(1010).await;
-    let proxy = scene.proxy().await;
-    let args = format!("-n partial --for cm --hook {} --revision 1 --notify-removed --workers 64", scene.hook.url);
-    let mut run = scene.warmlog.run(&args).await;
-    scene.warmlog.settle().await;
-    scene.hook.take();
-
-    let third_pages = [
-        Injection::Answer(500, None, String::new()),
-        Injection::Answer(410, None, "token expired".into()),
-        Injection::Silence,
-    ];
-    for (round, third_page) in third_pages.into_iter().enumerate() {
-        run.kill().await;
-        scene.api.delete(&scene.url(&format!("configmaps/map-000{round}"))).await;
-        let dies = matches!(third_page, Injection::Silence);
-        let mut gap = on_next_watch(Injection::Answer(410, None, String::new()));
-        let mut third_page = Some(third_page);
-        let pages = Arc::new(Mutex::new(0));
-        let counted = pages.clone();
-        proxy.set_rule(move |url| {
-            let mut pages = counted.lock().unwrap();
-            *pages += usize::from(url.contains("limit=500"));
-            gap(url).or_else(|| third_page.take_if(|_| *pages == 3))
-        });
-
-        run = scene.warmlog.spawn(&args);
-        if dies {
-            until("the third page", async || *pages.lock().unwrap() == 3).await;
-            assert_has(&scene.warmlog.refusal("get cm -n partial").await, &["has not caught up"]);
-            run.kill().await;
-            assert_eq!(scene.warmlog.feed("configmaps").await["objects"], 1010 - round);
-            run = scene.warmlog.spawn(&args);
-        }
-        run.wait_for("listed 100").await;
-        scene.warmlog.settle().await;
-        assert_eq!(*pages.lock().unwrap(), 6, "the list starts over");
-        assert_eq!(scene.hook.take_names(), [format!("map-000{round}")]);
-    }
-    assert!(scene.is_in_step("configmaps").await);
-}
-
-#[tokio::test]
-async fn a_slow_first_list_shows_its_progress() {
-    let (mut scene, _) = Scene::shared("progress").await;
-    scene.create_config_maps(501).await;
-    let proxy = scene.proxy().await;
-    proxy.inject_once("limit=500", 1, Injection::Answer(429, Some(2), String::new()));
-    assert_has(&scene.warmlog.run(&scene.watch("cm")).await.log(), &["configmaps in progress: listing, 500"]);
-}
-
-#[tokio::test]
-async fn an_empty_continue_token_ends_a_list_and_null_items_are_none() {
-    let (mut scene, _) = Scene::shared("odd-pages").await;
-    let proxy = scene.proxy().await;
-    proxy.inject_once(
-        "limit=500",
-        1,
-        Injection::Rewrite(|list| (list["items"], list["metadata"]["continue"]) = (Value::Null, "".into())),
-    );
-    let _run = scene.warmlog.run(&scene.watch("cm")).await;
-    let feed = scene.warmlog.feed("configmaps").await;
-    assert_eq!(json!([feed["objects"], feed["lists"], feed["lastError"]]), json!([0, {"firstUse": 1}, null]));
-}
-
-#[tokio::test]
 async fn a_forbidden_group_on_a_server_without_aggregated_discovery_hides_nothing_else() {
     let (mut scene, _) = Scene::shared("old-discovery").await;
     scene.create_sets(&["a"]).await;
@@ -181,15 +114,4 @@ async fn a_forbidden_group_on_a_server_without_aggregated_discovery_hides_nothin
     let run = scene.warmlog.run(&scene.watch("po,rs")).await;
     assert_has(&run.log(), &["the API group batch/v1 cannot be used: the server answered 403 Forbidden: not for you"]);
     assert!(scene.is_in_step("replicasets").await);
-}
-
-#[tokio::test]
-async fn a_new_version_of_the_server_leads_to_a_list() {
-    let (mut scene, _) = Scene::shared("upgrade").await;
-    let proxy = scene.proxy().await;
-    scene.warmlog.run(&scene.watch("cm")).await.kill().await;
-    proxy.set_rule(|url| {
-        (url == "/version").then_some(Injection::Rewrite(|version| version["gitVersion"] = "v1.99.0".into()))
-    });
-    assert_has(&scene.warmlog.run(&scene.watch("cm")).await.log(), &["because the API server's version changed"]);
 }

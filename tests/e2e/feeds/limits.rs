@@ -110,7 +110,8 @@ async fn an_answer_past_a_limit_is_refused_by_name_and_the_feed_recovers() {
     let bomb = Command::new("sh").args(["-c", "head -c 68000000 /dev/zero | gzip -1"]).output().unwrap().stdout;
     let faults = [
         ("/version", vec![Injection::Gzipped(bomb)], "the answer is over the limit of 64 MiB"),
-        ("limit=500", vec![list("", &large)], "bytes, and the limit is 16 MiB"),
+        ("limit=500", vec![list("", &large[..large.len() - 2])], "an item of the list is over the limit of 32 MiB"),
+        ("limit=500", vec![list("", &large.replacen(&"x".repeat(8 * MIB), "", 1))], "bytes, and the limit is 16 MiB"),
         ("limit=500", vec![list("same", ""), list("same", "")], "the list would never end"),
         ("timeoutSeconds=3", vec![Injection::Answer(200, None, large.clone())], "event is over the limit of 32 MiB"),
     ];

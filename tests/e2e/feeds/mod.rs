@@ -2,5 +2,12 @@
 
 mod faults;
 mod limits;
+mod lists;
+mod protobuf;
+mod repairs;
 mod restarts;
+mod servers;
+mod upgrades;
 mod watching;
+
+pub use protobuf::UNKNOWN_FIELD;

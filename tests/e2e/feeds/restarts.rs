@@ -58,7 +58,7 @@ async fn after_a_gap_only_the_differences_run() {
     assert!(scene.is_in_step("pods").await && scene.is_in_step("replicasets").await);
     assert_has(
         &run.log(),
-        &["pods in gap: listed 5 objects and found 3 differences, because the server could no longer replay"],
+        &["pods in gap: repaired 5 objects and found 3 differences, because the server could no longer replay"],
     );
     let removal = scene.hook.next("e").await;
     let addition = scene.hook.next("e").await;

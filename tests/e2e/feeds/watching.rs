@@ -30,12 +30,12 @@ async fn every_spelling_of_a_resource_means_one_feed() {
 }
 
 #[tokio::test]
-async fn a_list_of_several_pages_arrives_whole() {
+async fn a_list_of_several_commits_arrives_whole() {
     let (scene, plane) = Scene::shared("pages").await;
     scene.create_config_maps(1100).await;
     let run = scene.warmlog.run(&scene.watch("cm")).await;
     assert!(scene.is_in_step("configmaps").await);
-    assert_eq!(plane.full_lists("/pages/configmaps?limit=500"), 3);
+    assert_eq!(plane.full_lists("/pages/configmaps"), 1);
     assert_has(&run.log(), &["configmaps in pages: listed 1100 objects, because the store had not recorded this feed"]);
     run.kill().await;
     assert!(scene.is_in_step("configmaps").await);
@@ -67,7 +67,7 @@ async fn a_quiet_resource_whose_last_change_was_elsewhere_resumes_if_etcd_can_pr
     let expected = if plane.has_progress_requests() {
         "resumed 1 object"
     } else {
-        "listed 1 object and found 0 differences, because no event"
+        "repaired 1 object and found 0 differences, because no event"
     };
     assert_has(&log, &[expected]);
 }
@@ -131,8 +131,8 @@ async fn a_new_default_in_a_crd_reaches_the_cache_though_no_version_changes() {
             scene.api.items(&widgets).await[0]["spec"]["size"] == 7 && index(&scene.api).await != before
         })
         .await;
-        let run = scene.warmlog.run(&args).await;
-        assert_has(&run.log(), &["found 1 difference, because the CustomResourceDefinition changed"]);
+        let mut run = scene.warmlog.run(&args).await;
+        run.wait_for("in the background and found 1 difference, because the CustomResourceDefinition changed").await;
         assert_eq!(scene.hook.next("plain").await["object"]["spec"]["size"], 7);
         scene.warmlog.settle().await;
         assert_eq!(scene.hook.take_names(), [""; 0]);

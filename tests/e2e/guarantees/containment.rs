@@ -134,7 +134,7 @@ async fn a_cache_that_is_listing_holds_up_only_the_attempts_that_read_it() {
 }
 
 #[tokio::test]
-async fn reads_go_on_through_an_outage_and_the_list_after_it() {
+async fn reads_go_on_through_an_outage_and_the_repair_after_it() {
     let mut plane = ControlPlane::start().await;
     let scene = Scene::on(&plane, "gap").await;
     scene.create_config_maps(3).await;
@@ -152,7 +152,7 @@ async fn reads_go_on_through_an_outage_and_the_list_after_it() {
     });
     plane.halt();
     plane.resume().await;
-    until("the list", async || scene.warmlog.feed("configmaps").await["lists"]["gap"] == 1).await;
+    until("the repair", async || scene.warmlog.feed("configmaps").await["repairs"]["gap"] == 1).await;
     scene.create_map("fourth", json!({})).await;
     assert_eq!(tokio::time::timeout(patience(), reader).await.unwrap().unwrap(), 4);
 }

@@ -12,6 +12,7 @@ use warmlog::{Action, Cache, Controller, Feed, Manager, ObjectRef, Reader, Repla
 use warmlog_harness::{Admin, Answer, until};
 use warmlog_store::History;
 
+use crate::feeds::UNKNOWN_FIELD;
 use crate::library::embedded::typed;
 use crate::scene::{Scene, assert_has};
 use crate::store::secrets::{SECRET, everything_in, raw_text, recorded_text};
@@ -161,16 +162,15 @@ async fn an_archive_with_nothing_to_mask_still_seeds() {
 
 #[tokio::test]
 async fn redaction_leaves_out_the_protobuf_fields_that_it_cannot_name() {
-    let (scene, _) = Scene::shared("unnamed").await;
-    fs::write(scene.warmlog.path("c.yaml"), "watch: [{resource: servicecidrs, protobuf: true}]").unwrap();
-    let _run = scene.warmlog.run("--config c.yaml").await;
-    let shown = scene.warmlog.json("get servicecidrs kubernetes").await;
-    assert!(
-        shown["spec"].is_null() && shown.to_string().contains("10.0.0.0/16"),
-        "the table must lack the kind: {shown}"
-    );
-    assert_has(&export(&scene, "blank --redact cidrs").await, &["no name for"]);
-    assert!(!archived(&scene, "blank").contains("10.0.0.0/16"));
+    let (mut scene, _) = Scene::shared("unnamed").await;
+    scene.create_sets(&["a"]).await;
+    let proxy = scene.proxy().await;
+    proxy.inject_once("limit=500", 1, UNKNOWN_FIELD);
+    fs::write(scene.warmlog.path("c.yaml"), "watch: [{resource: pods, protobuf: true}]").unwrap();
+    let _run = scene.warmlog.run("-n unnamed --config c.yaml").await;
+    assert_eq!(scene.warmlog.json("get pod a-0 -n unnamed").await["spec"]["1000"], "newer");
+    assert_has(&export(&scene, "blank --redact password").await, &["no name for"]);
+    assert!(!archived(&scene, "blank").contains("newer"));
 }
 
 #[tokio::test]

@@ -88,7 +88,7 @@ async fn an_eviction_a_binding_and_a_lost_answer_are_read_back_with_no_reconnect
 #[tokio::test]
 async fn replies_are_recorded_in_a_namespace_called_watch() {
     let (scene, _) = Scene::shared("watch").await;
-    scene.create_map("a", json!({"key": "value"})).await;
+    scene.create_map("a", json!({"key": "lighthouse"})).await;
     let mut manager = scene.manager().await;
     let reconcile = async |map: Arc<ConfigMap>, api: Arc<kube::Api<ConfigMap>>| {
         api.get(&map.name_any()).await.map(|_| Action::await_change())
@@ -98,7 +98,7 @@ async fn replies_are_recorded_in_a_namespace_called_watch() {
     let running = scene.start(manager).await;
     running.shutdown().await.unwrap();
     assert_eq!(
-        crate::store::secrets::recorded_text(&scene).matches(r#""key":"value""#).count(),
+        crate::store::secrets::recorded_text(&scene).matches("lighthouse").count(),
         2,
         "the object and the reply"
     );

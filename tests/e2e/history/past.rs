@@ -155,7 +155,7 @@ async fn a_moment_in_a_downtime_or_a_gap_says_so_and_one_outside_gives_the_range
     plane.halt();
     let in_gap = Timestamp::now();
     plane.resume().await;
-    until("the list", async || scene.warmlog.feed("pods").await["lists"]["gap"] == 1).await;
+    until("the repair", async || scene.warmlog.feed("pods").await["repairs"]["gap"] == 1).await;
     scene.feed_in("pods", "watching").await;
 
     assert_has(

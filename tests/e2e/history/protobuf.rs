@@ -1,13 +1,13 @@
 //! Protobuf feeds, read as JSON, against the server's own JSON.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Command;
 use warmlog_harness::{ControlPlane, workload};
 
-use crate::scene::{Scene, assert_has};
+use crate::scene::{Scene, assert_has, shared_plane};
 
 const RESOURCES: &str = "pods deployments.apps replicasets.apps statefulsets.apps daemonsets.apps controllerrevisions.apps jobs.batch \
     cronjobs.batch configmaps services serviceaccounts nodes namespaces persistentvolumes persistentvolumeclaims resourcequotas events \
@@ -15,35 +15,6 @@ const RESOURCES: &str = "pods deployments.apps replicasets.apps statefulsets.app
     networkpolicies.networking.k8s.io horizontalpodautoscalers.autoscaling poddisruptionbudgets.policy storageclasses.storage.k8s.io \
     validatingwebhookconfigurations.admissionregistration.k8s.io clusterroles.rbac.authorization.k8s.io \
     rolebindings.rbac.authorization.k8s.io priorityclasses.scheduling.k8s.io flowschemas.flowcontrol.apiserver.k8s.io";
-
-/// Adds to `by_number` each field that the server names and the table, which is older, shows by number.
-fn assert_same(ours: &Value, theirs: &Value, path: &str, by_number: &mut BTreeSet<String>) {
-    match (ours, theirs) {
-        (Value::Object(ours), Value::Object(theirs)) => {
-            let numbered = Vec::from_iter(
-                ours.iter()
-                    .filter(|(name, _)| name.starts_with(|c: char| c.is_ascii_digit()) && !theirs.contains_key(*name)),
-            );
-            for name in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-                let own = ours.get(name).unwrap_or(&Value::Null);
-                let other = theirs.get(name).unwrap_or(&Value::Null);
-                if own.is_null() && !other.is_null() && numbered.iter().any(|(_, value)| *value == other) {
-                    by_number.insert(format!("{path}.{name}"));
-                } else if numbered.iter().all(|(number, _)| *number != name) {
-                    assert_same(own, other, &format!("{path}.{name}"), by_number);
-                }
-            }
-        }
-        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-            ours.iter().zip(theirs).for_each(|(own, other)| assert_same(own, other, path, by_number));
-        }
-        // Protobuf cannot tell an empty list from none.
-        (Value::Null, Value::Array(theirs)) if theirs.is_empty() => {}
-        // Nor does it carry the type of an object inside another.
-        (Value::Null, _) if path.ends_with("Templates.apiVersion") || path.ends_with("Templates.kind") => {}
-        _ => assert_eq!(ours, theirs, "{path}"),
-    }
-}
 
 #[tokio::test]
 async fn every_common_kind_reads_as_the_servers_json() {
@@ -57,14 +28,12 @@ async fn every_common_kind_reads_as_the_servers_json() {
     let output = kubectl.env("KUBECONFIG", plane.kubeconfig()).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     workload::create(&scene.api, 10, workload::Variety::Alike).await;
-    // Newer than the table.
     scene.api.patch(&scene.url("pods/rich/status"), json!({"status": {"observedGeneration": 1}})).await;
 
     let watch =
         Vec::from_iter(RESOURCES.split_whitespace().map(|resource| json!({"resource": resource, "protobuf": true})));
     fs::write(scene.warmlog.path("config.yaml"), json!({"watch": watch}).to_string()).unwrap();
     let _run = scene.warmlog.run("--config config.yaml").await;
-    let mut by_number = BTreeSet::new();
     for resource in RESOURCES.split_whitespace() {
         let items = scene.warmlog.items(&format!("get {resource} -A")).await;
         let api_version = items[0]["apiVersion"].as_str().unwrap();
@@ -82,10 +51,9 @@ async fn every_common_kind_reads_as_the_servers_json() {
             let mut theirs = scene.api.items(&format!("/{root}/{api_version}/{scope}{plural}?{query}")).await.remove(0);
             theirs["apiVersion"] = ours["apiVersion"].clone();
             theirs["kind"] = ours["kind"].clone();
-            assert_same(ours, &theirs, resource, &mut by_number);
+            assert_eq!(ours, &theirs, "{resource}");
         }
     }
-    assert_eq!(Vec::from_iter(by_number), ["pods.status.observedGeneration"]);
 
     scene.patch_as("scaler", "deployments/web", json!({"spec": {"replicas": 2}})).await;
     scene.until_in_step("deployments").await;
@@ -99,4 +67,39 @@ async fn every_common_kind_reads_as_the_servers_json() {
             ["image"],
         ""
     );
+}
+
+#[tokio::test]
+async fn the_table_has_every_field_of_the_servers_stable_kinds() {
+    let table = include_str!("../../../engine/apimachinery/src/protobuf/types.txt");
+    let mut messages = BTreeMap::<&str, Vec<Vec<&str>>>::new();
+    for message in table.split("\nmessage ").skip(1) {
+        let (name, fields) = message.split_once('\n').unwrap_or((message, ""));
+        messages.insert(name, fields.lines().map(|field| field.split_whitespace().collect()).collect());
+    }
+    let api = shared_plane().await.api().await;
+    let mut checked = 0;
+    let mut missing = Vec::new();
+    for path in api.get("/openapi/v3").await["paths"].as_object().unwrap().keys() {
+        if !path.ends_with("/v1") && !path.ends_with("/v2") || path.contains("example.") {
+            continue;
+        }
+        let document = api.get(&format!("/openapi/v3/{path}")).await;
+        for (name, schema) in document["components"]["schemas"].as_object().into_iter().flatten() {
+            let Some(name) = name.strip_prefix("io.k8s.api.").filter(|name| !name.ends_with("List")) else { continue };
+            let message = name.replacen('.', "/", 1);
+            let properties = schema["properties"].as_object().into_iter().flatten().map(|(property, _)| property);
+            for property in properties.filter(|property| !["apiVersion", "kind"].contains(&property.as_str())) {
+                checked += 1;
+                missing.extend((!has_field(&messages, &message, property)).then(|| format!("{name}.{property}")));
+            }
+        }
+    }
+    assert!(checked > 1500 && missing.is_empty(), "run `./dev types`; of {checked} fields the table lacks {missing:?}");
+}
+
+fn has_field(messages: &BTreeMap<&str, Vec<Vec<&str>>>, message: &str, name: &str) -> bool {
+    let is_it =
+        |field: &Vec<&str>| if field[2] == "inline" { has_field(messages, field[3], name) } else { field[1] == name };
+    messages.get(message).is_some_and(|fields| fields.iter().any(is_it))
 }

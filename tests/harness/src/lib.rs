@@ -4,6 +4,7 @@
 
 mod admin;
 mod api;
+mod balancer;
 mod browser;
 mod child;
 mod command;
@@ -23,13 +24,14 @@ use std::time::{Duration, Instant};
 
 pub use admin::{Admin, Lines};
 pub use api::Api;
+pub use balancer::Balancer;
 pub use browser::Browser;
 pub use child::Tether;
 pub use command::{Run, Warmlog};
 pub use disk::Disk;
 pub use hook::{Answer, Hook};
 pub use operator::Operator;
-pub use plane::ControlPlane;
+pub use plane::{ControlPlane, METADATA_PAGE};
 pub use proxy::{Injection, Proxy};
 pub use raw::{Protocol, Raw, Reply};
 pub use soak::{Peak, Soaked, soak};

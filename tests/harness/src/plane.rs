@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use crate::child::{Folder, Tether};
 use crate::{Api, free_port, patience};
 
+/// An audit log has no `Accept`, so warmlog's lists of metadata are told by the size of their pages.
+pub const METADATA_PAGE: &str = "limit=2000";
+
 pub struct ControlPlane {
     manager: Option<Tether>,
     server: Option<Tether>,
@@ -37,7 +40,7 @@ impl ControlPlane {
 
         plane.replace_authority();
         let accounts = KeyPair::generate().unwrap();
-        let lists = json!({"level": "Metadata", "verbs": ["list", "watch"], "users": ["admin"], "omitStages": ["ResponseStarted", "ResponseComplete"]});
+        let lists = json!({"level": "Metadata", "verbs": ["get", "list", "watch"], "users": ["admin"], "omitStages": ["ResponseStarted", "ResponseComplete"]});
         for (name, content) in [
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
@@ -69,8 +72,7 @@ impl ControlPlane {
     }
 
     pub fn write_kubeconfig(&self, path: &Path, user: Value) {
-        let cluster = json!({"server": format!("https://127.0.0.1:{}", self.ports[2]), "certificate-authority": self.folder.join("tls.crt")});
-        write_kubeconfig(path, cluster, user);
+        write_kubeconfig(path, self.cluster_at(self.port()), user);
     }
 
     pub async fn api(&self) -> Api {
@@ -117,18 +119,31 @@ impl ControlPlane {
              --listen-client-urls={client} --advertise-client-urls={client} \
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         );
-        let server = format!(
-            "--etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
+        self.etcd = Some(self.spawn("etcd", &etcd));
+        self.server = Some(self.start_server("kube-apiserver", api).await);
+    }
+
+    /// The port of its own API server.
+    pub fn port(&self) -> u16 {
+        self.ports[2]
+    }
+
+    /// Starts a further API server on the same etcd, and waits until it is ready. It is killed when the result is dropped.
+    pub async fn start_server(&self, program: &str, port: u16) -> Tether {
+        let folder = self.folder.display();
+        let flags = format!(
+            "--etcd-servers=http://127.0.0.1:{} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
              --tls-cert-file={folder}/tls.crt --tls-private-key-file={folder}/tls.key --cert-dir={folder} \
              --token-auth-file={folder}/tokens.csv --authorization-mode=RBAC \
              --service-account-key-file={folder}/accounts.pub --service-account-signing-key-file={folder}/accounts.key \
-             --service-account-issuer=https://127.0.0.1:{api} --service-cluster-ip-range=10.0.0.0/16 \
+             --service-account-issuer=https://127.0.0.1:{} --service-cluster-ip-range=10.0.0.0/16 \
              --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount \
-             --audit-policy-file={folder}/audit.json --audit-log-path={folder}/audit.log"
+             --audit-policy-file={folder}/audit.json --audit-log-path={folder}/audit-{port}.log --audit-log-maxsize=100000",
+            self.ports[0],
+            self.port()
         );
-        (self.etcd, self.server) = (Some(self.spawn("etcd", &etcd)), Some(self.spawn("kube-apiserver", &server)));
-
-        let api = self.api().await;
+        let server = self.spawn(program, &flags);
+        let api = Api::new(&self.kubeconfig_at(port)).await;
         let start = Instant::now();
         while api.try_text("/readyz").await.is_none() || api.try_text("/api/v1/namespaces/kube-system").await.is_none()
         {
@@ -136,10 +151,27 @@ impl ControlPlane {
                 start.elapsed() < patience(),
                 "the API server is not ready:\n{}\n{}",
                 self.log("etcd"),
-                self.log("kube-apiserver")
+                self.log(program)
             );
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+        server
+    }
+
+    /// Kills its own API server, and leaves etcd running.
+    pub fn stop_server(&mut self) {
+        self.server = None;
+    }
+
+    /// An administrator's, for another port on loopback.
+    pub fn kubeconfig_at(&self, port: u16) -> PathBuf {
+        let path = self.folder.join(format!("kubeconfig-{port}"));
+        write_kubeconfig(&path, self.cluster_at(port), json!({"token": self.token}));
+        path
+    }
+
+    fn cluster_at(&self, port: u16) -> Value {
+        json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.folder.join("tls.crt")})
     }
 
     /// Copies etcd's data to a new folder. The plane must be halted.
@@ -153,12 +185,10 @@ impl ControlPlane {
         copy(from, &self.folder.join("etcd"));
     }
 
-    /// The lists that the server's audit log shows from warmlog, but for lookups of one name.
+    /// The lists of bodies that the audit logs show from warmlog, but for lookups of one name.
     /// Each page is one entry. `path` is matched anywhere in the URL.
     pub fn full_lists(&self, path: &str) -> usize {
-        let from_warmlog =
-            |entry: &Value| entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("warmlog/"));
-        self.whole_reads(path).filter(from_warmlog).count()
+        self.whole_reads(path).filter(is_from_warmlog).count()
     }
 
     /// The same, whoever asked.
@@ -166,17 +196,32 @@ impl ControlPlane {
         self.whole_reads(path).count()
     }
 
+    /// The same for those that kube-controller-manager made, or that the gateway passed on for it.
+    pub fn lists_by_the_manager(&self, path: &str) -> usize {
+        self.whole_reads(path).filter(|entry| entry["userAgent"].to_string().contains("controller-manager")).count()
+    }
+
+    /// The URL of every read that warmlog has made as the administrator.
+    pub fn reads(&self) -> Vec<String> {
+        self.audited().filter(is_from_warmlog).map(|entry| entry["requestURI"].as_str().unwrap().into()).collect()
+    }
+
     fn whole_reads(&self, path: &str) -> impl Iterator<Item = Value> {
-        let log = fs::read_to_string(self.folder.join("audit.log")).unwrap();
-        // The last line may be half written.
-        let entries = Vec::from_iter(log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()));
         // Without progress requests, the server refuses a streaming list.
         let streams = self.has_progress_requests();
-        entries.into_iter().filter(move |entry| {
+        self.audited().filter(move |entry| {
             let url = entry["requestURI"].as_str().unwrap_or_default();
             let is_list = entry["verb"] == "list" || (streams && url.contains("sendInitialEvents=true"));
-            is_list && url.contains(path) && entry["objectRef"]["name"].is_null()
+            is_list && url.contains(path) && entry["objectRef"]["name"].is_null() && !url.contains(METADATA_PAGE)
         })
+    }
+
+    fn audited(&self) -> impl Iterator<Item = Value> + use<> {
+        let files = fs::read_dir(&*self.folder).unwrap().map(|entry| entry.unwrap());
+        let logs = files.filter(|file| file.file_name().to_string_lossy().starts_with("audit-"));
+        let log = String::from_iter(logs.map(|file| fs::read_to_string(file.path()).unwrap() + "\n"));
+        // The last line may be half written.
+        Vec::from_iter(log.lines().filter_map(|line| serde_json::from_str(line).ok())).into_iter()
     }
 
     fn spawn(&self, program: &str, flags: &str) -> Tether {
@@ -191,6 +236,10 @@ impl ControlPlane {
         let log = fs::read_to_string(self.folder.join(format!("{program}.log"))).unwrap_or_default();
         log.lines().skip(log.lines().count().saturating_sub(10)).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn is_from_warmlog(entry: &Value) -> bool {
+    entry["userAgent"].as_str().is_some_and(|agent| agent.starts_with("warmlog/"))
 }
 
 fn copy(from: &Path, to: &Path) {

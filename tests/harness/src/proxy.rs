@@ -1,6 +1,7 @@
 //! A proxy in front of the real API server, for the faults that a real one cannot be made to show.
 
 use std::convert::Infallible;
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::Response;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -30,6 +31,10 @@ pub enum Injection {
     PlainJson,
     /// Each part of the answer is held back this long.
     Lag(Duration),
+    /// The answer breaks off once this many bytes of it have passed.
+    CutAfter(usize),
+    /// The server's protobuf list or watch is changed, with no change to its length.
+    Replace(&'static [u8], &'static [u8]),
     /// The headers are held back until there is some of the body, as some proxies do.
     LateHeaders,
     /// It gets a 200 with these bytes, as gzip.
@@ -100,7 +105,10 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
             return Response::builder().header("content-encoding", "gzip").body(bytes.clone().into()).unwrap();
         }
         Some(Injection::PlainJson) => drop(head.headers.remove("accept")),
-        Some(Injection::Rewrite(_)) => drop(head.headers.remove("accept-encoding")),
+        Some(Injection::Rewrite(_)) => {
+            ["accept", "accept-encoding"].into_iter().for_each(|name| _ = head.headers.remove(name))
+        }
+        Some(Injection::CutAfter(_) | Injection::Replace(..)) => drop(head.headers.remove("accept-encoding")),
         Some(Injection::Lag(_) | Injection::LateHeaders | Injection::LoseAnswer | Injection::Stream(_)) | None => {}
     }
     head.headers.remove("host");
@@ -118,6 +126,24 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         Some(Injection::Lag(lag)) => response.map(|body| {
             Body::from_stream(Body::new(body).into_data_stream().then(move |part| async move {
                 tokio::time::sleep(lag).await;
+                part
+            }))
+        }),
+        Some(Injection::CutAfter(bytes)) => {
+            let (head, body) = response.into_parts();
+            let start = body.collect_bytes().await.unwrap().slice(..bytes);
+            let cut = async {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                Err(io::Error::other("cut"))
+            };
+            Response::from_parts(head, Body::from_stream(stream::iter([Ok(start)]).chain(stream::once(cut))))
+        }
+        Some(Injection::Replace(old, new)) => response.map(|body| {
+            Body::from_stream(Body::new(body).into_data_stream().map_ok(move |part| {
+                let mut part = part.to_vec();
+                if let Some(at) = part.windows(old.len()).position(|bytes| bytes == old) {
+                    part[at..][..old.len()].copy_from_slice(new);
+                }
                 part
             }))
         }),

@@ -107,9 +107,9 @@ impl Feeds {
         let limit = self.settings.max_feeds;
         handle
             .call(move |engine| {
-                let (feed, opening) = engine.demand(spec.clone(), watch_timeout, limit)?;
+                let (feed, opening) = engine.demand(spec, watch_timeout, limit)?;
                 // From inside the call, because the request that waits for it may be dropped.
-                opening.map(|opening| runtime.spawn(warmlog_kube::drive(cluster, driving, feed, spec, opening)));
+                opening.map(|opening| runtime.spawn(warmlog_kube::drive(cluster, driving, feed, opening)));
                 Some(feed)
             })
             .await

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use warmlog_engine::cache::Table;
 use warmlog_engine::health::Condition;
 use warmlog_inspect::report::{Local, Upstream};
+use warmlog_kube::Cluster;
 use warmlog_store::record::FeedSpec;
 
 use super::feeds::{FeedView, Feeds};
@@ -44,7 +45,7 @@ async fn prepare(feeds: &Feeds, Read { scope, mut verb, timeout }: Read, client:
     let spec = feeds.spec(&scope, verb.starts_a_feed()).await?;
     if let Verb::StreamingList { at: at @ VersionMatch::Latest, .. } = &mut verb {
         // Read the version before the feed starts, so that its first list or its catch-up reaches it too.
-        *at = VersionMatch::NotOlderThan(latest(feeds, &spec, true).await?);
+        *at = VersionMatch::NotOlderThan(latest(&feeds.cluster_for(&scope), &spec, true).await?);
     }
     let negotiated = feeds.negotiated(&scope, &spec, verb.starts_a_feed()).await?;
     let mut reading =
@@ -89,8 +90,8 @@ async fn prepare(feeds: &Feeds, Read { scope, mut verb, timeout }: Read, client:
 }
 
 /// How far the resource has come: in etcd, or else in the server's watch cache.
-async fn latest(feeds: &Feeds, spec: &FeedSpec, consistent: bool) -> Result<u64, Upstream> {
-    warmlog_kube::reached(&feeds.cluster, spec, consistent).await.map_err(refused)?.number().ok_or(Upstream::Refused)
+async fn latest(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<u64, Upstream> {
+    warmlog_kube::reached(cluster, spec, consistent).await.map_err(refused)?.number().ok_or(Upstream::Refused)
 }
 
 struct Reading<'a> {
@@ -110,10 +111,14 @@ impl Reading<'_> {
                 return table.is_at(version).then_some((table, version)).ok_or(Upstream::VersionNotHeld);
             }
             VersionMatch::Latest if table.count() < self.feeds.settings.tiny_feed => return Err(Upstream::TinyFeed),
-            VersionMatch::Latest => self.reach(latest(self.feeds, &self.spec, true).await?).await?,
+            VersionMatch::Latest => self.reach(self.latest(true).await?).await?,
             VersionMatch::NotOlderThan(version) => self.reach(version).await?,
         };
         table.version().map(|version| (table, version)).ok_or(Upstream::Refused)
+    }
+
+    async fn latest(&self, consistent: bool) -> Result<u64, Upstream> {
+        latest(&self.feeds.cluster.of_feed(self.negotiated.feed.id), &self.spec, consistent).await
     }
 
     /// A table that has every change after `version`. A list under way will not have them, so it is not waited for.
@@ -144,9 +149,8 @@ impl Reading<'_> {
             return reached;
         }
         // A consistent read moves the watch cache, but not on etcd 3.4, nor past a version that does not exist.
-        if latest(self.feeds, &self.spec, false).await? < target
-            && (latest(self.feeds, &self.spec, true).await? < target
-                || latest(self.feeds, &self.spec, false).await? < target)
+        if self.latest(false).await? < target
+            && (self.latest(true).await? < target || self.latest(false).await? < target)
         {
             return Err(Upstream::NotCaughtUp);
         }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use warmlog_apimachinery::Form;
 use warmlog_engine::cache::Table;
 use warmlog_inspect::report::Upstream;
-use warmlog_kube::{ApiError, Sample};
+use warmlog_kube::{ApiError, Cluster, Sample};
 use warmlog_store::record::{FeedSpec, Schema};
 
 use super::feeds::{Feeds, ServedFeed};
@@ -60,6 +60,11 @@ impl Negotiations {
 }
 
 impl Feeds {
+    /// The way to the server that a scope's feed is watching, if it has a feed.
+    pub(super) fn cluster_for(&self, scope: &Scope) -> Cluster {
+        self.negotiations.get(scope).map_or_else(|| self.cluster.clone(), |it| self.cluster.of_feed(it.feed.id))
+    }
+
     /// The feed that a scope means, but for its form.
     pub(super) async fn spec(&self, scope: &Scope, may_start: bool) -> Result<FeedSpec, Upstream> {
         let (handle, sensitivity) = self.engine().await?;

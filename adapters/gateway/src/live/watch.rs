@@ -28,8 +28,8 @@ struct Watch {
     writer: ResponseWriter,
     /// The client has everything up to here.
     version: u64,
-    /// The feed's count of lists when the watch began. One more means a gap.
-    lists: u64,
+    /// The feed's count of gaps when the watch began.
+    gaps: u64,
     bookmarks: bool,
 }
 
@@ -37,7 +37,7 @@ pub(super) fn respond(start: Start, negotiated: Arc<Negotiated>, client: Client)
     let (writer, response) = ResponseWriter::open(negotiated.encoder.content_type(true), client);
     let deadline = start.deadline;
     let mut watch =
-        Watch { negotiated, writer, version: start.version, lists: start.table.lists(), bookmarks: start.bookmarks };
+        Watch { negotiated, writer, version: start.version, gaps: start.table.gaps(), bookmarks: start.bookmarks };
     let objects = start.sends_objects.then_some(start.table);
     tokio::spawn(async move {
         if let Some(table) = objects {
@@ -69,7 +69,7 @@ impl Watch {
         let mut feed_views = self.negotiated.feed.feed_view.subscribe();
         while Instant::now() < deadline {
             let FeedView { table, condition } = feed_views.borrow_and_update().clone();
-            if table.lists() != self.lists || table.version().is_none() {
+            if table.gaps() != self.gaps || table.version().is_none() {
                 self.negotiated.encoder.expired(self.version, &mut self.writer.buffer);
                 break;
             }

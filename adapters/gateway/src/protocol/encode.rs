@@ -47,7 +47,7 @@ impl Encoder {
             Encoding::Protobuf => {
                 Self::Protobuf { object: Wrapper::new(api_version, kind), list: Wrapper::new(api_version, list_kind) }
             }
-            Encoding::Json => Self::Json {
+            Encoding::Json | Encoding::Either => Self::Json {
                 recorded: json_start(&own_version, &spec.resource.kind),
                 object: json_start(api_version, kind),
                 // Items of a built-in list have no type. A custom object starts otherwise, and so keeps its own.
@@ -157,6 +157,7 @@ impl Encoder {
             Self::Json { .. } => json_event("ERROR", out, |out| out.extend(status(code, &message).to_string().bytes())),
             Self::Protobuf { .. } => {
                 let status = protobuf::Status {
+                    metadata: None,
                     status: "Failure".into(),
                     message,
                     reason: reason.into(),

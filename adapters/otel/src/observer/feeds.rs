@@ -1,4 +1,4 @@
-//! Following the feeds: spans for catching up and for lists, and the counts of what they log.
+//! Following the feeds: spans for catching up, lists and repairs, and the counts of what they log.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use warmlog_engine::cache::Table;
 use warmlog_engine::driver::Commit;
 use warmlog_engine::health::Condition;
 use warmlog_engine::text::variant_name;
-use warmlog_store::record::{FeedId, FeedSpec, ListReason};
+use warmlog_store::record::{FeedId, FeedSpec, ListReason, Transfer};
 use warmlog_store::{Record, Time};
 
 use crate::Span;
@@ -23,6 +23,9 @@ pub(super) struct Feeds {
     pub(super) open: BTreeMap<FeedId, Open>,
     changes: Counter,
     lists: Counter,
+    repairs: Counter,
+    audits: Counter,
+    bytes: Counter,
     resumes: Counter,
 }
 
@@ -49,6 +52,9 @@ impl Feeds {
             open: BTreeMap::new(),
             changes: meters.counter("warmlog_feed_changes_total", "Objects that were added, changed or removed."),
             lists: meters.counter("warmlog_feed_lists_total", "Lists that were begun, by reason."),
+            repairs: meters.counter("warmlog_feed_repairs_total", "Repairs that were begun, by reason."),
+            audits: meters.counter("warmlog_feed_audits_total", "Comparisons with the server beside a watch."),
+            bytes: meters.counter("warmlog_feed_fetched_bytes_total", "What lists, repairs and audits took, unzipped."),
             resumes: meters.counter("warmlog_feed_resumes_total", "Times that a feed caught up with no list."),
         }
     }
@@ -85,6 +91,13 @@ impl Feeds {
         for &reason in ListReason::VARIANTS {
             self.lists.add(0, &[KeyValue::new("reason", variant_name(reason)), open.label()]);
         }
+        for reason in [ListReason::Gap, ListReason::Unproven, ListReason::Unfinished] {
+            self.repairs.add(0, &[KeyValue::new("reason", variant_name(reason)), open.label()]);
+        }
+        for &transfer in Transfer::VARIANTS {
+            self.bytes.add(0, &[KeyValue::new("by", variant_name(transfer)), open.label()]);
+        }
+        self.audits.add(0, &[open.label()]);
         self.open.insert(feed, open);
     }
 
@@ -93,6 +106,9 @@ impl Feeds {
         | Record::Removed { feed, .. }
         | Record::Bookmark { feed, .. }
         | Record::ListStarted { feed, .. }
+        | Record::RepairStarted { feed, .. }
+        | Record::RefreshStarted { feed, .. }
+        | Record::Transferred { feed, .. }
         | Record::Listed { feed, .. }
         | Record::Resumed { feed }) = record
         else {
@@ -103,7 +119,18 @@ impl Feeds {
             Record::ListStarted { reason, .. } => {
                 self.lists.add(1, &[KeyValue::new("reason", variant_name(reason)), open.label()]);
                 // A list that fails is begun again and again, and that is no word from the server.
-                return open.start_list(*reason, table, now, tracer);
+                return open.start_list("list", *reason, table, now, tracer);
+            }
+            Record::RepairStarted { reason, .. } => {
+                self.repairs.add(1, &[KeyValue::new("reason", variant_name(reason)), open.label()]);
+                return open.start_list("repair", *reason, table, now, tracer);
+            }
+            Record::RefreshStarted { reason, .. } => {
+                return self.lists.add(1, &[KeyValue::new("reason", variant_name(reason)), open.label()]);
+            }
+            Record::Transferred { transfer, bytes, .. } => {
+                self.audits.add((*transfer == Transfer::Audit).into(), &[open.label()]);
+                return self.bytes.add(*bytes, &[KeyValue::new("by", variant_name(transfer)), open.label()]);
             }
             Record::Listed { .. } => open.list.take().into_iter().for_each(|list| list.finish(table, now)),
             Record::Resumed { .. } => self.resumes.add(1, &[open.label()]),
@@ -129,10 +156,10 @@ impl Open {
         }
     }
 
-    fn start_list(&mut self, reason: ListReason, table: &Table, now: Time, tracer: &BoxedTracer) {
-        self.list.take().inspect(|list| list.span.fail("the list did not finish"));
+    fn start_list(&mut self, verb: &str, reason: ListReason, table: &Table, now: Time, tracer: &BoxedTracer) {
+        self.list.take().inspect(|list| list.span.fail("it did not finish"));
         let parent = self.catch_up.as_ref().map(|catch_up| catch_up.span.0.clone()).unwrap_or_default();
-        let list = FeedSpan::start("list", &parent, &table.spec, now, tracer);
+        let list = FeedSpan::start(verb, &parent, &table.spec, now, tracer);
         list.span.describe(|| [KeyValue::new("warmlog.reason", variant_name(reason))]);
         self.list = Some(list);
     }

@@ -7,7 +7,7 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 /// Whatever is not a watch event starts with this, and goes on as an [`Unknown`].
-const MAGIC: &[u8] = b"k8s\0";
+pub const MAGIC: &[u8] = b"k8s\0";
 
 #[derive(Message)]
 pub struct Unknown {
@@ -30,6 +30,25 @@ pub struct TypeMeta {
 pub struct AnyObject {
     #[prost(message, required, tag = "1")]
     pub metadata: ObjectMeta,
+}
+
+/// What tells one version of an object from another.
+#[derive(Message)]
+pub struct Versioned {
+    #[prost(message, required, tag = "1")]
+    pub metadata: VersionedMeta,
+}
+
+#[derive(Message)]
+pub struct VersionedMeta {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "3")]
+    pub namespace: String,
+    #[prost(string, tag = "5")]
+    pub uid: String,
+    #[prost(string, tag = "6")]
+    pub resource_version: String,
 }
 
 #[derive(Message)]
@@ -129,6 +148,8 @@ pub struct RawExtension {
 
 #[derive(Message)]
 pub struct Status {
+    #[prost(message, optional, tag = "1")]
+    pub metadata: Option<ListMeta>,
     #[prost(string, tag = "2")]
     pub status: String,
     #[prost(string, tag = "3")]

@@ -1,11 +1,14 @@
-//! Kubernetes' protobuf. Objects are recorded and served as they came, and become JSON only when they are read.
+//! Kubernetes' protobuf. Objects are recorded and served as they came, and are decoded only when they are read.
 
+mod convert;
 #[cfg(test)]
 mod fuzz;
-mod json;
 mod messages;
+mod node;
 mod types;
+mod wire;
 
-pub use json::to_json;
-pub use json::to_named_json;
+pub use convert::to_json;
 pub use messages::*;
+pub use node::{Node, has_only_known_fields, is_stable_kind};
+pub use wire::{MetadataField, without};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use warmlog_apimachinery::protobuf;
+use warmlog_apimachinery::protobuf::Node;
 use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
 
@@ -46,12 +46,18 @@ impl Cached {
 
     /// The server's JSON. A sensitive object that went while the process was down has only its envelope.
     pub fn json(&self) -> Result<Box<RawValue>, DecodeError> {
-        RawValue::from_string(self.text()?).map_err(|error| self.error(error))
+        RawValue::from_string(self.text_of(self.body()?)?).map_err(|error| self.error(error))
     }
 
     pub fn decode<K: DeserializeOwned>(&self) -> Result<K, DecodeError> {
+        let body = self.body()?;
+        if Encoding::of(&body) == Encoding::Protobuf
+            && let Some(object) = self.with_node(&body, |node| K::deserialize(node).ok())
+        {
+            return Ok(object);
+        }
         // Checking the whole for UTF-8 is faster than checking each string.
-        let text = self.text()?;
+        let text = self.text_of(body)?;
         // Tracking the path is slow, so it is done only for the message.
         serde_json::from_str(&text).map_err(|error| {
             // The error has no kind of its own, and its path would be of no use.
@@ -81,7 +87,7 @@ impl Cached {
 
     /// As much of it as a query may see.
     pub fn shown(&self) -> Value {
-        let body = (!self.feed.sensitive).then(|| decode_shallow(&self.bytes().ok()?)).flatten();
+        let body = (!self.feed.sensitive).then(|| decode_shallow(&self.json_of(self.body().ok()?).ok()?)).flatten();
         body.filter(Value::is_object).unwrap_or_else(|| self.envelope_json())
     }
 
@@ -91,7 +97,7 @@ impl Cached {
             self.feed.metadata_only,
             self.feed.drops_managed_fields,
             Reverse(self.envelope().version.number()),
-            self.feed.encoding != Encoding::Json,
+            self.feed.encoding == Encoding::Protobuf,
         )
     }
 
@@ -122,7 +128,7 @@ impl Cached {
         json!({"apiVersion": self.feed.resource.api_version(), "kind": self.feed.resource.kind, "metadata": metadata})
     }
 
-    /// The bytes that were recorded, in the feed's encoding.
+    /// The bytes that were recorded, in the feed's encoding, or in one of its two.
     pub fn recorded(&self) -> Result<Vec<u8>, DecodeError> {
         self.unpacked()?.ok_or_else(|| self.error("its body is not held"))
     }
@@ -131,19 +137,25 @@ impl Cached {
         self.dictionaries.unpack(&self.object.body).map_err(|damage| self.error(damage))
     }
 
-    fn text(&self) -> Result<String, DecodeError> {
-        String::from_utf8(self.bytes()?).map_err(|error| self.error(error))
+    fn body(&self) -> Result<Vec<u8>, DecodeError> {
+        Ok(self.unpacked()?.unwrap_or_else(|| self.envelope_json().to_string().into()))
     }
 
-    fn bytes(&self) -> Result<Vec<u8>, DecodeError> {
-        let resource = &self.feed.resource;
-        match (self.unpacked()?, self.feed.encoding) {
-            (None, _) => Ok(self.envelope_json().to_string().into()),
-            (Some(json), Encoding::Json) => Ok(json),
-            (Some(message), Encoding::Protobuf) => protobuf::to_json(&resource.api_version(), &resource.kind, &message)
-                .map(|json| json.to_string().into())
-                .ok_or_else(|| self.error("it is not protobuf")),
+    fn text_of(&self, body: Vec<u8>) -> Result<String, DecodeError> {
+        String::from_utf8(self.json_of(body)?).map_err(|error| self.error(error))
+    }
+
+    fn json_of(&self, body: Vec<u8>) -> Result<Vec<u8>, DecodeError> {
+        if Encoding::of(&body) == Encoding::Json {
+            return Ok(body);
         }
+        self.with_node(&body, |node| serde_json::to_vec(&node).ok()).ok_or_else(|| self.error("it is not protobuf"))
+    }
+
+    fn with_node<T>(&self, message: &[u8], read: impl FnOnce(Node<'_>) -> Option<T>) -> Option<T> {
+        let api_version = self.feed.resource.api_version();
+        let node = Node::of(&api_version, &self.feed.resource.kind, message)?;
+        read(if self.feed.metadata_only { node.only_metadata() } else { node })
     }
 
     fn error(&self, problem: impl ToString) -> DecodeError {

@@ -55,6 +55,17 @@ fn name_bits(name: &str) -> u64 {
 }
 
 impl Table {
+    /// The values of sensitive objects are never stored, so those that were restored with a body are read again.
+    pub(crate) fn index_sensitive(&mut self, indexers: &[Indexer]) {
+        if !self.spec.sensitive || indexers.is_empty() {
+            return;
+        }
+        let restored = self.objects().map(|object| self.cached(object)).filter(Cached::has_body);
+        for object in Vec::from_iter(restored) {
+            self.reindex(&object.envelope().key, index_values(indexers, &object));
+        }
+    }
+
     pub fn index_named(&self, name: &str) -> Option<IndexId> {
         self.progress.indexes.iter().copied().find(|index| index.0 >> 32 << 32 == name_bits(name))
     }
@@ -68,7 +79,6 @@ pub fn index_values(indexers: &[Indexer], object: &Cached) -> IndexValues {
 /// The objects whose stored values are not those of `indexers`, with their new values. Only a new index reads any object.
 pub fn changed_values(indexers: &[Indexer], table: &Table) -> Vec<(Key, IndexValues)> {
     let (known, new): (Vec<_>, Vec<_>) = indexers.iter().partition(|indexer| table.has_index(indexer.id));
-    // A sensitive feed has no bodies yet, and gets its values as it lists.
     if table.spec.sensitive || new.is_empty() {
         return Vec::new();
     }

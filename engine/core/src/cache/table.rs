@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde_json::Value;
 use warmlog_apimachinery::Selector;
-use warmlog_store::record::{FeedProgress, FeedSpec, ListReason, Schema};
+use warmlog_store::record::{Doubts, Encoding, FeedProgress, FeedSpec, ListReason, Schema, Traffic, Transfer};
 use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Stamp, Uid};
 
 use super::Cached;
@@ -19,12 +19,15 @@ pub struct Table {
     pub progress: FeedProgress,
     /// An operator has asked for a list, and none has ended since.
     pub owes_list: bool,
+    pub doubts: Doubts,
+    pub traffic: Traffic,
     pub dictionaries: Dictionaries,
     /// A namespace is a range of keys, and needs no index.
     objects: OrdMap<Key, Arc<Object>>,
     /// `None` until a list or a snapshot has brought all of the objects. Until then, readers look at each.
     index: Option<Index>,
     window: Window,
+    gaps: u64,
 }
 
 impl Table {
@@ -51,9 +54,9 @@ impl Table {
         self.progress.demanded
     }
 
-    /// The lists begun. Versions follow on from each other only while it stays the same.
-    pub fn lists(&self) -> u64 {
-        self.progress.lists.values().fold(0, |sum, count| sum.saturating_add(*count))
+    /// How often it has changed other than by events. A client's watch can follow it only while this stays the same.
+    pub fn gaps(&self) -> u64 {
+        self.gaps
     }
 
     /// Every change after `version`, each with its own, or `None` if they are not all held.
@@ -121,11 +124,40 @@ impl Table {
     }
 
     pub fn start_list(&mut self, reason: ListReason) {
+        self.drop_cursor();
+        self.count_list(reason);
+    }
+
+    pub(crate) fn start_repair(&mut self, reason: ListReason) {
+        self.drop_cursor();
+        add(self.traffic.repairs.entry(reason).or_default(), 1);
+    }
+
+    pub(crate) fn count_list(&mut self, reason: ListReason) {
+        add(self.progress.lists.entry(reason).or_default(), 1);
+    }
+
+    pub(crate) fn count_transfer(&mut self, transfer: Transfer, bytes: u64) {
+        add(self.traffic.bytes.entry(transfer).or_default(), bytes);
+        add(&mut self.traffic.audits, (transfer == Transfer::Audit).into());
+    }
+
+    pub(crate) fn end_refresh(&mut self, schema: Schema, has_changed: bool) {
+        self.progress.schema = Some(schema);
+        if has_changed {
+            self.note_gap();
+        }
+    }
+
+    fn drop_cursor(&mut self) {
         self.progress.cursor = None;
         self.progress.unchanged_since = None;
+        self.note_gap();
+    }
+
+    fn note_gap(&mut self) {
         self.window = Window::default();
-        let count = self.progress.lists.entry(reason).or_default();
-        *count = count.saturating_add(1);
+        self.gaps += 1;
     }
 
     pub(crate) fn set_demanded(&mut self, demanded: bool) {
@@ -181,7 +213,8 @@ impl Table {
     pub(super) fn inherit(&mut self, old: &Self) {
         let spec = self.spec.clone();
         let comparable = spec.resource.is_same_as(&old.spec.resource)
-            && spec.encoding == old.spec.encoding
+            && (spec.encoding == old.spec.encoding
+                || ![spec.encoding, old.spec.encoding].contains(&Encoding::Protobuf))
             && (spec.fields.is_empty() || spec.fields == old.spec.fields);
         let Some(selector) = spec.labels.parse::<Selector>().ok().filter(|_| comparable) else { return };
         // Inherited objects have no index values.
@@ -213,7 +246,13 @@ impl Table {
     /// Keeps only what is true of any cluster.
     pub(crate) fn forget_cluster(&mut self) {
         let progress = FeedProgress { cursor: None, schema: None, unchanged_since: None, ..self.progress.clone() };
-        *self = Self { spec: self.spec.clone(), progress, ..Self::default() };
+        *self = Self {
+            spec: self.spec.clone(),
+            progress,
+            traffic: self.traffic.clone(),
+            gaps: self.gaps + 1,
+            ..Self::default()
+        };
     }
 
     /// The objects from `from` on that may have `term`, or with `None` all of them.
@@ -223,4 +262,9 @@ impl Table {
             None => Box::new(self.objects.range(from..).map(|(_, object)| object)),
         }
     }
+}
+
+/// A count that was read from a disk can be anything.
+fn add(count: &mut u64, more: u64) {
+    *count = count.saturating_add(more);
 }

@@ -184,4 +184,8 @@ impl Router for Controllers<'_> {
         settled.into_iter().for_each(|controller| controller.narrow_sweep_to(feed, journal));
         self.all.values_mut().for_each(|controller| controller.note_list(feed, journal));
     }
+
+    fn end_refresh(&mut self, feed: FeedId, journal: &mut Journal) {
+        self.all.values_mut().for_each(|controller| controller.note_refresh(feed, journal));
+    }
 }

@@ -73,6 +73,13 @@ impl Controller {
         }
     }
 
+    /// A key that an overlapping feed has triggered for a new default may have read the old body from `feed`.
+    pub(crate) fn note_refresh(&mut self, feed: FeedId, journal: &mut Journal) {
+        if !self.overlaps.triggers_overlapping(feed).is_empty() {
+            self.owe_sweep(SweepReason::MissedRecords, journal);
+        }
+    }
+
     /// `feed` has listed. Nothing tells which keys had read a state that it skipped, so all of them run.
     pub(crate) fn note_list(&mut self, feed: FeedId, journal: &mut Journal) {
         let cache = &journal.state.cache;

@@ -97,7 +97,8 @@ pub fn spawn<O: Observer>(
     let commits = broadcast::Sender::new(UNREAD_COMMITS);
     let handle = Handle { calls, published, interrupts, commits: commits.downgrade(), store };
     let observer = observe(&state, handle.clone());
-    let engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
+    let mut engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
+    engine.set_encrypts(log.encrypts());
 
     let worker = Worker {
         engine,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 use warmlog_apimachinery::ApiPath;
-use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerSpec, Resource};
+use warmlog_store::record::{ControllerId, Encoding, FeedId, FeedSpec, ListenerSpec, Resource};
 use warmlog_store::{Erasure, Record, Text};
 
 use super::Engine;
@@ -27,19 +27,28 @@ pub struct Opening {
 }
 
 impl Engine {
+    /// Says whether the log keeps sensitive bodies. It comes before any feed is opened.
+    pub fn set_encrypts(&mut self, encrypts: bool) {
+        self.encrypts = encrypts;
+    }
+
     /// Finds or makes a feed. The caller that opens it must drive it.
-    pub fn open_feed(&mut self, spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Opening>) {
+    pub fn open_feed(&mut self, mut spec: FeedSpec, watch_timeout: Duration) -> (FeedId, Option<Opening>) {
         let recorded = self.find_feed(&spec);
         let feed = recorded.unwrap_or_else(|| {
             // Named after its first record, so that a dropped feed's id is never used again.
             let feed = FeedId(self.journal.next.get());
+            // The gateway's clients can share a feed only if it has one encoding.
+            if self.expects_clients && spec.encoding == Encoding::Either {
+                spec.encoding = Encoding::Json;
+            }
             self.journal.log(Record::FeedDefined { feed, spec: Arc::new(spec) });
             feed
         });
         match self.journal.state.cache.table(feed) {
             Some(table) if !self.feeds.contains_key(&feed) => {
                 let (open, closed) = oneshot::channel();
-                self.feeds.insert(feed, Feed::new(table, watch_timeout, self.rng.fork(), open));
+                self.feeds.insert(feed, Feed::new(table, self.encrypts, watch_timeout, self.rng.fork(), open));
                 (feed, Some(Opening { next: Request::Identify.into(), closed }))
             }
             _ => (feed, None),
@@ -76,6 +85,13 @@ impl Engine {
                 self.journal.log(Record::Indexed { feed, key, values });
             }
             self.journal.log(Record::IndexesDefined { feed, indexes });
+        }
+        if self
+            .indexers
+            .get(&feed)
+            .is_none_or(|known| !known.iter().map(Indexer::id).eq(indexers.iter().map(Indexer::id)))
+        {
+            self.journal.state.table(feed, |table| table.index_sensitive(&indexers));
         }
         self.indexers.insert(feed, indexers);
     }
@@ -129,7 +145,12 @@ impl Engine {
     }
 
     pub(super) fn find_feed(&self, spec: &FeedSpec) -> Option<FeedId> {
-        self.journal.state.cache.tables().find(|(_, table)| table.spec.is_same_stream(spec)).map(|(feed, _)| feed)
+        let find =
+            |spec: &FeedSpec| self.journal.state.cache.tables().find(|(_, table)| table.spec.is_same_stream(spec));
+        // A change of encoding is not worth a list.
+        let in_json =
+            (spec.encoding == Encoding::Either).then(|| FeedSpec { encoding: Encoding::Json, ..spec.clone() });
+        find(spec).or_else(|| find(&in_json?)).map(|(feed, _)| feed)
     }
 
     fn drop_unwanted(&mut self) {

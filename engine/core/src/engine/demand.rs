@@ -9,7 +9,7 @@ use warmlog_store::record::{ClientWrite, FeedId, FeedSpec};
 use super::{Engine, Opening};
 
 impl Engine {
-    /// Says that the run has a gateway, so that its feeds are kept. It comes before [`Engine::declare`].
+    /// Says that the run has a gateway, so that its feeds are kept. It comes before any feed is opened.
     pub fn expect_clients(&mut self) {
         self.expects_clients = true;
     }

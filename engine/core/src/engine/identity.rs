@@ -13,7 +13,7 @@ use warmlog_store::record::{ClusterIdentity, EpochCause, FeedId};
 
 use super::Engine;
 use crate::cache::Table;
-use crate::feed::{FaultKind, Feed, NextRequest, Page, Reply, Request};
+use crate::feed::{End, FaultKind, Feed, NextRequest, Page, Query, Reply, Request, Source};
 
 /// How often a feed that has no more to add asks whether the others have settled it.
 const ASK_AGAIN: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ impl Engine {
         match (reply, check.feeds.get(&feed)) {
             (Reply::Identified(_), None) if table.count() > 0 => {
                 check.feeds.insert(feed, Examination::Listing);
-                return Some(Request::List { token: None }.into());
+                return Some(Request::List(Query::Bodies(Source::Pages)).into());
             }
             (Reply::Page(page), Some(Examination::Listing)) if has_known_object(page, table) => {
                 self.keep_cluster();
@@ -50,8 +50,8 @@ impl Engine {
             }
             (Reply::Page(page), Some(Examination::Listing)) => {
                 check.has_foreign_objects |= has_foreign_object(page, table);
-                if page.token.is_some() {
-                    return Some(Request::List { token: page.token.clone() }.into());
+                if page.end.is_none() {
+                    return Some(Request::NextPage.into());
                 }
                 check.feeds.insert(feed, Examination::Done);
             }
@@ -136,5 +136,5 @@ fn has_foreign_object(page: &Page, table: &Table) -> bool {
     let is_past = |version: Option<u64>| version.is_some() && version <= table.version();
     let mut listed = page.objects.iter().map(Incoming::envelope);
     listed.any(|theirs| table.get(&theirs.key).is_some() || is_past(theirs.version.number()))
-        || (is_past(page.version.number()) && page.version.number() != table.version())
+        || matches!(&page.end, Some(End::At(end)) if is_past(end.number()) && end.number() != table.version())
 }

@@ -51,6 +51,8 @@ pub struct Engine {
     /// Why it has not declared that yet.
     server_error: Option<FeedError>,
     expects_clients: bool,
+    /// Whether the log keeps sensitive bodies.
+    encrypts: bool,
     ready: bool,
     election: Option<Election>,
     /// Set while it is in doubt whether the cluster is the store's.
@@ -96,6 +98,7 @@ impl Engine {
             awaited: None,
             server_error: None,
             expects_clients: false,
+            encrypts: false,
             ready: false,
             election: None,
             check: None,
@@ -135,8 +138,14 @@ impl Engine {
         }
         let mut router = Controllers { available: self.available(Feed::is_following), all: &mut self.controllers };
         let indexers = self.indexers.get(&feed).map_or([].as_slice(), Vec::as_slice);
-        let mut sink =
-            Sink { feed, journal: &mut self.journal, router: &mut router, packer: &mut self.packer, indexers };
+        let mut sink = Sink {
+            feed,
+            journal: &mut self.journal,
+            router: &mut router,
+            packer: &mut self.packer,
+            indexers,
+            encrypts: self.encrypts,
+        };
         Some(self.feeds.get_mut(&feed)?.advance(reply, &mut sink))
     }
 
@@ -241,7 +250,7 @@ impl Engine {
             records: mem::take(&mut self.journal.staged),
             new_epoch: self.new_epoch.take(),
             launches,
-            interrupt: self.check.is_some() || self.feeds.values().any(Feed::needs_interrupting),
+            interrupt: self.check.is_some() || self.feeds.iter().any(|(id, feed)| self.needs_interrupting(*id, feed)),
             wake_at: wake_at.into_iter().chain(review_at).min(),
             stopped,
         }
@@ -273,6 +282,10 @@ impl Engine {
             server_error: self.server_error.clone(),
             lease: self.lease_status(),
         }
+    }
+
+    fn needs_interrupting(&self, id: FeedId, feed: &Feed) -> bool {
+        self.journal.state.cache.table(id).is_some_and(|table| feed.needs_interrupting(table, self.journal.now))
     }
 
     fn waits(&self, id: ControllerId) -> Vec<Wait> {

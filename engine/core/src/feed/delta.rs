@@ -34,4 +34,7 @@ pub trait Router {
 
     /// Logs `listed`, which ends a list of `feed`, together with whatever follows from it.
     fn end_list(&mut self, feed: FeedId, listed: Record, journal: &mut Journal);
+
+    /// Bodies of `feed` may have changed with no change to their versions.
+    fn end_refresh(&mut self, feed: FeedId, journal: &mut Journal);
 }

@@ -3,12 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use memchr::memmem;
-use serde_json::Value;
 use warmlog_apimachinery::Incoming;
-use warmlog_store::record::{Encoding, FeedId, Schema};
+use warmlog_store::record::{Doubts, Encoding, FeedId, Schema, Transfer};
 use warmlog_store::{Body, Object, Packer, Record, ResourceVersion};
 
+use super::content::same_content;
 use super::{Delta, Router, Samples};
 use crate::cache::{Cached, Indexer, Table, index_values};
 use crate::state::Journal;
@@ -19,6 +18,8 @@ pub struct Sink<'a> {
     pub router: &'a mut dyn Router,
     pub packer: &'a mut Packer,
     pub indexers: &'a [Indexer],
+    /// Whether the log keeps sensitive bodies.
+    pub encrypts: bool,
 }
 
 impl Sink<'_> {
@@ -34,11 +35,17 @@ impl Sink<'_> {
             cached => (cached, None),
         };
         let unchanged = old.as_ref().is_some_and(|old| same_content(old, &incoming));
-        if unchanged && old.as_ref().is_some_and(|old| old.envelope().version == incoming.envelope.version) {
-            if self.table().spec.sensitive {
-                // A restore left the envelope alone. The body comes back with no record.
-                let object = self.pack_and_index(incoming)?;
-                self.journal.state.table(self.feed, |table| drop(table.put(object)));
+        let is_from_first_list = self.table().schema().is_none();
+        // What a new feed has inherited may be in another encoding.
+        let can_stay = |old: &Cached| {
+            let has_its_encoding =
+                || old.recorded().is_ok_and(|body| Encoding::of(&body) == Encoding::of(&incoming.bytes));
+            old.envelope().version == incoming.envelope.version
+                && (!is_from_first_list || !old.has_body() || has_its_encoding())
+        };
+        if unchanged && old.as_ref().is_some_and(can_stay) {
+            if old.is_some_and(|old| !old.has_body()) {
+                self.fill_in(incoming)?;
             }
             return Ok(false);
         }
@@ -49,12 +56,22 @@ impl Sink<'_> {
         }
         let new = self.table().cached(&object);
         let version = object.envelope.version.number();
-        let is_from_first_list = self.table().progress.schema.is_none();
         let position = self.journal.log(Record::Put { feed: self.feed, object });
         if !unchanged {
             self.route(&Delta { feed: self.feed, position, old, new, removed: false, version, is_from_first_list });
         }
         Ok(true)
+    }
+
+    /// A restore left the envelope alone.
+    fn fill_in(&mut self, incoming: Incoming) -> io::Result<()> {
+        let object = self.pack_and_index(incoming)?;
+        if self.encrypts {
+            self.journal.log(Record::BodyFetched { feed: self.feed, object });
+        } else {
+            self.journal.state.table(self.feed, |table| drop(table.put(object)));
+        }
+        Ok(())
     }
 
     /// The object was gone by the version `by`.
@@ -68,6 +85,25 @@ impl Sink<'_> {
 
     pub(super) fn end_list(&mut self, cursor: ResourceVersion, schema: Schema) {
         self.router.end_list(self.feed, Record::Listed { feed: self.feed, cursor, schema }, self.journal);
+    }
+
+    pub(super) fn end_refresh(&mut self, schema: Schema, has_changed: bool) {
+        self.journal.log(Record::Refreshed { feed: self.feed, schema, has_changed });
+        self.router.end_refresh(self.feed, self.journal);
+    }
+
+    pub(super) fn change_doubts(&mut self, change: impl FnOnce(&mut Doubts)) {
+        let mut doubts = self.table().doubts;
+        change(&mut doubts);
+        if doubts != self.table().doubts {
+            self.journal.log(Record::Doubted { feed: self.feed, doubts });
+        }
+    }
+
+    pub(super) fn count(&mut self, transfer: Transfer, bytes: u64) {
+        if bytes > 0 {
+            self.journal.log(Record::Transferred { feed: self.feed, transfer, bytes });
+        }
     }
 
     pub(super) fn pack(&mut self, Incoming { envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {
@@ -92,37 +128,7 @@ impl Sink<'_> {
     fn route(&mut self, change: &Delta) {
         self.router.route(change, self.journal);
     }
-}
 
-fn same_content(old: &Cached, new: &Incoming) -> bool {
-    let old_version = &old.envelope().version;
-    let new_version = &new.envelope.version;
-    // Most changes alter the length, which spares unpacking the old body.
-    let same_length = |old: usize| old + new_version.as_str().len() == new.bytes.len() + old_version.as_str().len();
-    if old_version != new_version && !old.object.body.size().is_some_and(same_length) {
-        return false;
-    }
-    let Ok(Some(old_bytes)) = old.dictionaries.unpack(&old.object.body) else {
-        return old.feed.sensitive && old_version == new_version;
-    };
-    if old.feed.encoding == Encoding::Protobuf {
-        return old_bytes == new.bytes;
-    }
-    if old_version != new_version {
-        // With only metadata, the version is the one sign of a change to the rest.
-        return !old.feed.metadata_only && around(&old_bytes, old_version) == around(&new.bytes, new_version);
-    }
-    // A list and a watch may spell one object differently.
-    let parsed = |json| serde_json::from_slice::<Value>(json).ok();
-    old_bytes == new.bytes || parsed(&old_bytes).is_some_and(|old| Some(old) == parsed(&new.bytes))
-}
-
-fn around<'a>(json: &'a [u8], version: &ResourceVersion) -> (&'a [u8], &'a [u8]) {
-    let field = format!("\"resourceVersion\":\"{version}\"");
-    memmem::find(json, field.as_bytes()).map_or((json, &[]), |at| (&json[..at], &json[at + field.len()..]))
-}
-
-impl Sink<'_> {
     pub(super) fn learn<'a>(&mut self, samples: &mut Samples, objects: impl Iterator<Item = &'a Incoming> + Clone) {
         let table = self.table();
         if !table.spec.sensitive

@@ -3,10 +3,15 @@
 //!
 //! ```text
 //! Identifying ─► Probing ─► (Confirming) ─► Watching ─► Identifying, when the watch ends
-//!      └────────────┴────────────┴─► Listing ◄──┘└◄─ after a list
+//!      └────────────┴────────────┴─► Repairing ◄─┘└◄─ after a repair or a list
+//!                                    or Listing
 //! ```
+//!
+//! An audit runs beside the watch.
 
+mod content;
 mod delta;
+mod fetches;
 mod intake;
 mod machine;
 mod proof;

@@ -11,7 +11,7 @@ use crate::cache::Table;
 
 const WITNESSES: usize = 3;
 
-type Instance = Option<(Uid, ResourceVersion)>;
+pub(super) type Instance = (Uid, ResourceVersion);
 
 pub(super) struct Proof {
     target: u64,
@@ -24,8 +24,8 @@ struct Witness {
     key: Key,
     /// Their state at `at`, and ours as far as the feed has come towards it.
     at: u64,
-    theirs: Instance,
-    ours: Instance,
+    theirs: Option<Instance>,
+    ours: Option<Instance>,
 }
 
 /// The keys that a restore is most likely to have undone.
@@ -50,7 +50,7 @@ impl Proof {
                 proof.unanswered.push(key);
             } else {
                 proof.target = proof.target.max(at);
-                proof.witnesses.push(Witness { key, at, theirs: found, ours });
+                proof.witnesses.push(Witness { key, at, theirs: found.map(|found| instance(&found.envelope)), ours });
             }
         }
         Some(proof)
@@ -84,19 +84,21 @@ impl Proof {
 /// Whether a consistent read fits a history that holds `cursor`. An object that was deleted while
 /// the watch cache lagged does not, and costs a list.
 pub(super) fn confirms(latest: &ResourceVersion, lookups: &[Lookup], cursor: u64, table: &Table) -> bool {
-    let fits =
-        |Lookup { key, found, .. }: &Lookup| *found == instance_in(table, key) || version_of(found) > Some(cursor);
+    let fits = |Lookup { key, found, .. }: &Lookup| {
+        let theirs = found.as_ref().map(|found| instance(&found.envelope));
+        theirs == instance_in(table, key) || version_of(&theirs) > Some(cursor)
+    };
     latest.number() >= Some(cursor) && lookups.iter().all(fits)
 }
 
-fn instance(envelope: &Envelope) -> (Uid, ResourceVersion) {
+pub(super) fn instance(envelope: &Envelope) -> Instance {
     (envelope.uid.clone(), envelope.version.clone())
 }
 
-fn instance_in(table: &Table, key: &Key) -> Instance {
+pub(super) fn instance_in(table: &Table, key: &Key) -> Option<Instance> {
     table.get(key).map(|cached| instance(cached.envelope()))
 }
 
-fn version_of(instance: &Instance) -> Option<u64> {
+fn version_of(instance: &Option<Instance>) -> Option<u64> {
     instance.as_ref()?.1.number()
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use warmlog_apimachinery::Incoming;
 use warmlog_store::record::{ClusterIdentity, Resource, Schema};
-use warmlog_store::{Key, ResourceVersion, Uid};
+use warmlog_store::{Key, ResourceVersion, Text};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct NextRequest {
     pub after: Duration,
-    /// What to ask. Anything but [`Request::Read`] closes an open watch.
+    /// What to ask. Anything but [`Request::Read`] and [`Request::Audit`] closes an open watch.
     pub request: Request,
 }
 
@@ -29,8 +29,10 @@ pub enum Request {
         consistent: bool,
         witnesses: Vec<Key>,
     },
-    /// One page of a consistent list. Answered by [`Reply::Page`].
-    List { token: Option<String> },
+    /// Begins a list, and drops an open audit. Answered by [`Reply::Page`].
+    List(Query),
+    /// More of that list. After a failure, it asks for the same page again.
+    NextPage,
     /// Opens a watch with bookmarks. Answered by [`Reply::Opened`].
     Watch {
         from: ResourceVersion,
@@ -39,8 +41,35 @@ pub enum Request {
         /// cache has passed the last event that it replayed, and from etcd 3.5 on such a read moves it.
         nudge: bool,
     },
-    /// More of the open watch. Answered by [`Reply::Events`] or [`Reply::Ended`].
+    /// More of the open watch or audit. Answered by [`Reply::Events`], [`Reply::Ended`] or [`Reply::Audited`].
     Read,
+    /// Begins a list that runs beside the watch, and outlasts it. Answered as [`Request::Read`] is.
+    Audit(Query),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    /// Every object of the feed.
+    Bodies(Source),
+    /// The key, UID and version of each.
+    Metadata(Source),
+    /// Those in one namespace, from the watch cache.
+    Namespace(Text),
+    /// Those of these keys: from the watch cache, or at exactly one version.
+    Keys { keys: Vec<Key>, at: Option<ResourceVersion> },
+}
+
+/// Where a list may come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The watch cache, however far it has come.
+    Cache,
+    /// The watch cache if it has reached this version, and otherwise as for `Pages`.
+    AtLeast(u64),
+    /// The same, for the version of a consistent read.
+    Latest,
+    /// A consistent list in pages. It may go to etcd, and no one answer has to be whole within the server's minute.
+    Pages,
 }
 
 #[derive(Debug)]
@@ -56,6 +85,8 @@ pub enum Reply {
     Events(Vec<Event>),
     /// The watch ended cleanly, which proves nothing.
     Ended,
+    /// An audit's failure leaves the watch as it is.
+    Audited(Result<Page, Fault>),
     Failed(Fault),
 }
 
@@ -73,18 +104,28 @@ pub struct Lookup {
     pub key: Key,
     /// The version of the resource at which it was read.
     pub at: ResourceVersion,
-    /// The object's UID and version, if there is one.
-    pub found: Option<(Uid, ResourceVersion)>,
+    pub found: Option<Incoming>,
 }
 
-#[derive(Debug)]
+/// Some objects of a list, as they arrived.
+#[derive(Debug, Default)]
 pub struct Page {
     pub objects: Vec<Incoming>,
-    pub version: ResourceVersion,
-    /// The continue token, unless this is the last page.
-    pub token: Option<String>,
+    /// The size of the answer that they came in, unzipped.
+    pub bytes: u64,
     /// The server's estimate of the objects to come.
     pub remaining: Option<usize>,
+    /// Whether the list can go on from here after a failure.
+    pub is_resumable: bool,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The objects were all that the server had at this version.
+    At(ResourceVersion),
+    /// They are of several versions, as when a list outlasts its continue token.
+    Mixed,
 }
 
 #[derive(Debug)]
@@ -113,6 +154,10 @@ pub enum FaultKind {
     Forbidden,
     /// The credentials or the request were refused. Renewed credentials may mend it.
     Refused,
+    /// The server cannot send metadata alone.
+    NoMetadataForm,
+    /// An object in protobuf has a field with no name. From now on the requests ask for JSON.
+    UnknownField,
     Other,
 }
 

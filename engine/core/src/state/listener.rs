@@ -1,10 +1,8 @@
 //! What a listener has not had yet.
 
 use imbl::Vector;
-use warmlog_store::Position;
 use warmlog_store::record::{FeedId, ListenerPhase, ListenerSpec, Pair};
-
-use crate::cache::Cache;
+use warmlog_store::{Body, Position};
 
 #[derive(Clone, Default)]
 pub struct ListenerState {
@@ -14,8 +12,9 @@ pub struct ListenerState {
 }
 
 impl ListenerState {
-    pub fn attach(&mut self, spec: ListenerSpec, cache: &Cache) {
-        let lost_bodies = !self.backlog.is_empty() && cache.tables_of(&spec.feeds).any(|table| table.spec.sensitive);
+    pub fn attach(&mut self, spec: ListenerSpec) {
+        let mut objects = self.backlog.iter().flat_map(|pair| pair.old.iter().chain(&pair.new));
+        let lost_bodies = objects.any(|object| object.body == Body::Sensitive(None));
         if spec.feeds != self.spec.feeds || lost_bodies {
             self.overtake();
         }

@@ -62,6 +62,17 @@ impl Fold for State {
                 self.table(feed, |table| table.dictionaries.push(dictionary))
             }
             Record::ListStarted { feed, reason } => self.table(feed, |table| table.start_list(reason)),
+            Record::RepairStarted { feed, reason } => self.table(feed, |table| table.start_repair(reason)),
+            Record::RefreshStarted { feed, reason } => self.table(feed, |table| table.count_list(reason)),
+            Record::Refreshed { feed, schema, has_changed } => {
+                self.table(feed, |table| table.end_refresh(schema, has_changed))
+            }
+            Record::Doubted { feed, doubts } => self.table(feed, |table| table.doubts = doubts),
+            Record::Transferred { feed, transfer, bytes } => {
+                self.table(feed, |table| table.count_transfer(transfer, bytes))
+            }
+            Record::TrafficSaved { feed, traffic } => self.table(feed, |table| table.traffic = traffic),
+            Record::BodyFetched { feed, object } => self.table(feed, |table| drop(table.put(object))),
             Record::Listed { feed, cursor, schema } => self.end_list(feed, cursor, schema),
             Record::Resumed { feed } => {
                 self.table(feed, |table| table.progress.resumes = table.progress.resumes.saturating_add(1))
@@ -126,9 +137,7 @@ impl Fold for State {
             | Record::LeftScope { .. }
             | Record::ClientWrote { .. } => {}
 
-            Record::ListenerAttached { listener, spec } => {
-                self.listeners.entry(listener).or_default().attach(spec, &self.cache)
-            }
+            Record::ListenerAttached { listener, spec } => self.listeners.entry(listener).or_default().attach(spec),
             Record::ListenerDropped { listener } => drop(self.listeners.remove(&listener)),
             Record::ListenerReset { listener } => self.listener(&listener, |found| found.reset(stamp.position)),
             Record::ListenerAdvanced { listener, position } => {
@@ -147,6 +156,8 @@ impl Fold for State {
                 .chain(dictionaries.map(move |dictionary| Record::DictionaryTrained { feed, dictionary }))
                 .chain(table.objects().map(move |object| Record::Put { feed, object: object.clone() }))
                 .chain([Record::FeedSaved { feed, progress: table.progress.clone() }])
+                .chain([Record::TrafficSaved { feed, traffic: table.traffic.clone() }])
+                .chain((table.doubts != Doubts::default()).then_some(Record::Doubted { feed, doubts: table.doubts }))
                 .chain(table.owes_list.then_some(Record::ListAsked { feed }))
         });
         let controllers = self.controllers.iter().flat_map(|(&controller, stored)| {
@@ -272,7 +283,12 @@ impl State {
     fn put(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
         let Some(table) = self.cache.table_mut(feed) else { return };
         let old = table.put(object.clone());
-        table.note_change(if old.is_some() { EventType::Modified } else { EventType::Added }, &object, stamp);
+        match &old {
+            // A new default is no event, and leaves the cursor where it is.
+            Some(old) if old.envelope.version == object.envelope.version => table.progress.last_change = stamp.position,
+            Some(_) => table.note_change(EventType::Modified, &object, stamp),
+            None => table.note_change(EventType::Added, &object, stamp),
+        }
         let pair = Pair { position: stamp.position, feed, old, new: Some(object) };
         each(&mut self.listeners, |listener| listener.push(&pair));
     }

@@ -77,6 +77,8 @@ impl RecordFilter {
             | ListenerAdvanced { .. }
             | ListenerSaved { .. }
             | PairSaved { .. } => None,
+            // No sensitive body is ever exported.
+            BodyFetched { .. } => None,
             ClientWrote { ref write } => {
                 let is_kept = |resource: &Resource| resource.group == write.group && resource.plural == write.plural;
                 (self.resources.as_ref().is_none_or(|kept| kept.iter().any(is_kept))
@@ -87,6 +89,12 @@ impl RecordFilter {
             FeedDropped { feed }
             | DictionaryTrained { feed, .. }
             | ListStarted { feed, .. }
+            | RepairStarted { feed, .. }
+            | RefreshStarted { feed, .. }
+            | Refreshed { feed, .. }
+            | Doubted { feed, .. }
+            | Transferred { feed, .. }
+            | TrafficSaved { feed, .. }
             | Listed { feed, .. }
             | Resumed { feed }
             | Bookmark { feed, .. }

@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde_json::Value;
-use warmlog_apimachinery::{Incoming, protobuf};
+use warmlog_apimachinery::Incoming;
+use warmlog_apimachinery::protobuf::Node;
 use warmlog_engine::cache::Cached;
 use warmlog_store::record::{Encoding, FeedId, FeedSpec, Outcome};
 use warmlog_store::{Dictionaries, Entry, Envelope, History, IndexValues, Moment, Object, Record};
@@ -175,11 +176,14 @@ impl Scrub {
 /// The fields of an object that have names, and whether that is all of them.
 fn named_json(object: &Cached) -> Option<(Value, bool)> {
     let whole: Value = object.decode().ok()?;
-    if object.feed.encoding == Encoding::Json || !object.has_body() {
+    if object.feed.encoding != Encoding::Protobuf || !object.has_body() {
         return Some((whole, true));
     }
     let resource = &object.feed.resource;
-    let named = protobuf::to_named_json(&resource.api_version(), &resource.kind, &object.recorded().ok()?)?;
+    let api_version = resource.api_version();
+    let message = object.recorded().ok()?;
+    let named = Node::of_named(&api_version, &resource.kind, &message)?;
+    let named = serde_json::to_value(if object.feed.metadata_only { named.only_metadata() } else { named }).ok()?;
     let is_whole = named == whole;
     Some((named, is_whole))
 }

@@ -1,7 +1,7 @@
 //! Another store's state, as the start of this one's.
 
 use warmlog_engine::{NoAnswer, State};
-use warmlog_store::record::{FeedProgress, FeedSpec, Outcome, Role};
+use warmlog_store::record::{FeedProgress, FeedSpec, Outcome, Role, Traffic};
 use warmlog_store::{Fold, Position, Record};
 
 use super::ENDS_IN_DOWNTIME;
@@ -38,6 +38,7 @@ fn fresh_start(state: &State) -> Vec<Record> {
         feed,
         progress: FeedProgress { lists: Default::default(), resumes: 0, ..table.progress.clone() },
     });
+    let traffic = state.cache.tables().map(|(feed, _)| Record::TrafficSaved { feed, traffic: Traffic::default() });
     // They would otherwise count as attempts that crashed this process.
     let attempts = state.controllers.iter().flat_map(|(&controller, stored)| {
         let running = stored.queue.iter().filter(|(_, work)| work.running.is_some());
@@ -45,6 +46,7 @@ fn fresh_start(state: &State) -> Vec<Record> {
     });
     let listeners = state.listeners.keys().map(|listener| Record::ListenerDropped { listener: listener.clone() });
     feeds
+        .chain(traffic)
         .chain(attempts)
         .chain(listeners)
         .chain([Record::RoleChanged { role: Role::Alone, took_over: false }])

@@ -165,10 +165,13 @@ impl Versions<'_> {
                 MarkKind::Restart,
                 "warmlog started; changes that it missed are logged after this, later than they were made".into(),
             )),
-            Record::ListStarted { feed, reason } if *reason != ListReason::FirstUse => {
+            Record::ListStarted { feed, reason } | Record::RepairStarted { feed, reason }
+                if *reason != ListReason::FirstUse =>
+            {
+                let verb = if matches!(record, Record::ListStarted { .. }) { "listed" } else { "was repaired" };
                 let spec = &at.state.cache.table(*feed)?.spec;
                 (spec.resource.is_same_as(self.resource) && spec.covers(self.key.namespace()))
-                    .then(|| (MarkKind::Gap, format!("changes may have been missed: {spec} listed, because {reason}")))
+                    .then(|| (MarkKind::Gap, format!("changes may have been missed: {spec} {verb}, because {reason}")))
             }
             Record::EpochBegan { cause } => Some((
                 MarkKind::Epoch,

@@ -48,13 +48,16 @@ impl Past {
         }
     }
 
-    /// A feed was in a gap if the next thing that it did was to list.
+    /// A feed was in a gap if the next thing that it did was a list or a repair.
     fn note_after(&mut self, record: &Record, undecided: &mut BTreeSet<FeedId>) {
         match record {
-            Record::ListStarted { feed, reason }
+            Record::ListStarted { feed, reason } | Record::RepairStarted { feed, reason }
                 if undecided.remove(feed) && !matches!(reason, ListReason::Sensitive | ListReason::Asked) =>
             {
-                self.behind.insert(*feed, "may have been in a gap then, as it listed before it had another event");
+                self.behind.insert(
+                    *feed,
+                    "may have been in a gap then, as it listed or was repaired before it had another event",
+                );
             }
             Record::Put { feed, .. }
             | Record::Removed { feed, .. }

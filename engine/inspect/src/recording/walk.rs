@@ -111,6 +111,7 @@ fn change_by(record: &Record, cache: &Cache) -> Option<Step<'static>> {
     let table = cache.table(*feed)?;
     let key = &object.envelope.key;
     let source = match (&table.progress.cursor, &table.progress.schema) {
+        (Some(_), _) if table.get(key).is_some_and(|old| is_new_default(record, &old)) => Source::Relist,
         (Some(_), _) => Source::Watch,
         (None, Some(_)) => Source::Relist,
         (None, None) => Source::FirstList,
@@ -118,6 +119,10 @@ fn change_by(record: &Record, cache: &Cache) -> Option<Step<'static>> {
     let is_removal = matches!(record, Record::Removed { .. });
     let changed = Transition { old: table.get(key), new: table.cached(object), is_removal, source };
     Some(if is_shadowed(cache, *feed, key) { Step::Copy(changed) } else { Step::Change(changed) })
+}
+
+fn is_new_default(record: &Record, old: &Cached) -> bool {
+    matches!(record, Record::Put { object, .. } if object.envelope.version == old.envelope().version)
 }
 
 /// Whether a better feed has this object too.

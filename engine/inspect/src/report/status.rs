@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use warmlog_engine::NoAnswer;
 use warmlog_engine::cache::Table;
 use warmlog_engine::health::{Awaited, ControllerState, FeedError, FeedState, LeaseStatus, Wait};
-use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase};
+use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase, Transfer};
 use warmlog_store::{Error, Position};
 
 use super::{GatewayStatus, KeyState, QueuedKey};
@@ -66,6 +66,13 @@ pub struct FeedStatus {
     pub objects: usize,
     pub resumes: u64,
     pub lists: BTreeMap<ListReason, u64>,
+    #[serde(default)]
+    pub repairs: BTreeMap<ListReason, u64>,
+    #[serde(default)]
+    pub audits: u64,
+    /// What its lists, repairs and audits have taken, unzipped.
+    #[serde(default)]
+    pub bytes: BTreeMap<Transfer, u64>,
     pub last_error: Option<FeedError>,
 }
 
@@ -164,7 +171,7 @@ impl Overview {
     }
 
     fn feed(&self, feed: FeedId, table: &Table) -> FeedStatus {
-        let Table { spec, progress, .. } = table;
+        let Table { spec, progress, traffic, .. } = table;
         let health = self.health.as_ref().and_then(|health| health.feeds.get(&feed));
         let unless_empty = |text: &String| (!text.is_empty()).then(|| text.clone());
         FeedStatus {
@@ -174,7 +181,7 @@ impl Overview {
             selector: unless_empty(&spec.labels),
             field_selector: unless_empty(&spec.fields),
             metadata_only: spec.metadata_only,
-            protobuf: spec.encoding == Encoding::Protobuf,
+            protobuf: spec.encoding != Encoding::Json && !health.is_some_and(|health| health.takes_json),
             sensitive: spec.sensitive,
             demanded: progress.demanded,
             state: health
@@ -185,6 +192,9 @@ impl Overview {
             objects: table.count(),
             resumes: progress.resumes,
             lists: progress.lists.clone(),
+            repairs: traffic.repairs.clone(),
+            audits: traffic.audits,
+            bytes: traffic.bytes.clone(),
             last_error: health.map_or(self.server_error(), |health| health.last_error.as_ref()).cloned(),
         }
     }

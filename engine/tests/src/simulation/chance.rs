@@ -13,6 +13,7 @@ use warmlog_store::Time;
 use warmlog_store::record::{EpochCause, ListReason};
 
 use super::cluster::{CONFIGS, Name, Object, SECRET, key, name_of};
+use super::connection::Scope;
 use super::model::Call;
 use super::process::{CONTROLLER, POD_METADATA, Simulation};
 use super::schedule::Ending;
@@ -72,9 +73,16 @@ impl Simulation {
         }
         self.ask(Call::Pause(false), Intervention::Resume { controller: CONTROLLER.into() });
         self.cluster.cached = self.cluster.version();
-        for _ in 0..4 {
+        self.cluster.is_upgrading = false;
+        // Enough failures that even a list in pages gives up its connection.
+        for wire in Vec::from_iter(0..self.specs.len()).repeat(4) {
+            self.commit();
+            self.deliver(wire, fault(FaultKind::Other));
+            self.run.wires[wire].reply = None;
+        }
+        for _ in 0..5 {
             self.set_time(self.now + secs(301));
-            for wire in Vec::from_iter(0..self.specs.len()).repeat(20) {
+            for wire in Vec::from_iter(0..self.specs.len()).repeat(30) {
                 self.exchange(wire);
                 self.commit();
             }
@@ -113,7 +121,11 @@ impl Simulation {
 
     fn upset_the_cluster(&mut self) {
         match self.rng.u8(..8) {
-            0 => self.cluster.release += 1,
+            0 if self.cluster.is_upgrading => self.cluster.is_upgrading = false,
+            0 | 2 => {
+                self.cluster.release += 1;
+                self.cluster.is_upgrading = self.rng.bool();
+            }
             1 => self.cluster.restore(self.rng.u64(..=self.cluster.version())),
             _ => self.cluster.forget_events(),
         }
@@ -196,8 +208,12 @@ impl Simulation {
     fn exchange(&mut self, kind: usize) {
         let wire = &mut self.run.wires[kind];
         if wire.reply.is_none() && wire.is_committed {
-            let feed = (if kind == POD_METADATA { PODS } else { kind }, &self.specs[kind]);
-            wire.reply = self.cluster.answer(feed, &mut wire.connection, &wire.request, &mut self.rng);
+            let scope = Scope {
+                cluster: &self.cluster,
+                kind: if kind == POD_METADATA { PODS } else { kind },
+                spec: &self.specs[kind],
+            };
+            wire.reply = wire.connection.answer(&scope, &wire.request, &mut self.rng);
             if self.rng.u8(..5) == 0 {
                 return;
             }
@@ -220,7 +236,20 @@ impl Simulation {
         }
     }
 
+    /// What an audit or a repair may rightly conclude from this reply.
+    fn note_findings(&mut self, kind: usize, reply: &Reply) {
+        let Some(feed) = self.model.feeds.get(kind) else { return };
+        let is_restored = feed.last_cursor < self.cluster.restored;
+        // The clock may jump before the watch has brought a removal.
+        let awaits_removal = matches!(reply, Reply::Audited(_))
+            && feed.objects.iter().any(|(name, ours)| self.cluster.newest(kind).get(name) != Some(ours));
+        for (holds, reason) in [(is_restored, ListReason::Rewound), (awaits_removal, ListReason::Unproven)] {
+            holds.then(|| self.note(Call::Excuse(kind, reason)));
+        }
+    }
+
     fn deliver(&mut self, kind: usize, reply: Reply) {
+        self.note_findings(kind, &reply);
         let wire = &mut self.run.wires[kind];
         let mut unchecked = 0;
         let floor = self.run.floors.get_mut(kind).unwrap_or(&mut unchecked);
@@ -230,7 +259,7 @@ impl Simulation {
                 cluster: identity.cluster.system_uid.as_ref().unwrap().as_str().parse().unwrap(),
                 release: identity.schema.server.parse().unwrap(),
             }),
-            (Reply::Failed(Fault { kind: FaultKind::Expired, .. }), Request::Read) => {
+            (Reply::Failed(Fault { kind: FaultKind::Expired, .. }), Request::Read | Request::Audit(_)) => {
                 *floor = (*floor).max(self.cluster.compacted);
                 Some(Call::Excuse(kind, ListReason::Gap))
             }
@@ -241,10 +270,9 @@ impl Simulation {
             (Reply::Probed { lookups, .. }, request) => {
                 wire.ended_watches = 0;
                 // An object that was deleted while the watch cache lagged looks like one that a restore undid.
-                let cursor = self.model.feeds.get(kind).and_then(|feed| feed.cursor).unwrap_or(0);
                 let is_doubtful = matches!(request, Request::Probe { consistent: true, .. })
                     && lookups.iter().any(|sighting| sighting.found.is_none());
-                (is_doubtful || cursor < self.cluster.restored).then_some(Call::Excuse(kind, ListReason::Rewound))
+                is_doubtful.then_some(Call::Excuse(kind, ListReason::Rewound))
             }
             (Reply::Ended, _) => {
                 wire.ended_watches = wire.ended_watches.saturating_add(1);
@@ -254,7 +282,9 @@ impl Simulation {
         };
         call.into_iter().for_each(|call| self.note(call));
         let wire = &mut self.run.wires[kind];
+        wire.connection.take_reply(&reply);
         wire.request = self.run.engine.advance(wire.id, reply).unwrap().request;
+        wire.connection.take_request(&wire.request);
         wire.is_committed = false;
     }
 
@@ -311,7 +341,7 @@ impl Simulation {
                 self.cluster.delete(PODS, name);
                 json!({"kind": "Status", "details": {"name": name.to_string(), "uid": uid.to_string()}}).to_string()
             }
-            None => self.cluster.put(PODS, name, Some(owner)).json(PODS, name),
+            None => self.cluster.put(PODS, name, Some(owner)).json(PODS, name, 0),
         };
         self.last_write = self.cluster.version();
         self.run.written.insert(owner, self.last_write);
@@ -321,7 +351,8 @@ impl Simulation {
             2 => Some(Answer::new(&sent, 504, "".into())),
             _ => Some(Answer::new(&sent, 200, body.into())),
         };
-        let now = self.cluster.newest(PODS).get(&name).map(|pod| serde_json::from_str(&pod.json(PODS, name)).unwrap());
+        let now =
+            self.cluster.newest(PODS).get(&name).map(|pod| serde_json::from_str(&pod.json(PODS, name, 0)).unwrap());
         let found = (sent.is_unclear(answer.as_ref()) && self.rng.bool()).then(|| Vec::from_iter(now));
         self.run.engine.end_request(&attempt.ticket, &Completed { sent, began: self.now, answer, found });
     }

@@ -6,9 +6,9 @@ use warmlog_engine::cache::{Cache, Table};
 use warmlog_engine::controller::Attempt;
 use warmlog_engine::health::ControllerState;
 use warmlog_store::Time;
-use warmlog_store::record::{Job, Lane, Subject, TimerKind, Work};
+use warmlog_store::record::{Doubts, Job, Lane, Subject, TimerKind, Work};
 
-use super::cluster::{Name, Object, Objects, name_of, uid_of};
+use super::cluster::{Name, Object, Objects, default_for, default_of, name_of, uid_of};
 use super::process::{CONTROLLER, Simulation};
 use super::schedule::{Debt, Schedule, Target, Wait};
 use crate::world::{PODS, SETS};
@@ -96,11 +96,11 @@ impl Simulation {
         for (kind, feed) in model.feeds.iter().enumerate() {
             let needed = self.cluster.last_change(floors[kind], kind);
             assert!(feed.cursor >= Some(needed), "{name} acts on the past: {:?} is before {needed}", feed.cursor);
-            assert!(feed.release >= Some(run.release), "{name} acts on bodies from before an upgrade");
             let table = attempt.view.table(model.ids.unwrap()[kind]).unwrap();
             for (name, object) in &feed.objects {
-                let body = table.get(&super::cluster::key(*name)).unwrap().recorded().unwrap();
-                assert!(body == object.json(kind, *name).as_bytes(), "the body of {object:?} is not the server's");
+                let cached = table.get(&super::cluster::key(*name)).unwrap();
+                let json = object.json(kind, *name, default_of(cached.envelope()));
+                assert!(cached.recorded().unwrap() == json.as_bytes(), "the body of {object:?} is not the server's");
             }
         }
 
@@ -140,6 +140,13 @@ impl Simulation {
     pub fn check_settled(&self) {
         for kind in [SETS, PODS] {
             assert_eq!(&self.model.feeds[kind].objects, self.cluster.newest(kind), "the cache never caught up");
+        }
+        for (_, table) in self.run.engine.state().cache.tables() {
+            assert_eq!(table.doubts, Doubts::default(), "{} is still in doubt", table.spec);
+            for envelope in table.objects().map(|object| &object.envelope) {
+                let newest = default_for(name_of(&envelope.key), &table.spec, self.cluster.release);
+                assert_eq!(default_of(envelope), newest, "{} of {} has an old default", envelope.key, table.spec);
+            }
         }
         assert_eq!(&self.model.heard, self.cluster.newest(PODS), "the listener never caught up");
         if self.model.setup.has_reader {

@@ -3,13 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use fastrand::Rng;
-use warmlog_apimachinery::Incoming;
-use warmlog_engine::feed::{Event, FaultKind, Identity, Lookup, Page, Reply, Request};
-use warmlog_store::record::{ClusterIdentity, FeedSpec, Schema};
-use warmlog_store::{Envelope, Key, ResourceVersion};
+use warmlog_store::record::FeedSpec;
+use warmlog_store::{Envelope, Key};
 
-use crate::server::fault;
 use crate::world::{PODS, SETS};
 
 /// It is in every body, and in no record of a sensitive feed.
@@ -17,7 +13,6 @@ pub const SECRET: &str = "hunter2";
 pub const CONFIGS: usize = 2;
 pub const LINKS: usize = 3;
 const KINDS: [&str; 4] = ["Set", "Pod", "Config", "Link"];
-const PAGE: usize = 2;
 
 pub type Name = u8;
 pub type Objects = BTreeMap<Name, Object>;
@@ -43,6 +38,8 @@ struct Revision {
 pub struct Cluster {
     pub id: u64,
     pub release: u64,
+    /// A server of the release before is still behind the balancer.
+    pub is_upgrading: bool,
     /// How far the watch cache has come.
     pub cached: u64,
     /// Watches from before this version get a 410.
@@ -50,15 +47,6 @@ pub struct Cluster {
     /// The version of the last etcd restore.
     pub restored: u64,
     history: Vec<Revision>,
-}
-
-/// What one feed has open.
-#[derive(Default)]
-pub struct Connection {
-    /// The version of the list under way.
-    listing: u64,
-    watched_to: u64,
-    is_short: bool,
 }
 
 pub fn key(name: Name) -> Key {
@@ -73,18 +61,26 @@ pub fn uid_of(envelope: &Envelope) -> u64 {
     envelope.uid.as_str().parse().unwrap()
 }
 
-fn text(version: u64) -> ResourceVersion {
-    version.to_string().as_str().into()
+pub fn default_of(envelope: &Envelope) -> u64 {
+    envelope.label("default").unwrap().parse().unwrap()
+}
+
+/// Each release has a new default for some objects. A sensitive feed that lists has no old body to tell that by.
+pub fn default_for(name: Name, spec: &FeedSpec, release: u64) -> u64 {
+    if name.is_multiple_of(2) && !spec.sensitive { release } else { 0 }
 }
 
 impl Object {
-    pub fn json(&self, kind: usize, name: Name) -> String {
+    /// `default` is what the server adds to what it has stored.
+    pub fn json(&self, kind: usize, name: Name, default: u64) -> String {
         let Self { uid, version, content, owner } = self;
         let owner = owner.map(|owner| format!(r#"{{"apiVersion":"apps/v1","kind":"Set","name":"{owner}"}}"#));
         let kind = KINDS[kind];
         let owner = owner.unwrap_or_default();
         let identity = format!(r#""namespace":"ns","name":"{name}","uid":"{uid}","resourceVersion":"{version}""#);
-        let metadata = format!(r#"{{{identity},"generation":{content},"ownerReferences":[{owner}]}}"#);
+        let metadata = format!(
+            r#"{{{identity},"labels":{{"default":"{default}"}},"generation":{content},"ownerReferences":[{owner}]}}"#
+        );
         format!(r#"{{"kind":"{kind}","apiVersion":"v1","metadata":{metadata},"spec":"{SECRET}"}}"#)
     }
 
@@ -100,7 +96,15 @@ impl Object {
 
 impl Cluster {
     pub fn new() -> Self {
-        Self { id: 0, release: 0, cached: 1, compacted: 0, restored: 0, history: vec![Revision::default(); 2] }
+        Self {
+            id: 0,
+            release: 0,
+            is_upgrading: false,
+            cached: 1,
+            compacted: 0,
+            restored: 0,
+            history: vec![Revision::default(); 2],
+        }
     }
 
     pub fn version(&self) -> u64 {
@@ -118,6 +122,11 @@ impl Cluster {
     /// The lowest cursor that has every change to `kind` up to `version`.
     pub fn last_change(&self, version: u64, kind: usize) -> u64 {
         self.history[version as usize].changed_at[kind]
+    }
+
+    /// The object of `kind` that changed at this version.
+    pub fn event(&self, version: u64, kind: usize) -> Option<Name> {
+        self.history[version as usize].event.filter(|(changed, _)| *changed == kind).map(|(_, name)| name)
     }
 
     pub fn put(&mut self, kind: usize, name: Name, owner: Option<Name>) -> Object {
@@ -179,76 +188,5 @@ impl Cluster {
             Some(object) => objects.insert(name, object),
             None => objects.remove(&name),
         };
-    }
-
-    /// Returns `None` while a watch has nothing to say.
-    pub fn answer(
-        &self,
-        (kind, spec): (usize, &FeedSpec),
-        connection: &mut Connection,
-        request: &Request,
-        rng: &mut Rng,
-    ) -> Option<Reply> {
-        Some(match request {
-            Request::Identify => Reply::Identified(Identity {
-                cluster: ClusterIdentity { system_uid: Some(self.id.to_string().as_str().into()), authorities: vec![] },
-                schema: Schema { server: self.release.to_string().into(), definition: None },
-                resource: spec.resource.clone(),
-            }),
-            Request::Probe { consistent, witnesses } => {
-                let at = if *consistent { self.version() } else { self.cached };
-                let sighting = |key: &Key| {
-                    let found = self.at(at, kind).get(&name_of(key));
-                    let found = found.map(|object| (object.uid.to_string().as_str().into(), text(object.version)));
-                    Lookup { key: key.clone(), at: text(at), found }
-                };
-                Reply::Probed { target: text(at), lookups: witnesses.iter().map(sighting).collect() }
-            }
-            Request::List { token } => self.page((kind, spec), connection, token.as_deref()),
-            Request::Watch { from, timeout, .. } => {
-                connection.watched_to = from.number().unwrap();
-                connection.is_short = timeout.as_secs() <= 3;
-                Reply::Opened
-            }
-            Request::Read => return self.read((kind, spec), connection, rng),
-        })
-    }
-
-    fn page(&self, (kind, spec): (usize, &FeedSpec), connection: &mut Connection, token: Option<&str>) -> Reply {
-        if token.is_none() {
-            connection.listing = self.version();
-        } else if connection.listing < self.compacted {
-            return fault(FaultKind::Expired);
-        }
-        let mut rest = self.at(connection.listing, kind).range(token.map_or(0, |token| token.parse().unwrap())..);
-        let incoming = |(name, object): (&Name, &Object)| Incoming::parse(&object.json(kind, *name), spec).unwrap();
-        let objects = rest.by_ref().take(PAGE).map(incoming).collect();
-        let token = rest.next().map(|(name, _)| name.to_string());
-        Reply::Page(Page { objects, version: text(connection.listing), token, remaining: None })
-    }
-
-    fn read(&self, (kind, spec): (usize, &FeedSpec), connection: &mut Connection, rng: &mut Rng) -> Option<Reply> {
-        let from = connection.watched_to;
-        if from < self.compacted {
-            return Some(fault(FaultKind::Expired));
-        }
-        let event = |version: u64| {
-            let (_, name) = self.history[version as usize].event.filter(|(changed, _)| *changed == kind)?;
-            let incoming = |object: Object| Incoming::parse(&object.json(kind, name), spec).unwrap();
-            connection.watched_to = version;
-            Some(match self.at(version, kind).get(&name) {
-                Some(object) => Event::Put(incoming(*object)),
-                None => Event::Removed(incoming(Object { version, ..self.at(version - 1, kind)[&name] })),
-            })
-        };
-        let events = Vec::from_iter((from + 1..=self.cached).filter_map(event).take(rng.usize(1..5)));
-        if !events.is_empty() {
-            Some(Reply::Events(events))
-        } else if from < self.cached && rng.u8(..5) > 0 {
-            connection.watched_to = self.cached;
-            Some(Reply::Events(vec![Event::Bookmark(text(self.cached))]))
-        } else {
-            connection.is_short.then_some(Reply::Ended)
-        }
     }
 }

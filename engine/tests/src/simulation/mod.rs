@@ -7,6 +7,7 @@
 mod chance;
 mod checks;
 mod cluster;
+mod connection;
 mod disk;
 mod model;
 mod process;
@@ -38,6 +39,9 @@ pub(super) fn trace_of(seed: u64) -> Vec<(Stamp, Record)> {
 fn event_of(record: &Record) -> String {
     match record {
         Record::ListStarted { reason, .. } => format!("list {reason:?}"),
+        Record::RepairStarted { reason, .. } => format!("repair {reason:?}"),
+        Record::RefreshStarted { reason, .. } => format!("refresh {reason:?}"),
+        Record::Transferred { transfer, .. } => format!("bytes of {transfer:?}"),
         Record::Swept { reason, .. } => format!("sweep {reason:?}"),
         Record::AttemptStarted { lane, .. } => format!("attempt {lane:?}"),
         Record::AttemptEnded { outcome: Outcome::Crashed { .. }, .. } => "crashed".into(),
@@ -59,7 +63,8 @@ fn the_engine_agrees_with_the_model_after_every_commit() {
     println!("seeds {seeds:?}: {commits} commits checked, with {events:?}");
 
     // A simulation that never gets anywhere would pass too. A few seeds, run to repeat a failure, need not.
-    let expected = "list Gap,list Unproven,list Unfinished,list Sensitive,list OtherCluster,list ServerChanged,\
+    let expected = "repair Gap,repair Unproven,repair Unfinished,repair FirstUse,list Sensitive,list OtherCluster,\
+        list Rewound,refresh ServerChanged,bytes of Audit,\
         sweep TookOver,sweep MissedRecords,sweep Periodic,attempt Retry,attempt Requeue,crashed,abandoned,\
         Resumed,RemovalQueued,Shed,ClockSetBack,Requested,Stopped,ListenerAdvanced,MappingsDeferred,Revised";
     let missing = Vec::from_iter(expected.split(',').filter(|event| !events.contains_key(*event)));

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use warmlog_store::record::{FeedId, Lane, ListReason};
-use warmlog_store::{Record, Time};
+use warmlog_store::{Envelope, Record, Time};
 
-use super::cluster::{Name, Object, Objects, name_of};
+use super::cluster::{Name, Object, Objects, default_of, name_of};
 use super::schedule::{Ending, Schedule};
 use crate::world::{PODS, SETS};
 
@@ -19,6 +19,7 @@ pub const SWEEP_EVERY: Duration = Duration::from_hours(10);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Setup {
     pub sensitive: [bool; 2],
+    pub encrypts: bool,
     pub handles_removals: bool,
     pub has_lease: bool,
     pub has_reader: bool,
@@ -52,10 +53,18 @@ pub enum Call {
 #[derive(Clone, Debug, Default)]
 pub struct Feed {
     pub objects: Objects,
+    defaults: BTreeMap<Name, u64>,
     pub cursor: Option<u64>,
+    /// The cursor, or during a list the one that it began at.
+    pub last_cursor: u64,
     /// The server's release at the last whole list.
     pub release: Option<u64>,
     is_list_asked: bool,
+    /// It has reached another release than that since its bodies were last compared.
+    has_met_other_release: bool,
+    is_repairing: bool,
+    /// An etcd restore or an upgrade under way may have made it doubt its bodies.
+    may_be_rewound: bool,
     /// The reasons that it has to list.
     excuses: BTreeSet<ListReason>,
 }
@@ -140,22 +149,38 @@ impl Model {
         self.last_record = now;
         match record {
             _ if is_of_reader => {}
-            Record::ListStarted { feed, reason } => {
+            Record::ListStarted { feed, reason } | Record::RepairStarted { feed, reason } => {
                 let feed = &mut self.feeds[kind(feed)];
                 assert!(feed.excuses.contains(reason), "a list for {reason:?}, with only {:?}", feed.excuses);
+                let is_list = matches!(record, Record::ListStarted { .. });
+                let needs_bodies = feed.release.is_none() || feed.is_list_asked;
+                let is_gap = matches!(reason, ListReason::Gap | ListReason::Unproven | ListReason::Unfinished);
+                assert!(!is_list || !is_gap || needs_bodies, "a full list where a repair would do");
+                feed.may_be_rewound |= *reason == ListReason::Rewound;
+                feed.is_repairing = !is_list;
                 feed.cursor = None;
             }
             Record::Listed { feed, cursor, schema } => {
                 let feed = &mut self.feeds[kind(feed)];
                 self.is_sweep_owed |= feed.release.replace(schema.server.parse().unwrap()).is_none();
                 feed.cursor = cursor.number();
-                feed.is_list_asked = false;
-                feed.excuses = BTreeSet::new();
+                feed.is_list_asked &= feed.is_repairing;
+                feed.excuses.retain(|reason| *reason == ListReason::Asked && feed.is_list_asked);
+            }
+            Record::RefreshStarted { feed, reason } => {
+                let feed = &self.feeds[kind(feed)];
+                let has_cause = feed.has_met_other_release || (*reason == ListReason::Rewound && feed.may_be_rewound);
+                assert!(has_cause, "bodies were compared for {reason:?}");
+            }
+            Record::Refreshed { feed, schema, .. } => {
+                let feed = &mut self.feeds[kind(feed)];
+                feed.release = schema.server.parse().ok();
+                feed.has_met_other_release = false;
             }
             Record::Bookmark { feed, cursor } => self.feeds[kind(feed)].cursor = cursor.number(),
             Record::Put { feed, object } | Record::Removed { feed, object } => {
                 let exists = matches!(record, Record::Put { .. });
-                self.change(kind(feed), name_of(&object.envelope.key), Object::of(&object.envelope), exists);
+                self.change(kind(feed), &object.envelope, exists);
             }
             Record::Swept { reason, .. } => {
                 assert!(self.is_sweep_due(), "settled work was swept, for {reason:?}");
@@ -174,6 +199,7 @@ impl Model {
             Record::Stopped {} if self.is_attached => self.end_all(Ending::CutOff),
             _ => {}
         }
+        self.feeds.iter_mut().for_each(|feed| feed.last_cursor = feed.cursor.unwrap_or(feed.last_cursor));
     }
 
     pub fn is_sweep_due(&self) -> bool {
@@ -194,7 +220,7 @@ impl Model {
                 (feed.release.is_none(), ListReason::FirstUse),
                 (feed.cursor.is_none(), ListReason::Unfinished),
                 (feed.is_list_asked, ListReason::Asked),
-                (is_sensitive, ListReason::Sensitive),
+                (is_sensitive && !self.setup.encrypts, ListReason::Sensitive),
             ];
             feed.excuses = causes.into_iter().filter_map(|(holds, reason)| holds.then_some(reason)).collect();
         }
@@ -215,17 +241,24 @@ impl Model {
             self.keys = BTreeMap::new();
         }
         if self.feeds.get(kind).and_then(|feed| feed.release).is_some_and(|listed| listed != release) {
-            self.feeds[kind].excuses.insert(ListReason::ServerChanged);
+            self.feeds[kind].has_met_other_release = true;
         }
     }
 
-    fn change(&mut self, kind: usize, name: Name, object: Object, exists: bool) {
+    fn change(&mut self, kind: usize, envelope: &Envelope, exists: bool) {
+        let name = name_of(&envelope.key);
+        let object = Object::of(envelope);
         let feed = &mut self.feeds[kind];
+        let has_new_default = feed.defaults.insert(name, default_of(envelope)) != Some(default_of(envelope));
         let old = if exists { feed.objects.insert(name, object) } else { feed.objects.remove(&name) };
         assert!(old.map_or(exists, |old| old.uid == object.uid), "{old:?} is not the predecessor of {object:?}");
-        assert!(!exists || old != Some(object), "{object:?} was logged twice");
-        feed.cursor = feed.cursor.map(|_| object.version);
-        let is_news = !exists || (feed.release.is_some() && old.is_none_or(|old| old.content != object.content));
+        if exists && old == Some(object) {
+            assert!(has_new_default, "{object:?} was logged twice");
+        } else {
+            feed.cursor = feed.cursor.map(|_| object.version);
+        }
+        let has_changed = has_new_default || old.is_none_or(|old| old.content != object.content);
+        let is_news = !exists || (feed.release.is_some() && has_changed);
 
         self.is_sweep_owed |= !self.is_attached;
         if kind == SETS && !exists {

@@ -15,8 +15,9 @@ use warmlog_engine::{Engine, State};
 use warmlog_store::record::{ControllerSpec, EpochCause, FeedId, FeedSpec, ListenerSpec};
 use warmlog_store::{Fold, Position, Record, Stamp, Time};
 
-use super::cluster::{Cluster, Connection, Name, SECRET, name_of};
-use super::disk::{Disk, assert_keeps_secrets, stored_snapshot};
+use super::cluster::{Cluster, Name, SECRET, name_of};
+use super::connection::Connection;
+use super::disk::{Disk, assert_keeps_secrets};
 use super::model::{Call, Model, SWEEP_EVERY, Setup};
 use super::reader::{READER, Seen};
 use crate::world::{LISTENER, Never, PODS, SETS};
@@ -63,8 +64,6 @@ pub struct Run {
     pub readers: Vec<Attempt>,
     pub is_leading: bool,
     pub is_stopping: bool,
-    /// The server's release at the start.
-    pub release: u64,
     /// For each kind, a version that every attempt must have seen.
     pub floors: [u64; 2],
     /// The same for one key, from its own writes.
@@ -91,7 +90,7 @@ pub struct Wire {
 }
 
 impl Run {
-    fn new(engine: Engine, release: u64, floors: [u64; 2]) -> Self {
+    fn new(engine: Engine, floors: [u64; 2]) -> Self {
         let (calls, wires, attempts, written, writers) = Default::default();
         Self {
             engine,
@@ -101,7 +100,6 @@ impl Run {
             readers: Vec::new(),
             is_leading: false,
             is_stopping: false,
-            release,
             floors,
             written,
             writers,
@@ -115,6 +113,7 @@ impl Simulation {
         let now = Time::default() + Duration::from_hours(500_000);
         let setup = Setup {
             sensitive: [rng.u8(..6) == 0, rng.u8(..6) == 0],
+            encrypts: rng.bool(),
             handles_removals: rng.u8(..4) > 0,
             has_lease: rng.bool(),
             has_reader: rng.bool(),
@@ -139,12 +138,12 @@ impl Simulation {
             revision: Some(0),
             lease: (0, false),
             last_write: 0,
-            run: Run::new(engine, 0, [0; 2]),
+            run: Run::new(engine, [0; 2]),
             model: Model::new(setup),
             seen: Seen::new(),
-            disk: Disk::default(),
+            disk: Disk::new(setup.encrypts),
             committed: State::default(),
-            synced: (Disk::default(), Model::new(setup)),
+            synced: (Disk::new(setup.encrypts), Model::new(setup)),
             trace: Vec::new(),
             commits: 0,
         };
@@ -160,8 +159,8 @@ impl Simulation {
     /// kill -9, which loses the calls since the last commit.
     pub fn restart(&mut self) {
         let state = self.disk.restore();
-        let restored = stored_snapshot(&state);
-        let live = stored_snapshot(&self.committed);
+        let restored = self.disk.stored_snapshot(&state);
+        let live = self.disk.stored_snapshot(&self.committed);
         restored.iter().zip(&live).for_each(|(restored, live)| assert_eq!(restored, live, "a restore differs"));
         assert_eq!(restored.len(), live.len(), "a restore differs");
         self.model.take_call(Call::Boot);
@@ -185,13 +184,14 @@ impl Simulation {
 
     fn boot(&mut self, state: State) {
         let mut engine = Engine::new(state, self.disk.next_position(), self.now, self.rng.fork());
+        engine.set_encrypts(self.model.setup.encrypts);
         if self.model.setup.has_lease {
             engine.require_lease("ns/lease".into(), "this".into());
         }
         let cached = self.cluster.cached;
         // A takeover's consistent read stays owed, however often the process dies before it.
         let floors = [cached.max(self.run.floors[SETS]), cached.max(self.run.floors[PODS]).max(self.last_write)];
-        self.run = Run::new(engine, self.cluster.release, floors);
+        self.run = Run::new(engine, floors);
         self.run.calls.push_back((Position::default(), Call::SetTime(self.now)));
     }
 
@@ -284,7 +284,7 @@ impl Simulation {
         self.check_promptness(effects.wake_at);
 
         for wire in &mut self.run.wires {
-            if effects.interrupt && wire.request == Request::Read {
+            if effects.interrupt && matches!(wire.request, Request::Read | Request::Audit(_)) {
                 wire.reply.get_or_insert(Reply::Events(Vec::new()));
             }
             wire.is_committed = true;
@@ -308,6 +308,9 @@ impl Simulation {
         use Record::*;
         match record {
             ListStarted { feed, .. }
+            | RepairStarted { feed, .. }
+            | RefreshStarted { feed, .. }
+            | Refreshed { feed, .. }
             | Listed { feed, .. }
             | Bookmark { feed, .. }
             | Put { feed, .. }

@@ -6,7 +6,7 @@ import { keyOf, number, sentence, word } from "./words.js";
 
 const TONES = {
   good: ["watching", "running", "succeeded"],
-  warn: ["waiting", "catchingUp", "listing", "reconnecting", "stopping", "paused", "interrupted", "abandoned", "waited"],
+  warn: ["waiting", "catchingUp", "listing", "repairing", "reconnecting", "stopping", "paused", "interrupted", "abandoned", "waited"],
   bad: ["retrying", "failed", "crashed"],
 };
 

@@ -55,20 +55,18 @@ export function feedsPanel(status) {
         `: ${feed.lastError.message}`,
       ),
   ];
+  const reasons = (counts = {}) =>
+    tally(counts)
+      .split(", ")
+      .map((part) => h("div", null, part));
   const columns = [
     ["Feed", name],
     ["State", ({ state }) => badge(state)],
     ["Objects", ({ objects }) => count(objects), "number"],
     ["Cursor", ({ cursor }) => cursor, "number soft minor"],
     ["Resumes", ({ resumes }) => count(resumes), "number minor"],
-    [
-      "Lists",
-      ({ lists }) =>
-        tally(lists)
-          .split(", ")
-          .map((part) => h("div", null, part)),
-      "soft tight minor",
-    ],
+    ["Repairs", ({ repairs }) => reasons(repairs), "soft tight minor"],
+    ["Lists", ({ lists }) => reasons(lists), "soft tight minor"],
   ];
   const feeds = table(columns, status.feeds, (feed) => `${feed.resource} ${scopeOf(feed)}`);
   return panel("feeds", "Feeds", null, status.feeds.length ? feeds : empty("Nothing is recorded yet."));

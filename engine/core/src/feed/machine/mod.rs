@@ -1,7 +1,10 @@
 //! The feed's phases, with one function for each reply. This file has those that come before a list or a watch.
 
+mod audit;
+mod defaults;
 mod failure;
 mod listing;
+mod repair;
 mod watching;
 
 use std::convert::Infallible;
@@ -12,16 +15,19 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::sync::oneshot;
 use tracing::info;
-use warmlog_store::record::{FeedSpec, ListReason, Schema};
+use warmlog_store::record::{FeedSpec, ListReason, Schema, Transfer};
 use warmlog_store::{Position, Record, ResourceVersion, Time};
 
+use super::content::same_content;
 use super::intake::Sink;
 use super::proof::{self, Proof};
 use super::{Fault, Identity, Lookup, NextRequest, Reply, Request, Samples};
 use crate::cache::Table;
 use crate::health::{Condition, FeedError, FeedHealth, FeedState};
 use crate::text::counted;
+use audit::{Audit, AuditRetry};
 use listing::Listing;
+use repair::Repair;
 use watching::Watching;
 
 pub struct Feed {
@@ -32,8 +38,17 @@ pub struct Feed {
     was_current: bool,
     /// The last whole state, while a list changes the table page by page.
     before_list: Option<Arc<Table>>,
-    /// A list that must come before any watch, whatever the cursor says.
+    /// A list or a repair that must come before any watch, whatever the cursor says.
     owed_list: Option<ListReason>,
+    /// A list has brought every body since that became owed, though perhaps not at one version.
+    has_new_bodies: bool,
+    takes_pages: bool,
+    takes_json: bool,
+    lacks_metadata_form: bool,
+    /// No watch has failed or ended early since the last probe or list, so the server's history is still the same.
+    is_unbroken: bool,
+    audit: Option<Audit>,
+    audit_retry: AuditRetry,
     freshness: Freshness,
     /// A version that a client waits for, and until when.
     wanted_version: Option<(u64, Time)>,
@@ -65,21 +80,49 @@ enum Phase {
     Probing,
     Confirming(Proof),
     Listing(Listing),
+    Repairing(Repair),
     Watching(Watching),
 }
 
+impl Phase {
+    fn listing(&self) -> Option<&Listing> {
+        match self {
+            Self::Listing(listing) | Self::Repairing(Repair { listing, .. }) => Some(listing),
+            _ => None,
+        }
+    }
+
+    fn reads_whole_feed(&self) -> bool {
+        matches!(self, Self::Listing(_)) || matches!(self, Self::Repairing(repair) if repair.is_comparing())
+    }
+}
+
 impl Feed {
-    /// The first request for a new feed is [`Request::Identify`].
-    pub fn new(table: &Table, watch_timeout: Duration, rng: Rng, open: oneshot::Sender<Infallible>) -> Self {
-        let recorded = table.progress.schema.is_some();
+    /// The first request for a new feed is [`Request::Identify`]. `encrypts` says whether the log keeps sensitive bodies.
+    pub fn new(
+        table: &Table,
+        encrypts: bool,
+        watch_timeout: Duration,
+        rng: Rng,
+        open: oneshot::Sender<Infallible>,
+    ) -> Self {
+        let lacks_bodies =
+            table.spec.sensitive && (!encrypts || table.objects().any(|it| !table.cached(it).has_body()));
         Self {
             phase: Phase::Identifying,
             current: false,
             was_current: false,
             before_list: None,
-            owed_list: (recorded && table.spec.sensitive)
+            owed_list: (table.schema().is_some() && lacks_bodies)
                 .then_some(ListReason::Sensitive)
                 .or(table.owes_list.then_some(ListReason::Asked)),
+            has_new_bodies: false,
+            takes_pages: false,
+            takes_json: false,
+            lacks_metadata_form: false,
+            is_unbroken: false,
+            audit: None,
+            audit_retry: AuditRetry::default(),
             freshness: Freshness {
                 wanted: if table.progress.writes_pending { Position::default().next() } else { Position::default() },
                 ..Freshness::default()
@@ -131,7 +174,7 @@ impl Feed {
         match self.phase {
             _ if self.current && self.trouble.is_some() => Condition::Disconnected,
             _ if self.current => Condition::Current,
-            Phase::Listing(_) => Condition::Behind,
+            Phase::Listing(_) | Phase::Repairing(_) => Condition::Behind,
             _ if self.trouble.is_some() => Condition::Failing,
             _ => Condition::Behind,
         }
@@ -146,10 +189,12 @@ impl Feed {
         self.owed_list.get_or_insert(ListReason::Asked);
     }
 
-    /// Whether the open watch should give way, to a list, a consistent read or a short watch.
-    pub(crate) fn needs_interrupting(&self) -> bool {
+    /// Whether the open watch should give way, to a list, a consistent read, a short watch or an audit.
+    pub(crate) fn needs_interrupting(&self, table: &Table, now: Time) -> bool {
         let Phase::Watching(watching) = &self.phase else { return false };
-        watching.is_open() && (self.must_leave_watch() || (self.wanted_version.is_some() && !watching.is_short()))
+        let needs_short_watch = self.wanted_version.is_some() && !watching.is_short();
+        let needs_audit = !watching.is_catching_up() && self.is_audit_due(table, now);
+        watching.is_open() && (self.must_leave_watch() || needs_short_watch || needs_audit)
     }
 
     fn must_leave_watch(&self) -> bool {
@@ -168,18 +213,22 @@ impl Feed {
 
     pub fn health(&self) -> FeedHealth {
         let state = self.trouble.unwrap_or(match &self.phase {
-            Phase::Listing(_) => FeedState::Listing,
+            Phase::Listing(Listing { transfer: Transfer::List, .. }) => FeedState::Listing,
+            Phase::Listing(_) | Phase::Repairing(_) => FeedState::Repairing,
             Phase::Watching(_) if self.current => FeedState::Watching,
             _ if self.current => FeedState::Reconnecting,
             _ => FeedState::CatchingUp,
         });
-        FeedHealth { state, caught_up: self.current, last_error: self.last_error.clone() }
+        FeedHealth { state, caught_up: self.current, takes_json: self.takes_json, last_error: self.last_error.clone() }
     }
 
     /// Drops whatever was under way. A reply that is on its way then fits no phase.
     pub fn start_over(&mut self) {
         self.phase = Phase::Identifying;
         self.current = false;
+        self.is_unbroken = false;
+        self.has_new_bodies = false;
+        self.audit = None;
     }
 
     pub(crate) fn forget_cluster(&mut self) {
@@ -199,6 +248,10 @@ impl Feed {
                 Ok(self.confirmed(proof, &target, &lookups, sink))
             }
             (Phase::Listing(listing), Reply::Page(page)) => self.paged(listing, page, sink),
+            (Phase::Repairing(repair), Reply::Page(page)) => self.repair_paged(repair, page, sink),
+            (Phase::Watching(watching), Reply::Audited(page)) => {
+                self.audited(page, sink).map(|()| self.read_on(watching, sink))
+            }
             (Phase::Watching(watching), Reply::Opened) => Ok(self.opened(watching, sink)),
             (Phase::Watching(watching), Reply::Events(events)) => self.received(watching, events, sink),
             (Phase::Watching(watching), Reply::Ended) => return self.ended(watching, sink),
@@ -219,18 +272,18 @@ impl Feed {
             let spec = Arc::new(FeedSpec { resource, ..FeedSpec::clone(spec) });
             sink.journal.log(Record::FeedDefined { feed: sink.feed, spec });
         }
-        self.schema = schema;
+        self.take_schema(schema, sink);
         self.freshness.proving = self.freshness.wanted;
         let table = sink.table();
         let reason = self.owed_list.or(match &table.progress.schema {
             None => Some(ListReason::FirstUse),
             Some(_) if table.progress.cursor.is_none() => Some(ListReason::Unfinished),
-            Some(listed) if listed.server != self.schema.server => Some(ListReason::ServerChanged),
-            Some(listed) if listed.definition != self.schema.definition => Some(ListReason::DefinitionChanged),
+            // With versions that are not numbers, a list cannot be merged with a watch.
+            Some(_) if table.version().is_none() => self.owed_refresh(table, sink.journal.now),
             Some(_) => None,
         });
         match reason {
-            Some(reason) => self.list(reason, sink),
+            Some(reason) => self.recover(reason, sink),
             None => self.enter(
                 Phase::Probing,
                 Request::Probe { consistent: self.is_proving_freshness(), witnesses: proof::choose_witnesses(table) },
@@ -239,13 +292,40 @@ impl Feed {
     }
 
     fn probed(&mut self, target: &ResourceVersion, lookups: Vec<Lookup>, sink: &mut Sink<'_>) -> Request {
+        if !mem::replace(&mut self.is_unbroken, true) {
+            self.weigh_witnesses(&lookups, sink);
+        }
         match (Proof::new(target, lookups, sink.table()), sink.table().version()) {
             (Some(proof), Some(cursor)) => match proof.needs_confirming(cursor) {
                 Some(witnesses) => self.enter(Phase::Confirming(proof), Request::Probe { consistent: true, witnesses }),
                 None => self.catch_up(proof, sink),
             },
-            _ if self.needs_proof() => self.list(ListReason::Unproven, sink),
+            _ if self.needs_proof() => self.recover(ListReason::Unproven, sink),
             _ => self.watch(Watching::default(), sink),
+        }
+    }
+
+    /// A witness that is unchanged, and was the last change before the cursor, vouches for the whole history.
+    fn weigh_witnesses(&mut self, lookups: &[Lookup], sink: &mut Sink<'_>) {
+        let table = sink.table();
+        let Some(cursor) = table.version() else { return };
+        let mut is_vouched = false;
+        let mut is_rewound = false;
+        for theirs in lookups.iter().filter_map(|lookup| lookup.found.as_ref()) {
+            let ours = table.get(&theirs.envelope.key);
+            let Some(ours) = ours.filter(|it| proof::instance(it.envelope()) == proof::instance(&theirs.envelope))
+            else {
+                continue;
+            };
+            if same_content(&ours, theirs) {
+                is_vouched |= theirs.envelope.version.number() == Some(cursor);
+            } else {
+                is_rewound |= self.shares_defaults(table);
+            }
+        }
+        sink.change_doubts(|doubts| doubts.is_rewound |= is_rewound);
+        if !is_vouched {
+            self.doubt_history(sink);
         }
     }
 
@@ -259,7 +339,7 @@ impl Feed {
         if sink.table().version().is_some_and(|cursor| proof::confirms(latest, lookups, cursor, sink.table())) {
             self.catch_up(proof, sink)
         } else {
-            self.list(ListReason::Rewound, sink)
+            self.recover(ListReason::Rewound, sink)
         }
     }
 
@@ -271,7 +351,7 @@ impl Feed {
     fn conclude_proof(&mut self, proof: &Proof, sink: &mut Sink<'_>) -> Option<Request> {
         let cursor = sink.table().version()?;
         if proof.is_contradicted(cursor) {
-            return Some(self.list(ListReason::Rewound, sink));
+            return Some(self.recover(ListReason::Rewound, sink));
         }
         if !proof.is_reached(cursor) {
             return None;

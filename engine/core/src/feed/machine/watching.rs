@@ -13,7 +13,7 @@ use crate::feed::{Event, Fault, NextRequest, Request, Sink};
 
 /// The server sends a bookmark 2 s before a watch's timeout. A shorter watch gets none.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
-/// A busy server can miss one bookmark, and a list costs far more than a second try.
+/// A busy server can miss one bookmark, and a repair costs far more than a second try.
 const IDLE_CATCH_UPS: u8 = 2;
 /// A watch that ends sooner, with no event, has failed.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ pub(super) struct Watching {
     idle_rounds: u8,
     /// Whether it ends soon, so that the server sends a bookmark.
     short: bool,
+    timeout: Duration,
     opened: Option<Time>,
     had_events: bool,
 }
@@ -34,8 +35,11 @@ impl Feed {
         let short = self.wants_bookmark(&watching, sink);
         let timeout = if short { CATCH_UP_TIMEOUT } else { self.jittered(self.watch_timeout).max(CATCH_UP_TIMEOUT) };
         let from = sink.table().progress.cursor.clone().unwrap_or_default();
-        let nudge = short && watching.proof.is_some();
-        self.enter(Phase::Watching(Watching { short, ..watching }), Request::Watch { from, timeout, nudge })
+        // Only a narrow feed is kept from the last event, and so may be owed a bookmark that does not come.
+        let spec = &sink.table().spec;
+        let may_be_stuck = spec.namespace.is_some() || spec.is_filtered() || watching.idle_rounds > 0;
+        let nudge = short && watching.proof.is_some() && may_be_stuck;
+        self.enter(Phase::Watching(Watching { short, timeout, ..watching }), Request::Watch { from, timeout, nudge })
     }
 
     fn wants_bookmark(&mut self, watching: &Watching, sink: &Sink<'_>) -> bool {
@@ -44,11 +48,26 @@ impl Feed {
         self.wanted_version.is_some() || watching.is_catching_up()
     }
 
-    pub(super) fn opened(&mut self, watching: Watching, sink: &Sink<'_>) -> Request {
+    pub(super) fn opened(&mut self, watching: Watching, sink: &mut Sink<'_>) -> Request {
         if self.trouble.take().is_some() && self.current {
             info!("{}: watching again", sink.table().spec);
         }
-        self.enter(Phase::Watching(Watching { opened: Some(sink.journal.now), ..watching }), Request::Read)
+        self.read_on(Watching { opened: Some(sink.journal.now), ..watching }, sink)
+    }
+
+    pub(super) fn read_on(&mut self, watching: Watching, sink: &mut Sink<'_>) -> Request {
+        let is_catching_up = watching.is_catching_up();
+        self.phase = Phase::Watching(watching);
+        if is_catching_up {
+            return Request::Read;
+        }
+        self.conclude_audit(sink);
+        // The request for an audit would give way too.
+        if self.must_leave_watch() {
+            Request::Read
+        } else {
+            self.begin_audit(sink).map_or(Request::Read, Request::Audit)
+        }
     }
 
     pub(super) fn received(
@@ -78,13 +97,14 @@ impl Feed {
             let idle_rounds = if watching.had_events { 0 } else { watching.idle_rounds };
             return Ok(self.watch(Watching { proof: watching.proof, idle_rounds, ..Watching::default() }, sink));
         }
-        Ok(self.enter(Phase::Watching(watching), Request::Read))
+        Ok(self.read_on(watching, sink))
     }
 
     fn take_in(&mut self, event: Event, proof: Option<&mut Proof>, sink: &mut Sink<'_>) -> io::Result<()> {
-        if let (Some(proof), Event::Put(object) | Event::Removed(object)) = (proof, &event) {
-            proof.observe(&object.envelope, matches!(event, Event::Put(_)));
+        if let Event::Put(object) | Event::Removed(object) = &event {
+            self.note_event(&object.envelope.key);
             self.missed += usize::from(!self.current);
+            proof.into_iter().for_each(|proof| proof.observe(&object.envelope, matches!(event, Event::Put(_))));
         }
         match event {
             Event::Put(object) => _ = sink.put(object)?,
@@ -103,13 +123,20 @@ impl Feed {
             return self.failed(Phase::Watching(watching), Fault::other("the server ended the watch at once"), sink);
         }
         self.failures = 0;
+        self.is_unbroken &=
+            watching.opened.is_some_and(|at| sink.journal.now.since(at) + SHORTEST_WATCH >= watching.timeout);
         if watching.proof.is_none() || watching.idle_rounds >= IDLE_CATCH_UPS {
             return Request::Identify.into();
         }
-        let idle_rounds = if watching.had_events { 0 } else { watching.idle_rounds + 1 };
-        // A feed that was in step before it reconnected is not worth a list for want of a bookmark.
+        let idle_rounds = match watching.had_events {
+            // Bookmarks come from the watch cache, which Events do not have.
+            _ if sink.table().spec.resource.kind == "Event" => IDLE_CATCH_UPS,
+            true => 0,
+            false => watching.idle_rounds + 1,
+        };
+        // A feed that was in step before it reconnected is not worth a repair for want of a bookmark.
         if idle_rounds >= IDLE_CATCH_UPS && self.needs_proof() {
-            return self.list(ListReason::Unproven, sink).into();
+            return self.recover(ListReason::Unproven, sink).into();
         }
         self.watch(Watching { proof: watching.proof, idle_rounds, ..Watching::default() }, sink).into()
     }

@@ -1,0 +1,152 @@
+//! The connections that feeds share.
+//!
+//! Behind a balancer, each connection can reach another API server, with its own watch cache and release. So a feed keeps
+//! to one HTTP/2 connection. That is never replaced unseen: when it ends, the feed's requests fail, and it starts over.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Request, Uri};
+use hyper::client::conn::http2::{self, SendRequest};
+use hyper::rt::{Read, Write};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::Connection;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::Body;
+use kube::{Client, Config};
+use parking_lot::Mutex;
+use rustls::ClientConfig;
+use tokio::sync::Semaphore;
+use tower::{BoxError, Service, ServiceExt, service_fn};
+use warmlog_store::record::FeedId;
+
+use crate::connect::{client_over, tcp, tunnel, with_token_read};
+use crate::limits::MAX_HEADER_BYTES;
+use crate::renewed::Renewed;
+use crate::single_flight::SingleFlight;
+use crate::{ApiError, ConnectError};
+
+/// What the server may send of one answer before it is read.
+const STREAM_WINDOW: u32 = 2 << 20;
+/// Large enough that feeds which are not reading never hold up the others.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+const LARGEST_FRAME: u32 = 256 << 10;
+const MAX_SEATS: usize = 256;
+/// A ping goes out after this much silence, and gets as long for its answer.
+const PING_AFTER: Duration = Duration::from_secs(15);
+const TRY_HTTP2_EVERY: Duration = Duration::from_mins(5);
+
+pub(crate) struct Link {
+    /// `None` where the server, or a proxy before it, keeps no HTTP/2 connection. Requests then go by the pool.
+    http2: Option<(SendRequest<Body>, Renewed<Client>)>,
+    /// One for each feed. The rest of the connection's streams are for short requests.
+    pub(crate) seats: Arc<Semaphore>,
+    /// By path and `Accept`.
+    pub(crate) documents: SingleFlight<(String, String), Result<Bytes, ApiError>>,
+    opened: Instant,
+    is_retired: AtomicBool,
+}
+
+/// A link lasts for as long as someone uses it.
+#[derive(Default)]
+pub(crate) struct Links {
+    pub(crate) opening: SingleFlight<(), Result<Arc<Link>, ApiError>>,
+    pub(crate) open: Mutex<Vec<Weak<Link>>>,
+    pub(crate) of_feeds: Mutex<HashMap<FeedId, Weak<Link>>>,
+}
+
+impl Links {
+    pub(crate) fn find(&self, fits: impl Fn(&Link) -> bool) -> Option<Arc<Link>> {
+        let mut open = self.open.lock();
+        open.retain(|link| link.strong_count() > 0);
+        open.iter().filter_map(Weak::upgrade).find(|link| link.is_usable() && fits(link))
+    }
+}
+
+impl Link {
+    pub(crate) async fn open(config: &Config, tls: ClientConfig) -> Result<Self, BoxError> {
+        match &config.proxy_url {
+            None => Self::open_by(tcp(config), config, tls).await,
+            Some(url) => Self::open_by(tunnel(config, url)?, config, tls).await,
+        }
+    }
+
+    async fn open_by<C>(connector: C, config: &Config, tls: ClientConfig) -> Result<Self, BoxError>
+    where
+        C: Service<Uri, Error: Into<BoxError>, Future: Send + 'static>,
+        C::Response: Read + Write + Connection + Send + Unpin + 'static,
+    {
+        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(name) = config.tls_server_name.clone() {
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
+        }
+        let socket = https.enable_all_versions().wrap_connector(connector).oneshot(config.cluster_url.clone()).await?;
+        if !socket.connected().is_negotiated_h2() {
+            return Ok(Self::new(None, Semaphore::MAX_PERMITS));
+        }
+        let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(LARGEST_FRAME)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .keep_alive_interval(PING_AFTER)
+            .keep_alive_timeout(PING_AFTER)
+            .handshake(socket)
+            .await?;
+        let client = Renewed::new(config.clone(), client_builder(sender.clone()))?;
+        // The server's limit on streams comes before its first answer. It closes the connection after that answer if the
+        // client is anonymous or its credentials are refused, which only a second request shows.
+        let first = client.get();
+        let ask = async || Ok::<_, BoxError>(first.send(Request::get("/version").body(Body::empty())?).await?);
+        let stays_open = tokio::select! {
+            _ = &mut connection => false,
+            answered = async { ask().await.and(ask().await) } => answered.is_ok(),
+        };
+        if !stays_open {
+            return Ok(Self::new(None, Semaphore::MAX_PERMITS));
+        }
+        let seats = (connection.current_max_send_streams() / 3 * 2).clamp(1, MAX_SEATS);
+        tokio::spawn(connection);
+        Ok(Self::new(Some((sender, client)), seats))
+    }
+
+    fn new(http2: Option<(SendRequest<Body>, Renewed<Client>)>, seats: usize) -> Self {
+        let seats = Arc::new(Semaphore::new(seats));
+        Self {
+            http2,
+            seats,
+            documents: SingleFlight::default(),
+            opened: Instant::now(),
+            is_retired: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn client(&self) -> Option<Client> {
+        self.http2.as_ref().map(|(_, client)| client.get())
+    }
+
+    /// Watches that are open go on, and their feeds move when those end.
+    pub(crate) fn retire(&self) {
+        self.is_retired.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_usable(&self) -> bool {
+        let is_open = match &self.http2 {
+            Some((sender, _)) => !sender.is_closed(),
+            None => self.opened.elapsed() < TRY_HTTP2_EVERY,
+        };
+        is_open && !self.is_retired.load(Ordering::Relaxed)
+    }
+}
+
+fn client_builder(sender: SendRequest<Body>) -> impl Fn(Config) -> Result<Client, ConnectError> {
+    move |config| {
+        let sender = sender.clone();
+        let send = service_fn(move |request| sender.clone().send_request(request));
+        client_over(&with_token_read(config)?, send).map_err(ConnectError::from_cause)
+    }
+}

@@ -1,0 +1,255 @@
+//! A protobuf object as the JSON that the server would have sent. What the table does not know is kept under its number.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::{SignedDuration, Timestamp};
+
+use super::types::{Field, Shape, TYPES, Type};
+use super::wire::{Wire, each_field, part};
+
+/// Deeper than any API type. Past it, bytes stay bytes.
+const MAX_DEPTH: usize = 24;
+
+/// A JSON value that borrows from the message. It can be serialized, or decoded into a type.
+pub struct Node<'a>(pub(super) Content<'a>);
+
+pub(super) enum Content<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Text(Cow<'a, str>),
+    Json(&'a [u8]),
+    List(Vec<Node<'a>>),
+    Map(Members<'a>),
+    /// It is taken apart only if it is read.
+    Message(Message<'a>),
+}
+
+pub(super) type Members<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Message<'a> {
+    fields: &'static [Field],
+    bytes: &'a [u8],
+    walk: Walk,
+}
+
+#[derive(Clone, Copy)]
+struct Walk {
+    depth: usize,
+    keeps_unnamed: bool,
+}
+
+/// Whether the table has this kind, in a version whose fields never change their meaning.
+pub fn is_stable_kind(api_version: &str, kind: &str) -> bool {
+    let version = api_version.rsplit('/').next().unwrap_or_default();
+    !version.contains("alpha") && !version.contains("beta") && TYPES.fields_of(api_version, kind).is_some()
+}
+
+/// Whether the table has a name for every field of an object.
+pub fn has_only_known_fields(api_version: &str, kind: &str, message: &[u8]) -> bool {
+    TYPES.fields_of(api_version, kind).and_then(|fields| check_known(fields, message)).is_some()
+}
+
+/// No API type holds itself, so the table bounds the depth.
+fn check_known(fields: &[Field], message: &[u8]) -> Option<()> {
+    each_field(message, |number, wire| {
+        let field = fields.iter().find(|field| field.number == number)?;
+        match (field.value, if field.shape == Shape::Map { map_entry(wire)?.1 } else { wire }) {
+            (Type::Message(index), Wire::Bytes(bytes)) => check_known(&TYPES.messages[index], bytes),
+            (value, wire) => (matches!(value, Type::Int | Type::Bool) == matches!(wire, Wire::Number(_))).then_some(()),
+        }
+    })
+}
+
+fn map_entry(entry: Wire<'_>) -> Option<(Wire<'_>, Wire<'_>)> {
+    let Wire::Bytes(entry) = entry else { return None };
+    part(entry, 1).zip(part(entry, 2))
+}
+
+impl<'a> Node<'a> {
+    /// `None` if the bytes are not a protobuf message.
+    pub fn of(api_version: &'a str, kind: &'a str, message: &'a [u8]) -> Option<Self> {
+        Walk { depth: 0, keeps_unnamed: true }.object(api_version, kind, message).map(Self)
+    }
+
+    /// The same without the fields that would show by number, in which nothing can be found by its name.
+    pub fn of_named(api_version: &'a str, kind: &'a str, message: &'a [u8]) -> Option<Self> {
+        Walk { depth: 0, keeps_unnamed: false }.object(api_version, kind, message).map(Self)
+    }
+
+    /// For an object of which only the metadata was asked for. Its other fields are not null, but unknown.
+    pub fn only_metadata(mut self) -> Self {
+        if let Content::Map(members) = &mut self.0 {
+            members.retain(|(_, node)| !matches!(node.0, Content::Null));
+        }
+        self
+    }
+}
+
+impl<'a> Message<'a> {
+    /// The members of its JSON object, in the server's order.
+    pub(super) fn members(self) -> Option<Members<'a>> {
+        let Self { fields, bytes, walk } = self;
+        let walk = (walk.depth < MAX_DEPTH).then_some(Walk { depth: walk.depth + 1, ..walk })?;
+        let mut named = Vec::from_iter(fields.iter().map(|field| field.is_null_if_absent.then_some(Content::Null)));
+        let mut unnamed = BTreeMap::<u64, Vec<Node<'a>>>::new();
+        each_field(bytes, |number, wire| {
+            let index = fields.iter().position(|field| field.number == number);
+            if index.and_then(|index| walk.add(&fields[index], wire, &mut named[index])).is_none() && walk.keeps_unnamed
+            {
+                unnamed.entry(number).or_default().push(Node(walk.guess(wire)));
+            }
+            Some(())
+        })?;
+
+        let mut members = Members::with_capacity(fields.len());
+        for (field, content) in fields.iter().zip(named) {
+            match content {
+                Some(Content::Message(inline)) if field.shape == Shape::Inline => {
+                    members.extend(inline.members()?.into_iter().map(|(name, node)| (inlined(name, field), node)));
+                }
+                other => members.extend(other.map(|content| (field.name.into(), Node(content)))),
+            }
+        }
+        for (number, mut nodes) in unnamed {
+            let node = if nodes.len() == 1 { nodes.remove(0) } else { Node(Content::List(nodes)) };
+            members.push((number.to_string().into(), node));
+        }
+        Some(members)
+    }
+}
+
+/// An inline message's numbers are not its parent's.
+fn inlined<'a>(name: Cow<'a, str>, field: &Field) -> Cow<'a, str> {
+    if name.starts_with(|c: char| c.is_ascii_digit()) { format!("{}.{name}", field.number).into() } else { name }
+}
+
+impl Walk {
+    fn object<'a>(self, api_version: &'a str, kind: &'a str, bytes: &'a [u8]) -> Option<Content<'a>> {
+        let fields = TYPES.fields_of(api_version, kind).unwrap_or(&TYPES.only_metadata);
+        let types = [("kind", kind), ("apiVersion", api_version)];
+        let types = types.map(|(name, value)| (name.into(), Node(Content::Text(value.into()))));
+        Some(Content::Map(types.into_iter().chain(Message { fields, bytes, walk: self }.members()?).collect()))
+    }
+
+    /// `None` if the value is not what the table says.
+    fn add<'a>(self, field: &Field, wire: Wire<'a>, slot: &mut Option<Content<'a>>) -> Option<()> {
+        match field.shape {
+            Shape::NonZero if matches!(wire, Wire::Number(0) | Wire::Bytes([])) => {}
+            Shape::One | Shape::NonZero | Shape::Inline => *slot = Some(self.value(field.value, wire)?),
+            Shape::List => {
+                let item = Node(match (field.name, wire) {
+                    // The server gives these their type, which protobuf has no field for.
+                    ("volumeClaimTemplates", Wire::Bytes(claim)) => {
+                        self.object("v1", "PersistentVolumeClaim", claim)?
+                    }
+                    _ => self.value(field.value, wire)?,
+                });
+                match slot {
+                    Some(Content::List(items)) => items.push(item),
+                    _ => *slot = Some(Content::List(vec![item])),
+                }
+            }
+            Shape::Map => {
+                let (Wire::Bytes(key), value) = map_entry(wire)? else { return None };
+                let member = (String::from_utf8_lossy(key), Node(self.value(field.value, value)?));
+                match slot {
+                    Some(Content::Map(members)) => members.push(member),
+                    _ => *slot = Some(Content::Map(vec![member])),
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn value(self, value: Type, wire: Wire<'_>) -> Option<Content<'_>> {
+        let bytes = match (value, wire) {
+            (Type::Int, Wire::Number(number)) => return Some(Content::Int(number.cast_signed())),
+            (Type::Bool, Wire::Number(number)) => return Some(Content::Bool(number != 0)),
+            (_, Wire::Number(_)) => return None,
+            (_, Wire::Bytes(bytes)) => bytes,
+        };
+        let number = |field| match part(bytes, field)? {
+            Wire::Number(number) => Some(number.cast_signed()),
+            Wire::Bytes(_) => Some(0),
+        };
+        let time = || Timestamp::from_second(number(1)?).ok();
+        Some(match value {
+            Type::Int | Type::Bool => return None,
+            Type::String => Content::Text(String::from_utf8_lossy(bytes)),
+            Type::Bytes => Content::Text(BASE64_STANDARD.encode(bytes).into()),
+            Type::Strings => {
+                let mut items = Vec::new();
+                each_field(bytes, |_, item| self.value(Type::String, item).map(|item| items.push(Node(item))))?;
+                Content::List(items)
+            }
+            Type::Time | Type::MicroTime | Type::Json if bytes.is_empty() => Content::Null,
+            Type::Time => Content::Text(format!("{:.0}", time()?).into()),
+            Type::MicroTime => {
+                let time = time()?.checked_add(SignedDuration::from_nanos(number(2)?)).ok()?;
+                Content::Text(format!("{time:.6}").into())
+            }
+            Type::Quantity => self.value(Type::String, part(bytes, 1)?)?,
+            Type::IntOrString if number(1)? == 0 => Content::Int(number(2)?),
+            Type::IntOrString => self.value(Type::String, part(bytes, 3)?)?,
+            Type::Json => match part(bytes, 1)? {
+                Wire::Bytes(json) => Content::Json(json),
+                Wire::Number(_) => return None,
+            },
+            Type::Message(index) => Content::Message(Message { fields: &TYPES.messages[index], bytes, walk: self }),
+        })
+    }
+
+    /// With no type to go by, bytes are shown as text if they look like it, else as a message, else in base64.
+    fn guess(self, wire: Wire<'_>) -> Content<'_> {
+        match wire {
+            Wire::Number(number) => Content::Int(number.cast_signed()),
+            Wire::Bytes(bytes) => match str::from_utf8(bytes) {
+                Ok(text) if !text.contains(char::is_control) => Content::Text(text.into()),
+                _ => Message { fields: &[], bytes, walk: self }
+                    .members()
+                    .map_or_else(|| Content::Text(BASE64_STANDARD.encode(bytes).into()), Content::Map),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::protobuf::to_json;
+
+    #[test]
+    fn what_the_table_lacks_is_noticed_and_shows_by_number() {
+        let message = b"\x0a\x08\x0a\x01a\x9a\x06\x02hi\xf8\x07\x07\xf8\x07\x08\x92\x06\x02\x08\x01\x10\x05";
+        let metadata = json!({"name": "a", "99": "hi"});
+        let expected =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "127": [7, 8], "98": {"1": 1}, "2": 5});
+        assert_eq!(to_json("v1", "Pod", message), Some(expected));
+        assert_eq!(to_json("new.k8s.io/v1", "Novelty", message).unwrap()["metadata"], metadata);
+
+        assert!(has_only_known_fields("v1", "Pod", b"\x0a\x03\x0a\x01a"));
+        for unknown in [&message[..10], b"\xf8\x07\x07", b"\x10\x05"] {
+            assert!(!has_only_known_fields("v1", "Pod", unknown), "{unknown:?}");
+        }
+    }
+
+    #[test]
+    fn no_bytes_panic() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let decoded = (0..50_000).filter(|_| {
+            let mut bytes = Vec::from_iter((0..rng.usize(..6)).map(|_| [0, 1, 8, 0x10, 0xff][rng.usize(..5)]));
+            for _ in 0..rng.usize(..30) {
+                bytes.splice(..0, [rng.u8(1..16) << 3 | 2, bytes.len() as u8]);
+            }
+            has_only_known_fields("v1", "Pod", &bytes) | to_json("v1", "Pod", &bytes).is_some()
+        });
+        assert!(decoded.count() > 10_000);
+    }
+}
