@@ -23,6 +23,8 @@ const VALUE_BYTES: usize = 4000;
 /// The log is read once, so a cache is of no use. sled evicts lazily, and holds far more than this while it reads.
 const CACHE_BYTES: u64 = 256 << 10;
 const BATCH_VALUES: usize = 64;
+/// sled evicts a page only after 64 accesses to its shard of the cache. A page holds 8 values or more.
+const READS_TO_EVICT: usize = 8;
 /// A container has this even when its root is read-only, or is on the disk that is full.
 const MEMORY_FOLDER: &str = "/dev/shm";
 /// What restoring a commit costs beyond its size, in bytes of equal cost.
@@ -120,14 +122,20 @@ impl TailReader {
     fn entries(&self) -> Result<impl Iterator<Item = Result<(sled::IVec, sled::IVec), Unreadable>>, Unreadable> {
         let until = self.until.map_or(Bound::Unbounded, |until| Bound::Excluded(key(until, 0)));
         let mut entries = self.db.sled().range((Bound::Unbounded, until));
+        let db = self.db.sled().clone();
         let batches = Watched::start(&self.path, move |batches| {
             loop {
                 let mut batch = Vec::new();
-                let fetch = AssertUnwindSafe(|| entries.by_ref().take(BATCH_VALUES).for_each(|it| batch.push(it)));
+                let fetch = AssertUnwindSafe(|| {
+                    for entry in entries.by_ref().take(BATCH_VALUES) {
+                        entry.iter().for_each(|(key, value)| hasten_eviction(&db, key, value));
+                        batch.push(entry);
+                    }
+                });
                 // The values before a panic are still good.
                 let is_sound = catch_unwind(fetch).is_ok();
                 if is_sound && batch.is_empty() {
-                    drop(entries);
+                    drop((entries, db));
                     return drop(batches.send(None));
                 }
                 if batches.send(Some(batch)).is_err() || !is_sound {
@@ -246,6 +254,7 @@ impl Tail {
     pub(crate) fn write_parts(&self, commit: &[u8]) -> sled::Result<()> {
         for (part, value) in (0..).zip(commit.chunks(VALUE_BYTES)) {
             self.db.sled().insert(key(self.end.next, part), value)?;
+            hasten_eviction(self.db.sled(), &key(self.end.next, part), value);
         }
         self.db.sled().flush().map(drop)
     }
@@ -266,6 +275,13 @@ impl Tail {
 
     pub(crate) fn weight(&self) -> u64 {
         self.weight
+    }
+}
+
+/// Otherwise the large commits of a list would all stay in memory.
+fn hasten_eviction(db: &sled::Db, key: &[u8], value: &[u8]) {
+    if value.len() == VALUE_BYTES {
+        (0..READS_TO_EVICT).for_each(|_| drop(db.contains_key(key)));
     }
 }
 

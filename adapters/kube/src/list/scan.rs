@@ -103,15 +103,22 @@ impl Scan {
     }
 
     async fn is_cache_enough(&mut self) -> Result<bool, ApiError> {
+        let Self { cluster, spec, .. } = self;
+        let version = async |consistent| Ok::<_, ApiError>(reached(cluster, spec, consistent).await?.number());
         let needed = match self.source {
             Source::Cache => return Ok(true),
             Source::Pages => return Ok(false),
             Source::AtLeast(version) => Some(version),
             Source::Latest => None,
         };
-        // From 1.31 on, this also brings the watch cache up to date.
-        let latest = reached(&self.cluster, &self.spec, true).await?.number();
-        let cached = reached(&self.cluster, &self.spec, false).await?.number();
+        // Version 0 vouches for nothing, so the watch cache first gets the chance to catch up.
+        self.floor = needed.filter(|version| *version > 0);
+        if self.floor.is_some() && version(false).await? >= self.floor {
+            return Ok(true);
+        }
+        // From 1.31 on, this read brings the watch cache up to date.
+        let latest = version(true).await?;
+        let cached = version(false).await?;
         self.floor = needed.or(latest).filter(|needed| cached >= Some(*needed));
         Ok(self.floor.is_some())
     }

@@ -20,14 +20,24 @@ pub enum MetadataField {
     ManagedFields = 17,
 }
 
+/// Nearly every key and length is one byte.
+#[inline]
+fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    match bytes.first()? {
+        0..0x80 => bytes.split_off_first().map(|byte| (*byte).into()),
+        _ => decode_varint(bytes).ok(),
+    }
+}
+
 /// Takes the first field off `bytes`. `None` if it is malformed.
+#[inline]
 pub(super) fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Wire<'a>)> {
-    let key = decode_varint(bytes).ok().filter(|key| key >> 3 > 0)?;
+    let key = take_varint(bytes).filter(|key| key >> 3 > 0)?;
     let wire = match key & 7 {
-        0 => Wire::Number(decode_varint(bytes).ok()?),
+        0 => Wire::Number(take_varint(bytes)?),
         1 => Wire::Number(u64::from_le_bytes(*bytes.split_off(..8)?.first_chunk()?)),
         2 => {
-            let length = decode_varint(bytes).ok()?.try_into().ok()?;
+            let length = take_varint(bytes)?.try_into().ok()?;
             Wire::Bytes(bytes.split_off(..length)?)
         }
         5 => Wire::Number(u32::from_le_bytes(*bytes.split_off(..4)?.first_chunk()?).into()),
