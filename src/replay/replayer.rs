@@ -89,8 +89,12 @@ fn feeds_of(source: &Source, cache: &Cache) -> Option<Vec<FeedId>> {
             && spec.encoding != Encoding::Protobuf
             && (spec.metadata_only, spec.drops_managed_fields) == (source.metadata_only, source.drops_managed_fields)
     };
-    let alike =
+    let mut alike =
         Vec::from_iter(cache.tables().map(|(feed, table)| (feed, table.spec())).filter(|(_, spec)| is_alike(spec)));
+    // The gateway's clients may have had a feed of the same objects in JSON.
+    alike.sort_by_key(|(_, spec)| (spec.namespace.clone(), spec.encoding == Encoding::Json));
+    alike.dedup_by_key(|(_, spec)| spec.namespace.clone());
+    alike.sort_by_key(|(feed, _)| *feed);
     let is_whole = source.namespaces.is_empty() || alike.iter().all(|(_, spec)| !spec.resource.namespaced);
     if let Some((feed, _)) = alike.iter().find(|(_, spec)| is_whole && spec.namespace.is_none()) {
         return Some(vec![*feed]);

@@ -18,8 +18,8 @@ use crate::syncer::Syncer;
 use crate::watchdog::{Watched, watched};
 use crate::{Error, Keyring, Position, Record, Stamp, Time, files, frames};
 
-/// sled moves larger values into files that it never syncs.
-const VALUE_BYTES: usize = 4000;
+/// sled keeps hundreds of pages of such values in memory, and moves much larger ones into files that it never syncs.
+const VALUE_BYTES: usize = 2000;
 /// The log is read once, so a cache is of no use. sled evicts lazily, and holds far more than this while it reads.
 const CACHE_BYTES: u64 = 256 << 10;
 const BATCH_VALUES: usize = 64;
@@ -280,7 +280,7 @@ impl Tail {
 
 /// Otherwise the large commits of a list would all stay in memory.
 fn hasten_eviction(db: &sled::Db, key: &[u8], value: &[u8]) {
-    if value.len() == VALUE_BYTES {
+    if value.len() >= VALUE_BYTES {
         (0..READS_TO_EVICT).for_each(|_| drop(db.contains_key(key)));
     }
 }

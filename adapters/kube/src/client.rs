@@ -8,9 +8,8 @@ use futures::TryFutureExt;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use kube::Config;
 use kube::client::Body;
-use kube::{Client, Config};
-use rustls::ClientConfig;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
@@ -20,7 +19,7 @@ use warmlog_engine::text::human_duration;
 use warmlog_store::record::FeedId;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::connect::build;
+use crate::connect::Pool;
 use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES};
 use crate::link::{Link, Links};
 use crate::renewed::Renewed;
@@ -30,7 +29,7 @@ pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Cluster {
-    pool: Arc<Renewed<(Client, ClientConfig)>>,
+    pool: Arc<Renewed<Arc<Pool>>>,
     links: Arc<Links>,
     /// With one, every request reaches the same API server.
     link: Option<Arc<Link>>,
@@ -45,7 +44,14 @@ impl Cluster {
         if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
             config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
         }
-        Ok(Self { pool: Arc::new(Renewed::new(config, build)?), links: Arc::default(), link: None })
+        Ok(Self { pool: Arc::new(Renewed::new(config, Pool::new)?), links: Arc::default(), link: None })
+    }
+
+    /// The same on connections of its own, which no other request can hold up.
+    pub fn apart(&self) -> Result<Self, ConnectError> {
+        let pool = Pool::with(self.config().clone(), self.pool.get().credentials.clone())?;
+        let pool = Arc::new(Renewed::starting_with(pool, self.config().clone(), Pool::new));
+        Ok(Self { pool, links: Arc::default(), link: None })
     }
 
     /// The same on a link that others use too, unless it has one.
@@ -89,8 +95,8 @@ impl Cluster {
     async fn open_link(&self) -> Result<Arc<Link>, ApiError> {
         let cluster = Self { link: None, ..self.clone() };
         let open = async move {
-            let (_, tls) = cluster.pool.get();
-            let open = Link::open(cluster.config(), tls).map_err(|error| cluster.unreachable(&*error));
+            let pool = cluster.pool.get();
+            let open = Link::open(cluster.config(), &pool.credentials).map_err(|error| cluster.unreachable(&*error));
             let link = Arc::new(cluster.within(SHORT_DEADLINE, open).await?);
             cluster.links.open.lock().push(Arc::downgrade(&link));
             Ok(link)
@@ -117,8 +123,9 @@ impl Cluster {
     }
 
     pub async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let client = self.link.as_ref().and_then(|link| link.client()).unwrap_or_else(|| self.pool.get().0);
-        let response = client.send(request).await?;
+        let pool = self.pool.get();
+        let linked = self.link.as_ref().and_then(|link| link.client(self.config(), &pool.credentials)).transpose()?;
+        let response = linked.as_ref().unwrap_or(&pool.client).send(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             self.renew();
         }

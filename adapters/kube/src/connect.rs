@@ -2,16 +2,19 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response, Uri};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnector;
+use hyper_rustls::builderstates::WantsProtocols1;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::middleware::AuthLayer;
 use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -38,7 +41,7 @@ pub struct Connection {
 pub struct ConnectError(String);
 
 impl ConnectError {
-    pub(crate) fn from_cause<E: std::error::Error + 'static>(cause: E) -> Self {
+    pub(crate) fn from_cause(cause: impl std::error::Error + 'static) -> Self {
         // The YAML parser goes on to quote the file, which holds credentials.
         Self(with_causes(&cause).lines().next().unwrap_or_default().into())
     }
@@ -61,17 +64,63 @@ impl Connection {
     }
 }
 
-/// A pool of HTTP/1.1 connections, and the TLS settings for any other.
-pub(crate) fn build(config: Config) -> Result<(Client, ClientConfig), ConnectError> {
-    let config = with_token_read(config)?;
-    let both = || {
+/// What every connection needs. Reading it may run a kubeconfig's plugin, which is slow.
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    tls: ClientConfig,
+    authorization: Option<Arc<AuthLayer>>,
+}
+
+/// HTTP/1.1 connections that are made as they are needed.
+pub(crate) struct Pool {
+    pub(crate) client: Client,
+    pub(crate) credentials: Credentials,
+}
+
+impl Pool {
+    pub(crate) fn new(config: Config) -> Result<Arc<Self>, ConnectError> {
+        let config = with_token_read(config)?;
+        let tls = config.rustls_client_config().map_err(ConnectError::from_cause)?;
+        let authorization = config.auth_layer().map_err(ConnectError::from_cause)?.map(Arc::new);
+        Self::with(config, Credentials { tls, authorization })
+    }
+
+    pub(crate) fn with(config: Config, credentials: Credentials) -> Result<Arc<Self>, ConnectError> {
+        let config = with_token_read(config)?;
         let client = match config.proxy_url {
-            Some(_) => Client::try_from(config.clone())?,
-            None => client_over(&config, pool().build(config.rustls_https_connector_with_connector(tcp(&config))?))?,
+            Some(_) => Client::try_from(config),
+            None => {
+                let connector = credentials.https(&config)?.enable_http1().wrap_connector(tcp(&config));
+                credentials.client(&config, pool().build(connector))
+            }
         };
-        Ok((client, config.rustls_client_config()?))
-    };
-    both().map_err(ConnectError::from_cause::<kube::Error>)
+        Ok(Arc::new(Self { client: client.map_err(ConnectError::from_cause)?, credentials }))
+    }
+}
+
+impl Credentials {
+    pub(crate) fn https(&self, config: &Config) -> Result<HttpsConnectorBuilder<WantsProtocols1>, ConnectError> {
+        let https = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
+        let Some(name) = config.tls_server_name.clone() else { return Ok(https) };
+        let name = name.try_into().map_err(|_| ConnectError("its tls-server-name is not a host's name".into()))?;
+        Ok(https.with_server_name_resolver(FixedServerNameResolver::new(name)))
+    }
+
+    /// kube's own stack, on better sockets.
+    pub(crate) fn client<S>(&self, config: &Config, transport: S) -> kube::Result<Client>
+    where
+        S: Service<Request<Body>, Response = Response<Incoming>, Future: Send> + Clone + Send + 'static,
+        S::Error: std::error::Error + Send + Sync,
+    {
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd().gzip(!config.disable_compression))
+            .option_layer(self.authorization.as_deref())
+            .layer(config.extra_headers_layer()?)
+            .map_err(BoxError::from)
+            .service(transport);
+        Ok(Client::new(service, config.default_namespace.clone()))
+    }
 }
 
 /// kube would keep the line break that most token files end with, and reread them only on a timer.
@@ -83,22 +132,6 @@ pub(crate) fn with_token_read(mut config: Config) -> Result<Config, ConnectError
     }
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     Ok(config)
-}
-
-/// kube's own stack, on better sockets.
-pub(crate) fn client_over<S>(config: &Config, transport: S) -> kube::Result<Client>
-where
-    S: Service<Request<Body>, Response = Response<Incoming>, Future: Send> + Clone + Send + 'static,
-    S::Error: std::error::Error + Send + Sync,
-{
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(transport);
-    Ok(Client::new(service, config.default_namespace.clone()))
 }
 
 /// With keepalive, and without Nagle's algorithm, which holds the first request on each resumed

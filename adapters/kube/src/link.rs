@@ -12,22 +12,19 @@ use bytes::Bytes;
 use http::{Request, Uri};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper::rt::{Read, Write};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::Connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use rustls::ClientConfig;
 use tokio::sync::Semaphore;
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use warmlog_store::record::FeedId;
 
-use crate::connect::{client_over, tcp, tunnel, with_token_read};
+use crate::ApiError;
+use crate::connect::{Credentials, tcp, tunnel};
 use crate::limits::MAX_HEADER_BYTES;
-use crate::renewed::Renewed;
 use crate::single_flight::SingleFlight;
-use crate::{ApiError, ConnectError};
 
 /// What the server may send of one answer before it is read.
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -41,7 +38,7 @@ const TRY_HTTP2_EVERY: Duration = Duration::from_mins(5);
 
 pub(crate) struct Link {
     /// `None` where the server, or a proxy before it, keeps no HTTP/2 connection. Requests then go by the pool.
-    http2: Option<(SendRequest<Body>, Renewed<Client>)>,
+    http2: Option<SendRequest<Body>>,
     /// One for each feed. The rest of the connection's streams are for short requests.
     pub(crate) seats: Arc<Semaphore>,
     /// By path and `Accept`.
@@ -67,23 +64,20 @@ impl Links {
 }
 
 impl Link {
-    pub(crate) async fn open(config: &Config, tls: ClientConfig) -> Result<Self, BoxError> {
+    pub(crate) async fn open(config: &Config, credentials: &Credentials) -> Result<Self, BoxError> {
         match &config.proxy_url {
-            None => Self::open_by(tcp(config), config, tls).await,
-            Some(url) => Self::open_by(tunnel(config, url)?, config, tls).await,
+            None => Self::open_by(tcp(config), config, credentials).await,
+            Some(url) => Self::open_by(tunnel(config, url)?, config, credentials).await,
         }
     }
 
-    async fn open_by<C>(connector: C, config: &Config, tls: ClientConfig) -> Result<Self, BoxError>
+    async fn open_by<C>(connector: C, config: &Config, credentials: &Credentials) -> Result<Self, BoxError>
     where
         C: Service<Uri, Error: Into<BoxError>, Future: Send + 'static>,
         C::Response: Read + Write + Connection + Send + Unpin + 'static,
     {
-        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-        if let Some(name) = config.tls_server_name.clone() {
-            https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
-        }
-        let socket = https.enable_all_versions().wrap_connector(connector).oneshot(config.cluster_url.clone()).await?;
+        let https = credentials.https(config)?.enable_all_versions().wrap_connector(connector);
+        let socket = https.oneshot(config.cluster_url.clone()).await?;
         if !socket.connected().is_negotiated_h2() {
             return Ok(Self::new(None, Semaphore::MAX_PERMITS));
         }
@@ -97,10 +91,9 @@ impl Link {
             .keep_alive_timeout(PING_AFTER)
             .handshake(socket)
             .await?;
-        let client = Renewed::new(config.clone(), client_builder(sender.clone()))?;
         // The server's limit on streams comes before its first answer. It closes the connection after that answer if the
         // client is anonymous or its credentials are refused, which only a second request shows.
-        let first = client.get();
+        let first = client_on(sender.clone(), config, credentials)?;
         let ask = async || Ok::<_, BoxError>(first.send(Request::get("/version").body(Body::empty())?).await?);
         let stays_open = tokio::select! {
             _ = &mut connection => false,
@@ -111,10 +104,10 @@ impl Link {
         }
         let seats = (connection.current_max_send_streams() / 3 * 2).clamp(1, MAX_SEATS);
         tokio::spawn(connection);
-        Ok(Self::new(Some((sender, client)), seats))
+        Ok(Self::new(Some(sender), seats))
     }
 
-    fn new(http2: Option<(SendRequest<Body>, Renewed<Client>)>, seats: usize) -> Self {
+    fn new(http2: Option<SendRequest<Body>>, seats: usize) -> Self {
         let seats = Arc::new(Semaphore::new(seats));
         Self {
             http2,
@@ -125,8 +118,9 @@ impl Link {
         }
     }
 
-    pub(crate) fn client(&self) -> Option<Client> {
-        self.http2.as_ref().map(|(_, client)| client.get())
+    /// It is made for each request, as the credentials may have been renewed.
+    pub(crate) fn client(&self, config: &Config, credentials: &Credentials) -> Option<kube::Result<Client>> {
+        self.http2.clone().map(|sender| client_on(sender, config, credentials))
     }
 
     /// Watches that are open go on, and their feeds move when those end.
@@ -136,17 +130,13 @@ impl Link {
 
     pub(crate) fn is_usable(&self) -> bool {
         let is_open = match &self.http2 {
-            Some((sender, _)) => !sender.is_closed(),
+            Some(sender) => !sender.is_closed(),
             None => self.opened.elapsed() < TRY_HTTP2_EVERY,
         };
         is_open && !self.is_retired.load(Ordering::Relaxed)
     }
 }
 
-fn client_builder(sender: SendRequest<Body>) -> impl Fn(Config) -> Result<Client, ConnectError> {
-    move |config| {
-        let sender = sender.clone();
-        let send = service_fn(move |request| sender.clone().send_request(request));
-        client_over(&with_token_read(config)?, send).map_err(ConnectError::from_cause)
-    }
+fn client_on(sender: SendRequest<Body>, config: &Config, credentials: &Credentials) -> kube::Result<Client> {
+    credentials.client(config, service_fn(move |request| sender.clone().send_request(request)))
 }

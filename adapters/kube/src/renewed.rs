@@ -12,16 +12,17 @@ const REREAD_TOKEN_EVERY: Duration = Duration::from_mins(1);
 
 pub(crate) struct Renewed<C> {
     pub(crate) config: Config,
-    build: Box<dyn Fn(Config) -> Result<C, ConnectError> + Send + Sync>,
+    build: fn(Config) -> Result<C, ConnectError>,
     client: Mutex<(C, Instant)>,
 }
 
 impl<C: Clone> Renewed<C> {
-    pub(crate) fn new(
-        config: Config,
-        build: impl Fn(Config) -> Result<C, ConnectError> + Send + Sync + 'static,
-    ) -> Result<Self, ConnectError> {
-        Ok(Self { client: Mutex::new((build(config.clone())?, Instant::now())), config, build: Box::new(build) })
+    pub(crate) fn new(config: Config, build: fn(Config) -> Result<C, ConnectError>) -> Result<Self, ConnectError> {
+        Ok(Self::starting_with(build(config.clone())?, config, build))
+    }
+
+    pub(crate) fn starting_with(client: C, config: Config, build: fn(Config) -> Result<C, ConnectError>) -> Self {
+        Self { client: Mutex::new((client, Instant::now())), config, build }
     }
 
     pub(crate) fn get(&self) -> C {

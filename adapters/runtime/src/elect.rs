@@ -36,10 +36,8 @@ impl LeaseLock {
         let own = || cluster.config().default_namespace.parse::<Namespace>().map_err(StartError::Invalid);
         let namespace = plan.name.namespace.clone().map_or_else(own, Ok)?;
         let name = &plan.name.name;
-        // No feed or reconciler can hold up a renewal on connections of its own.
-        let apart = Cluster::new(cluster.config().clone())?;
         // A request that hangs must leave time for another.
-        let client = LeaseClient::new(apart, namespace.as_str(), name, plan.timings.renew_deadline / 2);
+        let client = LeaseClient::new(cluster.apart()?, namespace.as_str(), name, plan.timings.renew_deadline / 2);
         let name = format!("{}/{name}", namespace.as_str());
         Ok(Self { client, name, timings: plan.timings })
     }

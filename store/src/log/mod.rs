@@ -37,6 +37,7 @@ pub struct Log {
     upkeep: Option<JoinHandle<Upkeep>>,
     last_upkeep: Time,
     in_budget: bool,
+    is_listing: bool,
     /// A pending erasure, with the time of its last try.
     erasure: Option<(Erasure, Option<Time>)>,
     /// This process created the log, and has not yet said which resources are sensitive.
@@ -89,6 +90,7 @@ impl Log {
             upkeep: None,
             last_upkeep: Time::default(),
             in_budget: true,
+            is_listing: false,
             erasure: None,
             is_blank: restored.reached.is_none() && restored.damage.is_none(),
             outage: None,

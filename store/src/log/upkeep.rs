@@ -25,6 +25,11 @@ pub(super) struct Upkeep {
 }
 
 impl Log {
+    /// Says whether a list is coming in. A snapshot taken meanwhile would be outdated at once, so the tail may grow.
+    pub fn set_listing(&mut self, is_listing: bool) {
+        self.is_listing = is_listing;
+    }
+
     /// Starts a generation and applies retention when they are due. The slow parts run on another
     /// thread. `state` must be the fold of all that was committed.
     pub fn maintain<S: Fold>(&mut self, now: Time, state: &S) {
@@ -97,7 +102,9 @@ impl Log {
         let Some((header, tail)) = &self.current else { return false };
         // Retention works in whole generations, so none may span much of the age limit.
         let old = tail.weight() > 0 && now.since(header.created) > self.retention.longest_stretch();
-        old || self.has_old_ciphertext || self.snapshot_bytes.is_none() || tail.weight() > self.tail_limit()
+        let room_for_a_list = if self.is_listing { self.retention.max_bytes / TAIL_OVERHEAD } else { 0 };
+        let is_heavy = tail.weight() > self.tail_limit().max(room_for_a_list);
+        old || is_heavy || self.has_old_ciphertext || self.snapshot_bytes.is_none()
     }
 
     /// `first` says whether it has carried out the erasure that is owed.

@@ -9,7 +9,7 @@ use warmlog_harness::workload::{self, Variety};
 use warmlog_harness::{Api, Balancer, ControlPlane, Run, free_port, until};
 
 use crate::gateway::Gate;
-use crate::scene::Scene;
+use crate::scene::{Scene, rule};
 
 #[tokio::test]
 async fn four_hundred_feeds_restart_on_a_handful_of_connections_and_share_their_identity_reads() {
@@ -64,6 +64,23 @@ async fn a_stalled_connection_holds_up_no_lease_renewal_and_its_feeds_move_to_an
     scene.until_in_step("pods").await;
     let status = scene.warmlog.json("status").await;
     assert_eq!(json!([status["lease"]["leading"], status["lease"]["lastError"]]), json!([true, null]));
+}
+
+#[tokio::test]
+async fn the_feeds_and_the_lease_share_the_token_of_a_kubeconfigs_plugin() {
+    let (mut scene, plane) = Scene::shared("plugin").await;
+    let rules = json!([rule("*", "*", &["*"])]);
+    let status = json!({"token": scene.account("plugged", rules).await});
+    let version = "client.authentication.k8s.io/v1";
+    let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+    let args = json!(["-c", r#"echo >> runs && echo "$0""#, answer.to_string()]);
+    scene.sign_in(
+        plane,
+        json!({"exec": {"apiVersion": version, "command": "sh", "args": args, "interactiveMode": "Never"}}),
+    );
+    let _run = scene.warmlog.run(&scene.controller("--lease plugin/leader")).await;
+    // kube runs it once for a certificate, and once for a token.
+    assert_eq!(fs::read_to_string(scene.warmlog.path("runs")).unwrap().lines().count(), 2);
 }
 
 /// The server closes an HTTP/2 connection after each request of such a client.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::ResourceExt;
-use kube::core::{Expression, Selector};
-use serde_json::json;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::core::{Expression, ObjectMeta, Selector};
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use warmlog::{Action, CacheError, Change, Controller, Listener, ObjectRef};
 use warmlog_harness::until;
@@ -179,4 +181,38 @@ async fn a_listener_gets_every_change_in_order_from_where_it_stopped_or_else_a_r
     assert_eq!(heard.next().await, "=a8");
     set(9).await;
     assert_eq!(heard.next().await, "a8>a9");
+}
+
+#[tokio::test]
+async fn with_a_key_a_cache_of_secrets_and_its_index_come_back_with_no_list() {
+    let (scene, plane) = Scene::shared("keyed").await;
+    let secret = json!({"metadata": {"name": "a"}, "type": "example.com/kind", "stringData": {"key": "value"}});
+    let secret: Secret = typed(scene.api.create(&scene.url("secrets"), secret).await);
+    std::fs::write(scene.warmlog.path("keys"), "ab".repeat(32)).unwrap();
+    for _ in 0..2 {
+        let mut manager = scene.builder().await.encryption_key_file(scene.warmlog.path("keys")).build().await.unwrap();
+        let by_type = manager.index(scene.feed(), "type", 1, |secret: &Secret| Vec::from_iter(secret.type_.clone()));
+        let running = scene.start(manager).await;
+        assert_eq!(by_type.get("example.com/kind").unwrap(), [Arc::new(secret.clone())]);
+        running.shutdown().await.unwrap();
+    }
+    assert_eq!(plane.full_lists("/keyed/"), 1);
+}
+
+#[tokio::test]
+async fn a_type_that_needs_the_json_text_reads_from_a_protobuf_feed() {
+    #[derive(Clone, Debug, Deserialize, Resource)]
+    #[resource(inherit = Pod)]
+    struct RawPod {
+        metadata: ObjectMeta,
+        spec: Box<RawValue>,
+    }
+    let (scene, _) = Scene::shared("raw-spec").await;
+    scene.create_sets(&["a"]).await;
+    let mut manager = scene.manager().await;
+    let pods = manager.cache(scene.feed::<RawPod>());
+    let _running = scene.start(manager).await;
+    let spec: Value = serde_json::from_str(pods.state().unwrap()[0].spec.get()).unwrap();
+    assert_eq!(spec, scene.api.get(&scene.url("pods/a-0")).await["spec"]);
+    assert_eq!(scene.warmlog.feed("pods").await["protobuf"], true);
 }

@@ -18,6 +18,8 @@ use crate::{ApiError, Cluster};
 /// A batch ends at either of these. It is one commit.
 const BATCH_OBJECTS: usize = 500;
 const BATCH_BYTES: u64 = 2 << 20;
+/// An object of this size ends its batch too, as a commit is copied several times on its way to the disk.
+const LARGE_OBJECT_BYTES: usize = 256 << 10;
 /// The server gives up on a request after a minute.
 pub(super) const BATCH_DEADLINE: Duration = Duration::from_secs(75);
 
@@ -78,6 +80,9 @@ impl Answer {
             batch.bytes += (before - self.buffer.len()) as u64;
             if let Some(item) = item {
                 batch.objects.extend(self.parse(&item)?);
+                if item.len() >= LARGE_OBJECT_BYTES {
+                    break;
+                }
             } else if self.buffer.len() > MAX_FRAME_BYTES {
                 return Err(ApiError::too_large("an item of the list", MAX_FRAME_BYTES));
             } else if !self.cluster.read_more(&mut self.body, &mut self.buffer).await? {

@@ -192,6 +192,7 @@ impl<O: Observer> Worker<O> {
                 return Ok(self.log.close()?);
             }
 
+            self.log.set_listing(self.engine.is_listing());
             self.log.maintain(now, self.engine.state());
             self.take_calls(effects.wake_at, &mut replies).await;
         }

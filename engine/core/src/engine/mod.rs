@@ -266,6 +266,10 @@ impl Engine {
         self.ready && self.stop_by.is_none()
     }
 
+    pub(crate) fn is_listing(&self) -> bool {
+        self.feeds.values().any(Feed::is_listing)
+    }
+
     pub fn health(&self) -> Health {
         let state_of = |controller: &Controller| match self.stop_by {
             Some(_) => ControllerState::Stopping,

@@ -144,6 +144,11 @@ impl Feed {
         self.current
     }
 
+    /// Whether bodies are arriving in bulk.
+    pub(crate) fn is_listing(&self) -> bool {
+        matches!(self.phase, Phase::Listing(_)) && self.trouble.is_none()
+    }
+
     /// Stricter than being current, which lasts through a reconnection: it has missed nothing, as far as can be known.
     pub(crate) fn is_following(&self) -> bool {
         self.current && matches!(&self.phase, Phase::Watching(watching) if !watching.is_catching_up())
