@@ -161,5 +161,7 @@ fn error_row(feed: &FeedStatus) -> Option<[String; 3]> {
         relative(error.time)
     };
     let scope = feed.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    Some([format!("{}{scope}", feed.resource), when, error.message.clone()])
+    let selectors =
+        String::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(|it| format!(" ({it})")));
+    Some([format!("{}{scope}{selectors}", feed.resource), when, error.message.clone()])
 }

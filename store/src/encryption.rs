@@ -35,6 +35,13 @@ pub(crate) struct Decryptor {
     has_used_old_key: bool,
 }
 
+/// What a store holds that the first key did not encrypt.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OldCiphertext {
+    Rotated,
+    Unreadable,
+}
+
 impl FromStr for Keyring {
     type Err = MalformedKeys;
 
@@ -99,18 +106,22 @@ impl Decryptor {
         }
     }
 
-    /// Warns of what was lost. Says whether the store holds anything that the first key did not encrypt.
-    pub(crate) fn finish(self) -> bool {
+    /// Warns of what was lost.
+    pub(crate) fn finish(self) -> Option<OldCiphertext> {
         match (self.has_failed, self.keys.is_empty()) {
             (true, true) => {
-                warn!("the store has encrypted bodies, and no encryption key was given; their feeds will list")
+                warn!("the store has encrypted bodies, and there is no encryption key; their feeds will list")
             }
             (true, false) => {
                 warn!("no encryption key fits some of the store's encrypted bodies; their feeds will list")
             }
             (false, _) => {}
         }
-        self.has_failed || self.has_used_old_key
+        if self.has_failed {
+            Some(OldCiphertext::Unreadable)
+        } else {
+            self.has_used_old_key.then_some(OldCiphertext::Rotated)
+        }
     }
 }
 

@@ -208,6 +208,9 @@ impl Cluster {
     pub(crate) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
         // The layers above the first cause only say which library noticed.
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        // HTTP/2 has a dozen ways to say it.
+        let was_connected = self.link.as_ref().is_some_and(|link| link.is_http2());
+        let cause = if was_connected { "the connection was closed or reset".into() } else { cause.to_string() };
         ApiError::Unreachable(format!("no answer from {}: {cause}", self.url()))
     }
 }

@@ -123,6 +123,10 @@ impl Link {
         self.http2.clone().map(|sender| client_on(sender, config, credentials))
     }
 
+    pub(crate) fn is_http2(&self) -> bool {
+        self.http2.is_some()
+    }
+
     /// Watches that are open go on, and their feeds move when those end.
     pub(crate) fn retire(&self) {
         self.is_retired.store(true, Ordering::Relaxed);

@@ -14,6 +14,12 @@ const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// A file that is absent, as an optional Secret's may be, means no key.
 pub(crate) fn read(path: &Path) -> Result<Keyring, StartError> {
+    // No message may repeat it.
+    if !path.exists() && path.to_string_lossy().parse::<Keyring>().is_ok() {
+        return Err(StartError::Invalid(
+            "the encryption key file's name is itself a key; give the path of a file".into(),
+        ));
+    }
     let problem = |problem: String| StartError::Keys { path: path.into(), problem };
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {

@@ -61,16 +61,29 @@ fn a_restore_that_no_witness_shows_is_mended_within_two_minutes_even_across_cras
 
 #[test]
 fn a_restore_that_gives_one_version_another_body_is_mended() {
-    let mut world = World::settled(&["a"]);
-    let backup = world.server.clone();
-    world.server.edit("Pod", &key("a-0"), |pod| pod["spec"] = "old".into());
-    world.sync();
-    world.succeed_all();
-    world.server = backup;
-    world.server.edit("Pod", &key("a-0"), |pod| pod["spec"] = "new".into());
-    world.restart();
-    world.assert_in_step();
-    assert_eq!(world.succeed_all(), ["a"]);
+    for (later_changes, has_gap) in [(0, false), (0, true), (5, false), (5, true)] {
+        let mut world = World::new();
+        world.touch_pods("other", 5);
+        let mut world = world.settle_with(&["a"]);
+        let backup = world.server.clone();
+        world.server.edit("Pod", &key("a-0"), |pod| pod["spec"] = "old".into());
+        world.touch_pods("other", later_changes);
+        world.sync();
+        world.succeed_all();
+
+        world.server = backup;
+        world.server.edit("Pod", &key("a-0"), |pod| pod["spec"] = "new".into());
+        world.server.version += 10;
+        world.touch_pods("other", later_changes);
+        has_gap.then(|| world.server.compact());
+        world.boot();
+        world.until_request(|request| matches!(request, Request::List(Query::Bodies(_))));
+        // As one of the objects logged last, it is found before the feed counts as caught up.
+        assert_eq!(world.table(PODS).progress.resumes + world.repairs(PODS).len() as u64, u64::from(later_changes > 0));
+        world.sync();
+        world.assert_in_step();
+        assert_eq!((world.relists(PODS), world.succeed_all()), (vec![(Rewound, 1)], vec!["a".into()]));
+    }
 }
 
 #[test]

@@ -66,6 +66,17 @@ fn a_gap_fetches_logs_and_triggers_only_the_differences() {
 }
 
 #[test]
+fn a_gap_after_an_outage_is_repaired_at_once_and_one_right_after_a_gap_is_not() {
+    let mut world = World::settled(&["a"]);
+    (0..10).for_each(|_| world.reply(PODS, fault(FaultKind::Other)));
+    for is_first in [true, false] {
+        world.until_request(|request| *request == Request::Read);
+        world.open_gap();
+        assert_eq!(world.feeds[PODS].next.after.is_zero(), is_first);
+    }
+}
+
+#[test]
 fn an_object_that_changes_again_is_fetched_as_it_was_at_the_metadatas_version() {
     let mut world = World::settled(&["a", "b"]);
     world.put_pod("a-0", "a");

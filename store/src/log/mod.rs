@@ -10,6 +10,7 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 
 use crate::block::Chain;
+use crate::encryption::OldCiphertext;
 use crate::generation::{Generation, Header};
 use crate::head::HeadFile;
 use crate::record::EpochCause;
@@ -24,8 +25,8 @@ pub struct Log {
     path: PathBuf,
     retention: Retention,
     keys: Keyring,
-    /// Some bodies are under another key than the first, and the next generation is rid of them.
-    has_old_ciphertext: bool,
+    /// The next generation is rid of it.
+    old_ciphertext: Option<OldCiphertext>,
     epoch: Epoch,
     /// The newest generation. `None` until a run that began on a full disk has had room.
     current: Option<(Header, Tail)>,
@@ -79,7 +80,7 @@ impl Log {
         let Found { path, head, restored, highest, cause } = Found::<S>::in_store(&lock.store, &keys)?;
         let mut log = Self {
             keys,
-            has_old_ciphertext: restored.decryptor.finish(),
+            old_ciphertext: restored.decryptor.finish(),
             snapshot_bytes: None,
             path,
             retention,

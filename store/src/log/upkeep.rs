@@ -8,6 +8,7 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::Log;
+use crate::encryption::OldCiphertext;
 use crate::generation::{Generation, Header};
 use crate::tail::{End, Tail};
 use crate::{Erasure, Error, Fold, Time, files};
@@ -57,7 +58,7 @@ impl Log {
             let store = self.lock.store.clone();
             let path = self.path.clone();
             let keys = self.keys.clone();
-            let is_rotating = mem::take(&mut self.has_old_ciphertext) && self.encrypts();
+            let is_rotating = self.old_ciphertext.take() == Some(OldCiphertext::Rotated);
             self.start_upkeep(now, move || {
                 match generation.save(&header, &state, &keys) {
                     Ok(()) if is_rotating => info!("the store now needs only the first encryption key"),
@@ -104,7 +105,7 @@ impl Log {
         let old = tail.weight() > 0 && now.since(header.created) > self.retention.longest_stretch();
         let room_for_a_list = if self.is_listing { self.retention.max_bytes / TAIL_OVERHEAD } else { 0 };
         let is_heavy = tail.weight() > self.tail_limit().max(room_for_a_list);
-        old || is_heavy || self.has_old_ciphertext || self.snapshot_bytes.is_none()
+        old || is_heavy || self.old_ciphertext.is_some() || self.snapshot_bytes.is_none()
     }
 
     /// `first` says whether it has carried out the erasure that is owed.

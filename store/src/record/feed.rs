@@ -205,12 +205,14 @@ pub struct FeedProgress {
 pub struct Doubts {
     /// The feed resumed in what may be another history. Its metadata is compared with the server's at this time.
     pub audit_at: Option<Time>,
+    /// No object up to this version is known to have the server's body, so the newest of them are compared.
+    pub unwitnessed: Option<u64>,
     /// The server's history went back, so equal versions may have different bodies.
     pub is_rewound: bool,
     pub older_server: Option<OlderServer>,
 }
 
-/// The feed has reached an API server that is older than the one which it listed from.
+/// Some bodies have come from an older API server than the newest that the feed has met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OlderServer {
     /// Objects past this version may lack the newer server's defaults.

@@ -116,7 +116,7 @@ records! {
     25 RepairStarted { feed: FeedId, reason: ListReason },
     /// A list began beside the watch, for the bodies that differ while their versions do not.
     26 RefreshStarted { feed: FeedId, reason: ListReason },
-    /// The feed's bodies are spelled as under `schema`. If any has changed for it, the gateway's clients must list.
+    /// The feed's bodies are spelled as under `schema`, but for its doubts. If any has changed for it, the gateway's clients must list.
     27 Refreshed { feed: FeedId, schema: Schema, has_changed: bool },
     /// What the feed has yet to check in the background.
     28 Doubted { feed: FeedId, doubts: Doubts },

@@ -77,7 +77,7 @@ async fn keys_rotate_and_a_missing_or_wrong_one_costs_only_a_list() {
         (Some(NEW_KEY), "secrets in rekeyed: ", 2),
         (Some(OLD_KEY), "WARN no encryption key fits", 3),
         (Some(OLD_KEY), "secrets in rekeyed: ", 3),
-        (None, "WARN the store has encrypted bodies, and no encryption key", 4),
+        (None, "WARN the store has encrypted bodies, and there is no encryption key", 4),
     ];
     for (round, (keys, line, lists)) in starts.into_iter().enumerate() {
         let mut run = scene.run_with_keys(keys).await;
@@ -109,4 +109,6 @@ async fn a_malformed_key_file_is_refused_without_quoting_it() {
         assert_has(&message, &["config/keys", problem]);
         assert!(!message.contains("ddcc") && !scene.warmlog.store().exists(), "{message}");
     }
+    let message = scene.warmlog.refusal(&format!("run --watch secrets --encryption-key-file {NEW_KEY}")).await;
+    assert!(message.contains("itself a key") && !message.contains("ddcc"), "{message}");
 }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::str::Utf8Chunk;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, datetime};
 
 use super::types::{Field, Shape, TYPES, Type};
 use super::wire::{Wire, each_field, part};
@@ -60,6 +62,7 @@ fn check_known(fields: &[Field], message: &[u8]) -> Option<()> {
         let field = fields.iter().find(|field| field.number == number)?;
         match (field.value, if field.shape == Shape::Map { map_entry(wire)?.1 } else { wire }) {
             (Type::Message(index), Wire::Bytes(bytes)) => check_known(&TYPES.messages[index], bytes),
+            (Type::Time | Type::MicroTime, Wire::Bytes(bytes)) => time(bytes).map(drop),
             (value, wire) => (matches!(value, Type::Int | Type::Bool) == matches!(wire, Wire::Number(_))).then_some(()),
         }
     })
@@ -68,6 +71,26 @@ fn check_known(fields: &[Field], message: &[u8]) -> Option<()> {
 fn map_entry(entry: Wire<'_>) -> Option<(Wire<'_>, Wire<'_>)> {
     let Wire::Bytes(entry) = entry else { return None };
     part(entry, 1).zip(part(entry, 2))
+}
+
+fn number(message: &[u8], field: u64) -> Option<i64> {
+    match part(message, field)? {
+        Wire::Number(number) => Some(number.cast_signed()),
+        Wire::Bytes(_) => Some(0),
+    }
+}
+
+/// In UTC. A `Timestamp` would end a day before the year 9999 does, which people use for never.
+fn time(message: &[u8]) -> Option<DateTime> {
+    let since =
+        SignedDuration::from_secs(number(message, 1)?).checked_add(SignedDuration::from_nanos(number(message, 2)?))?;
+    datetime(1970, 1, 1, 0, 0, 0, 0).checked_add(since).ok()
+}
+
+/// As in Go's JSON, each byte that is not UTF-8 is replaced.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    let mended = |chunk: Utf8Chunk<'_>| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len());
+    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(mended).collect(), Cow::from)
 }
 
 impl<'a> Node<'a> {
@@ -156,7 +179,7 @@ impl Walk {
             }
             Shape::Map => {
                 let (Wire::Bytes(key), value) = map_entry(wire)? else { return None };
-                let member = (String::from_utf8_lossy(key), Node(self.value(field.value, value)?));
+                let member = (text(key), Node(self.value(field.value, value)?));
                 match slot {
                     Some(Content::Map(members)) => members.push(member),
                     _ => *slot = Some(Content::Map(vec![member])),
@@ -173,14 +196,9 @@ impl Walk {
             (_, Wire::Number(_)) => return None,
             (_, Wire::Bytes(bytes)) => bytes,
         };
-        let number = |field| match part(bytes, field)? {
-            Wire::Number(number) => Some(number.cast_signed()),
-            Wire::Bytes(_) => Some(0),
-        };
-        let time = || Timestamp::from_second(number(1)?).ok();
         Some(match value {
             Type::Int | Type::Bool => return None,
-            Type::String => Content::Text(String::from_utf8_lossy(bytes)),
+            Type::String => Content::Text(text(bytes)),
             Type::Bytes => Content::Text(BASE64_STANDARD.encode(bytes).into()),
             Type::Strings => {
                 let mut items = Vec::new();
@@ -188,13 +206,10 @@ impl Walk {
                 Content::List(items)
             }
             Type::Time | Type::MicroTime | Type::Json if bytes.is_empty() => Content::Null,
-            Type::Time => Content::Text(format!("{:.0}", time()?).into()),
-            Type::MicroTime => {
-                let time = time()?.checked_add(SignedDuration::from_nanos(number(2)?)).ok()?;
-                Content::Text(format!("{time:.6}").into())
-            }
+            Type::Time => Content::Text(format!("{:.0}Z", time(bytes)?).into()),
+            Type::MicroTime => Content::Text(format!("{:.6}Z", time(bytes)?).into()),
             Type::Quantity => self.value(Type::String, part(bytes, 1)?)?,
-            Type::IntOrString if number(1)? == 0 => Content::Int(number(2)?),
+            Type::IntOrString if number(bytes, 1)? == 0 => Content::Int(number(bytes, 2)?),
             Type::IntOrString => self.value(Type::String, part(bytes, 3)?)?,
             Type::Json => match part(bytes, 1)? {
                 Wire::Bytes(json) => Content::Json(json),
@@ -238,6 +253,15 @@ mod tests {
         for unknown in [&message[..10], b"\xf8\x07\x07", b"\x10\x05"] {
             assert!(!has_only_known_fields("v1", "Pod", unknown), "{unknown:?}");
         }
+    }
+
+    #[test]
+    fn the_last_day_of_9999_and_text_that_is_cut_read_as_in_go() {
+        let lease = b"\x12\x0e\x0a\x03a\xe2\x82\x22\x07\x08\xff\x82\xd1\xff\xaf\x07";
+        let spec = json!({"holderIdentity": "a\u{fffd}\u{fffd}", "renewTime": "9999-12-31T23:59:59.000000Z"});
+        assert_eq!(to_json("coordination.k8s.io/v1", "Lease", lease).unwrap()["spec"], spec);
+        let later = b"\x12\x09\x22\x07\x08\xff\x82\xd1\xff\xaf\x17";
+        assert!(!has_only_known_fields("coordination.k8s.io/v1", "Lease", later));
     }
 
     #[test]

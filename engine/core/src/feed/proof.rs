@@ -28,10 +28,11 @@ struct Witness {
     ours: Option<Instance>,
 }
 
-/// The keys that a restore is most likely to have undone.
-pub(super) fn choose_witnesses(table: &Table) -> Vec<Key> {
+/// The keys up to `version` that a restore is most likely to have undone.
+pub(super) fn choose_witnesses(table: &Table, version: u64) -> Vec<Key> {
     let mut newest: Vec<_> =
         table.objects().map(|object| (object.envelope.version.number(), &object.envelope.key)).collect();
+    newest.retain(|(own, _)| *own <= Some(version));
     let older = newest.len().saturating_sub(WITNESSES);
     if older > 0 {
         newest.select_nth_unstable(older);

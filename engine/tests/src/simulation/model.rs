@@ -63,7 +63,6 @@ pub struct Feed {
     /// It has reached another release than that since its bodies were last compared.
     has_met_other_release: bool,
     is_repairing: bool,
-    /// An etcd restore or an upgrade under way may have made it doubt its bodies.
     may_be_rewound: bool,
     /// The reasons that it has to list.
     excuses: BTreeSet<ListReason>,
@@ -174,8 +173,8 @@ impl Model {
             }
             Record::Refreshed { feed, schema, .. } => {
                 let feed = &mut self.feeds[kind(feed)];
-                feed.release = schema.server.parse().ok();
-                feed.has_met_other_release = false;
+                let release = schema.server.parse().ok();
+                feed.has_met_other_release = std::mem::replace(&mut feed.release, release) != release;
             }
             Record::Bookmark { feed, cursor } => self.feeds[kind(feed)].cursor = cursor.number(),
             Record::Put { feed, object } | Record::Removed { feed, object } => {

@@ -14,10 +14,11 @@ use warmlog_store::record::{ListReason, Transfer};
 use warmlog_store::{Key, Record, Time};
 
 use super::Feed;
+use super::witnesses::Testimony;
 use crate::Backoff;
 use crate::cache::Table;
 use crate::feed::fetches::Tally;
-use crate::feed::proof::{instance, instance_in};
+use crate::feed::proof::{choose_witnesses, instance, instance_in};
 use crate::feed::{End, Fault, FaultKind, Page, Query, Sink, Source};
 use crate::text::{counted, printable};
 
@@ -36,6 +37,7 @@ pub(super) struct Audit {
     /// The cached keys that have not turned up yet.
     unseen: HashSet<Key>,
     is_contradicted: bool,
+    has_witness: bool,
     respelled: usize,
     bytes: u64,
     /// Once the list has ended: its version, and how long the removals of `unseen` are waited for.
@@ -48,6 +50,8 @@ enum Goal {
     AllBodies(ListReason),
     /// Those that may have come from an older server.
     BodiesAfter(u64),
+    /// The newest bodies up to this version.
+    Witnesses(u64),
 }
 
 /// After an audit that came to no result.
@@ -78,24 +82,26 @@ impl Feed {
         let comparison = if self.lacks_metadata_form { Goal::AllBodies(ListReason::Unproven) } else { Goal::Metadata };
         let is_doubt_due = table.doubts.audit_at.is_some_and(|at| has_come(at, now, AUDIT_WITHIN));
         let refresh = self.owed_refresh(table, now).map(Goal::AllBodies);
-        refresh.or(self.outdated_after(table).map(Goal::BodiesAfter)).or(is_doubt_due.then_some(comparison))
+        let outdated = self.outdated_after(table).map(Goal::BodiesAfter);
+        let witnesses = table.doubts.unwitnessed.filter(|_| self.shares_defaults(table)).map(Goal::Witnesses);
+        refresh.or(outdated).or(witnesses).or(is_doubt_due.then_some(comparison))
     }
 
     pub(super) fn begin_audit(&mut self, sink: &mut Sink<'_>) -> Option<Query> {
         let table = sink.table();
         let mut goal = self.due_goal(table, sink.journal.now).filter(|_| self.audit.is_none())?;
         let began_at = table.version()?;
-        if matches!(goal, Goal::BodiesAfter(_)) && tally(goal, table).is_full_list_cheaper_than_keys() {
+        if matches!(goal, Goal::BodiesAfter(version) if tally(table, version).is_full_list_cheaper_than_keys()) {
             goal = Goal::AllBodies(ListReason::ServerChanged);
         }
-        let keys = Vec::from_iter(goal.keys(table).filter(|(_, is_wanted)| *is_wanted).map(|(key, _)| key.clone()));
+        let keys = goal.keys(table);
         let unseen = keys.iter().cloned().collect();
         // A list that keeps failing may be too slow for one answer.
         let source = if self.audit_retry.failures % 2 == 1 { Source::Pages } else { Source::AtLeast(began_at) };
         let query = match goal {
             Goal::Metadata if self.audit_retry.failures == 0 => Query::Metadata(Source::Cache),
             Goal::Metadata => Query::Metadata(source),
-            Goal::BodiesAfter(_) => Query::Keys { keys, at: None },
+            Goal::BodiesAfter(_) | Goal::Witnesses(_) => Query::Keys { keys, at: None },
             Goal::AllBodies(reason) => {
                 sink.journal.log(Record::RefreshStarted { feed: sink.feed, reason });
                 self.expect_bodies_after(0, sink);
@@ -109,6 +115,7 @@ impl Feed {
             touched: HashSet::new(),
             unseen,
             is_contradicted: false,
+            has_witness: false,
             respelled: 0,
             bytes: 0,
             ended: None,
@@ -134,19 +141,49 @@ impl Feed {
             }
         };
         audit.bytes += page.bytes;
-        page.objects.into_iter().try_for_each(|theirs| audit.compare(theirs, sink))?;
+        if let Goal::Witnesses(_) = audit.goal {
+            for testimony in page.objects.iter().map(|theirs| self.testimony(theirs, sink.table())) {
+                audit.is_contradicted |= testimony == Testimony::Contradicts;
+                audit.has_witness |= testimony == Testimony::Same;
+            }
+        } else {
+            page.objects.into_iter().try_for_each(|theirs| audit.compare(theirs, sink))?;
+        }
         let Some(end) = page.end else {
             self.audit = Some(audit);
             return Ok(());
         };
         sink.count(audit.goal.transfer(), audit.bytes);
         match (audit.goal, end) {
+            (Goal::Witnesses(_), _) => self.end_witnesses(&audit, sink),
             (Goal::BodiesAfter(_), _) if !audit.unseen.is_empty() => self.retry_audit(sink.journal.now),
             (Goal::BodiesAfter(_), _) | (Goal::AllBodies(_), End::Mixed) => self.end_refresh(&audit, sink),
             (_, End::At(version)) => self.end_comparison(audit, version.number().unwrap_or(0), sink),
             (Goal::Metadata, End::Mixed) => self.retry_audit(sink.journal.now),
         }
         Ok(())
+    }
+
+    /// If all of them have changed or gone, the next newest are asked.
+    fn end_witnesses(&mut self, audit: &Audit, sink: &mut Sink<'_>) {
+        if audit.is_contradicted {
+            return self.contradict(sink.table());
+        }
+        let table = sink.table();
+        if audit.has_witness || audit.goal.keys(table).is_empty() {
+            self.audit_retry = AuditRetry::default();
+            return sink.change_doubts(|doubts| doubts.unwitnessed = None);
+        }
+        let silent = audit.unseen.iter().filter_map(|key| instance_in(table, key)?.1.number());
+        if let Some(oldest) = silent.min() {
+            sink.change_doubts(|doubts| doubts.unwitnessed = Some(oldest.saturating_sub(1)));
+        }
+        self.retry_audit(sink.journal.now);
+    }
+
+    fn contradict(&mut self, table: &Table) {
+        warn!("{}: an audit found that the cache differs from the server", table.spec);
+        self.fall_behind(ListReason::Rewound);
     }
 
     fn end_comparison(&mut self, mut audit: Audit, version: u64, sink: &mut Sink<'_>) {
@@ -168,8 +205,7 @@ impl Feed {
         let Some((audit, (version, until))) = self.audit.as_ref().and_then(|it| Some((it, it.ended?))) else { return };
         let table = sink.table();
         if audit.is_contradicted || (!audit.unseen.is_empty() && table.version() >= Some(version)) {
-            warn!("{}: an audit found that the cache differs from the server", table.spec);
-            self.fall_behind(ListReason::Rewound);
+            self.contradict(table);
         } else if audit.unseen.is_empty() {
             debug!("{}: an audit found the cache right; that took {}", table.spec, ByteSize(audit.bytes));
             let next = audit.is_overtaken.then(|| sink.journal.now + AUDIT_WITHIN.min(self.watch_timeout));
@@ -198,6 +234,7 @@ impl Feed {
         sink.end_refresh(schema, audit.respelled > 0);
         sink.change_doubts(|doubts| {
             doubts.older_server = None;
+            doubts.unwitnessed.take_if(|_| matches!(audit.goal, Goal::AllBodies(_)) && !audit.is_overtaken);
             doubts.is_rewound &= audit.is_overtaken || matches!(audit.goal, Goal::BodiesAfter(_));
         });
         self.audit_retry = AuditRetry::default();
@@ -247,16 +284,21 @@ impl Goal {
         if matches!(self, Self::AllBodies(_)) { Transfer::List } else { Transfer::Audit }
     }
 
-    /// Each cached key, and whether it is to be compared.
-    fn keys(self, table: &Table) -> impl Iterator<Item = (&Key, bool)> {
-        let after = if let Self::BodiesAfter(version) = self { Some(version) } else { None };
-        table.objects().map(move |object| (&object.envelope.key, object.envelope.version.number() > after))
+    /// The cached keys that are to be compared.
+    fn keys(self, table: &Table) -> Vec<Key> {
+        let after = match self {
+            Self::Witnesses(version) => return choose_witnesses(table, version),
+            Self::BodiesAfter(version) => Some(version),
+            Self::Metadata | Self::AllBodies(_) => None,
+        };
+        let newer = table.objects().filter(|object| object.envelope.version.number() > after);
+        newer.map(|object| object.envelope.key.clone()).collect()
     }
 }
 
-fn tally(goal: Goal, table: &Table) -> Tally {
+fn tally(table: &Table, after: u64) -> Tally {
     let mut tally = Tally::new(table);
-    goal.keys(table).for_each(|(key, is_wanted)| tally.add(key, is_wanted));
+    table.objects().for_each(|object| tally.add(&object.envelope.key, object.envelope.version.number() > Some(after)));
     tally
 }
 

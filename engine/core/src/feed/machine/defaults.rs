@@ -25,9 +25,13 @@ impl Feed {
         }
         let table = sink.table();
         let Some(listed) = table.schema() else { return };
-        if listed.server.is_empty() && !self.schema.server.is_empty() {
+        if self.release_order(table) == Some(Ordering::Greater) {
+            // A release that was not known at the last list is taken to have been this one.
+            let is_upgrade = !listed.server.is_empty();
             let schema = Schema { server: self.schema.server.clone(), ..listed.clone() };
+            let older = is_upgrade.then_some(OlderServer { after: 0, since: sink.journal.now });
             sink.journal.log(Record::Refreshed { feed: sink.feed, schema, has_changed: false });
+            sink.change_doubts(|doubts| doubts.older_server = older);
         } else {
             // A feed with no cursor says what it fetches when it does.
             self.expect_bodies_after(table.version().unwrap_or(u64::MAX), sink);
@@ -60,7 +64,7 @@ impl Feed {
         let is_rolled_back = table.doubts.older_server.is_some_and(|older| now.since(older.since) >= ROLLBACK_AFTER);
         match self.release_order(table) {
             _ if table.doubts.is_rewound => Some(ListReason::Rewound),
-            Some(Ordering::Greater) => Some(ListReason::ServerChanged),
+            _ if self.outdated_after(table) == Some(0) => Some(ListReason::ServerChanged),
             // The mark of a CRD can differ between releases too.
             Some(Ordering::Less) => is_rolled_back.then_some(ListReason::ServerChanged),
             _ => self.has_new_definition(table).then_some(ListReason::DefinitionChanged),
@@ -83,12 +87,13 @@ impl Feed {
         self.schema.definition.is_some() && table.schema().is_some_and(|it| it.definition != self.schema.definition)
     }
 
-    /// The server's release against the one that was listed from. `None` if the server would not tell.
+    /// The server's release against the one that the cache follows. `None` if the server would not tell.
     fn release_order(&self, table: &Table) -> Option<Ordering> {
         let listed = &table.schema()?.server;
         match self.schema.server.as_str() {
             "" => None,
             seen if seen == listed => Some(Ordering::Equal),
+            _ if listed.is_empty() => Some(Ordering::Greater),
             seen => Some(numbers(seen).cmp(numbers(listed))),
         }
     }

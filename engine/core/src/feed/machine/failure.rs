@@ -21,7 +21,7 @@ impl Feed {
             return self.abandon(&phase, sink).into();
         }
         if matches!(&phase, Phase::Watching(watching) if watching.was_healthy(sink.journal.now)) {
-            self.failures = 0;
+            self.note_healthy_watch();
         }
         self.failures = self.failures.saturating_add(1);
         self.is_unbroken = false;
@@ -32,7 +32,9 @@ impl Feed {
         {
             let reason = if kind == FaultKind::Expired { ListReason::Gap } else { ListReason::Rewound };
             // Gaps are routine. Only one right after another is reason to wait.
-            let after = if self.failures == 1 { Duration::ZERO } else { backoff };
+            let after = if std::mem::replace(&mut self.had_gap, true) { backoff } else { Duration::ZERO };
+            // The outage before it is over.
+            self.failures = if after.is_zero() { 1 } else { self.failures };
             self.fall_behind(reason);
             return NextRequest { after, request: Request::Identify };
         }
@@ -52,6 +54,11 @@ impl Feed {
         // One answer may be too slow for the server's time limit, and pages for the life of their token.
         self.takes_pages ^= phase.reads_whole_feed() && matches!(kind, FaultKind::Other | FaultKind::Expired);
         NextRequest { after, request: self.abandon(&phase, sink) }
+    }
+
+    pub(super) fn note_healthy_watch(&mut self) {
+        self.failures = 0;
+        self.had_gap = false;
     }
 
     /// Says whether the fault only tells in which form to ask from now on.

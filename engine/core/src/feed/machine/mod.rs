@@ -6,6 +6,7 @@ mod failure;
 mod listing;
 mod repair;
 mod watching;
+mod witnesses;
 
 use std::convert::Infallible;
 use std::mem;
@@ -18,7 +19,6 @@ use tracing::info;
 use warmlog_store::record::{FeedSpec, ListReason, Schema, Transfer};
 use warmlog_store::{Position, Record, ResourceVersion, Time};
 
-use super::content::same_content;
 use super::intake::Sink;
 use super::proof::{self, Proof};
 use super::{Fault, Identity, Lookup, NextRequest, Reply, Request, Samples};
@@ -55,6 +55,8 @@ pub struct Feed {
     /// The schema that the server last reported.
     schema: Schema,
     failures: u32,
+    /// It has had a gap, and no healthy watch since.
+    had_gap: bool,
     last_error: Option<FeedError>,
     /// The state to show from a failure until the next good reply.
     trouble: Option<FeedState>,
@@ -130,6 +132,7 @@ impl Feed {
             wanted_version: None,
             schema: Schema::default(),
             failures: 0,
+            had_gap: false,
             last_error: None,
             trouble: None,
             missed: 0,
@@ -291,14 +294,17 @@ impl Feed {
             Some(reason) => self.recover(reason, sink),
             None => self.enter(
                 Phase::Probing,
-                Request::Probe { consistent: self.is_proving_freshness(), witnesses: proof::choose_witnesses(table) },
+                Request::Probe {
+                    consistent: self.is_proving_freshness(),
+                    witnesses: proof::choose_witnesses(table, u64::MAX),
+                },
             ),
         }
     }
 
     fn probed(&mut self, target: &ResourceVersion, lookups: Vec<Lookup>, sink: &mut Sink<'_>) -> Request {
-        if !mem::replace(&mut self.is_unbroken, true) {
-            self.weigh_witnesses(&lookups, sink);
+        if !mem::replace(&mut self.is_unbroken, true) && !self.witnesses_agree(&lookups, sink) {
+            return self.recover(ListReason::Rewound, sink);
         }
         match (Proof::new(target, lookups, sink.table()), sink.table().version()) {
             (Some(proof), Some(cursor)) => match proof.needs_confirming(cursor) {
@@ -307,30 +313,6 @@ impl Feed {
             },
             _ if self.needs_proof() => self.recover(ListReason::Unproven, sink),
             _ => self.watch(Watching::default(), sink),
-        }
-    }
-
-    /// A witness that is unchanged, and was the last change before the cursor, vouches for the whole history.
-    fn weigh_witnesses(&mut self, lookups: &[Lookup], sink: &mut Sink<'_>) {
-        let table = sink.table();
-        let Some(cursor) = table.version() else { return };
-        let mut is_vouched = false;
-        let mut is_rewound = false;
-        for theirs in lookups.iter().filter_map(|lookup| lookup.found.as_ref()) {
-            let ours = table.get(&theirs.envelope.key);
-            let Some(ours) = ours.filter(|it| proof::instance(it.envelope()) == proof::instance(&theirs.envelope))
-            else {
-                continue;
-            };
-            if same_content(&ours, theirs) {
-                is_vouched |= theirs.envelope.version.number() == Some(cursor);
-            } else {
-                is_rewound |= self.shares_defaults(table);
-            }
-        }
-        sink.change_doubts(|doubts| doubts.is_rewound |= is_rewound);
-        if !is_vouched {
-            self.doubt_history(sink);
         }
     }
 

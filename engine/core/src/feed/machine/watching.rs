@@ -87,7 +87,7 @@ impl Feed {
             self.take_in(event, watching.proof.as_mut(), sink)?;
         }
         if sink.table().progress.cursor != before {
-            self.failures = 0;
+            self.note_healthy_watch();
             watching.had_events = true;
         }
         if let Some(decided) = watching.proof.as_ref().and_then(|proof| self.conclude_proof(proof, sink)) {
@@ -122,7 +122,7 @@ impl Feed {
         if !watching.was_healthy(sink.journal.now) {
             return self.failed(Phase::Watching(watching), Fault::other("the server ended the watch at once"), sink);
         }
-        self.failures = 0;
+        self.note_healthy_watch();
         self.is_unbroken &=
             watching.opened.is_some_and(|at| sink.journal.now.since(at) + SHORTEST_WATCH >= watching.timeout);
         if watching.proof.is_none() || watching.idle_rounds >= IDLE_CATCH_UPS {
