@@ -22,8 +22,10 @@ pub(super) fn same_content(old: &Cached, new: &Incoming) -> bool {
         return old.feed.sensitive && old_version == new_version;
     };
     if old_version == new_version {
-        // A list and a watch may spell one object differently, and so do two encodings.
-        let meaning = |body| meaning(body, &old.feed.resource);
+        // A list and a watch may spell one object differently, and two encodings differ in what is null.
+        let ignores_nulls = Encoding::of(&old_bytes) != Encoding::of(&new.bytes);
+        let meaning =
+            |body| as_json(body, &old.feed.resource).map(|json| if ignores_nulls { without_nulls(json) } else { json });
         return old_bytes == new.bytes || meaning(&old_bytes).is_some_and(|old| Some(old) == meaning(&new.bytes));
     }
     match Encoding::of(&new.bytes) {
@@ -35,28 +37,59 @@ pub(super) fn same_content(old: &Cached, new: &Incoming) -> bool {
     }
 }
 
-fn meaning(body: &[u8], resource: &Resource) -> Option<Value> {
-    let mut json = match Encoding::of(body) {
-        Encoding::Json => serde_json::from_slice(body).ok()?,
-        _ => protobuf::to_json(&resource.api_version(), &resource.kind, body)?,
-    };
-    drop_null_times(&mut json);
-    Some(json)
+fn as_json(body: &[u8], resource: &Resource) -> Option<Value> {
+    match Encoding::of(body) {
+        Encoding::Json => serde_json::from_slice(body).ok(),
+        _ => protobuf::to_json(&resource.api_version(), &resource.kind, body),
+    }
 }
 
-/// Before 1.34, JSON has these in each template, where protobuf has nothing.
-fn drop_null_times(json: &mut Value) {
+fn without_nulls(json: Value) -> Value {
     match json {
         Value::Object(members) => {
-            members.retain(|name, value| name != "creationTimestamp" || !value.is_null());
-            members.values_mut().for_each(drop_null_times);
+            let present = members.into_iter().filter(|(_, value)| !value.is_null());
+            present.map(|(name, value)| (name, without_nulls(value))).collect()
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_null_times),
-        _ => {}
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
     }
 }
 
 fn around<'a>(json: &'a [u8], version: &ResourceVersion) -> (&'a [u8], &'a [u8]) {
     let field = format!("\"resourceVersion\":\"{version}\"");
     memmem::find(json, field.as_bytes()).map_or((json, &[]), |at| (&json[..at], &json[at + field.len()..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use warmlog_store::record::FeedSpec;
+    use warmlog_store::{Dictionaries, Object, Packer};
+
+    use super::*;
+
+    fn is_same(old: &[u8], new: &[u8]) -> bool {
+        let resource = Resource { version: "v1".into(), kind: "ConfigMap".into(), ..Resource::default() };
+        let feed = Arc::new(FeedSpec { resource, encoding: Encoding::Either, ..FeedSpec::default() });
+        let read = |body: &[u8]| match Encoding::of(body) {
+            Encoding::Json => Incoming::parse(str::from_utf8(body).unwrap(), &feed).unwrap(),
+            _ => Incoming::from_protobuf(body, &feed).unwrap(),
+        };
+        let Incoming { envelope, bytes } = read(old);
+        let new = read(new);
+        let dictionaries = Dictionaries::default();
+        let object = Arc::new(Object::new(envelope, Packer::default().pack(&dictionaries, &bytes).unwrap()));
+        same_content(&Cached { object, feed, dictionaries }, &new)
+    }
+
+    #[test]
+    fn only_the_version_and_the_encoding_may_differ() {
+        let message = b"\x0a\x06\x0a\x01a\x32\x019";
+        let json = br#"{"metadata":{"name":"a","resourceVersion":"9"}}"#;
+        let with_null = br#"{"metadata":{"name":"a","resourceVersion":"9","creationTimestamp":null}}"#;
+        assert!(is_same(message, json) && is_same(with_null, message) && !is_same(with_null, json));
+        assert!(is_same(message, b"\x0a\x07\x0a\x01a\x32\x0210"));
+        assert!(!is_same(message, b"\x0a\x07\x0a\x01b\x32\x0210"));
+    }
 }
