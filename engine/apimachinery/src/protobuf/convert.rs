@@ -47,10 +47,10 @@ impl<'de> Deserializer<'de> for Node<'de> {
             Content::Text(text) => text.into_deserializer().deserialize_any(visitor),
             Content::Json(json) => serde_json::Deserializer::from_slice(json).deserialize_any(visitor),
             Content::List(items) => SeqDeserializer::new(items.into_iter()).deserialize_any(visitor),
-            Content::Map(members) => MapDeserializer::new(members.into_iter()).deserialize_any(visitor),
+            Content::Map(members) => visitor.visit_map(MapDeserializer::new(members.into_iter())),
             Content::Message(message) => {
                 let members = message.members().ok_or_else(|| <Error as de::Error>::custom(MALFORMED))?;
-                MapDeserializer::new(members.into_iter()).deserialize_any(visitor)
+                visitor.visit_map(MapDeserializer::new(members.into_iter()))
             }
         }
     }

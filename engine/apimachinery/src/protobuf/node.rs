@@ -8,12 +8,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, datetime};
+use jiff::fmt::temporal::DateTimePrinter;
 
 use super::types::{Field, Shape, TYPES, Type};
 use super::wire::{Wire, each_field, part};
 
 /// Deeper than any API type. Past it, bytes stay bytes.
 const MAX_DEPTH: usize = 24;
+const USUAL_MEMBERS: usize = 12;
 
 /// A JSON value that borrows from the message. It can be serialized, or decoded into a type.
 pub struct Node<'a>(pub(super) Content<'a>);
@@ -59,7 +61,7 @@ pub fn has_only_known_fields(api_version: &str, kind: &str, message: &[u8]) -> b
 /// No API type holds itself, so the table bounds the depth.
 fn check_known(fields: &[Field], message: &[u8]) -> Option<()> {
     each_field(message, |number, wire| {
-        let field = fields.iter().find(|field| field.number == number)?;
+        let field = find(fields, number)?;
         match (field.value, if field.shape == Shape::Map { map_entry(wire)?.1 } else { wire }) {
             (Type::Message(index), Wire::Bytes(bytes)) => check_known(&TYPES.messages[index], bytes),
             (Type::Time | Type::MicroTime, Wire::Bytes(bytes)) => time(bytes).map(drop),
@@ -114,28 +116,26 @@ impl<'a> Node<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// The members of its JSON object, in the server's order.
+    /// The members of its JSON object.
     pub(super) fn members(self) -> Option<Members<'a>> {
         let Self { fields, bytes, walk } = self;
         let walk = (walk.depth < MAX_DEPTH).then_some(Walk { depth: walk.depth + 1, ..walk })?;
-        let mut named = Vec::from_iter(fields.iter().map(|field| field.is_null_if_absent.then_some(Content::Null)));
+        let mut members = Members::with_capacity(fields.len().min(USUAL_MEMBERS));
         let mut unnamed = BTreeMap::<u64, Vec<Node<'a>>>::new();
+        let mut highest = 0;
         each_field(bytes, |number, wire| {
-            let index = fields.iter().position(|field| field.number == number);
-            if index.and_then(|index| walk.add(&fields[index], wire, &mut named[index])).is_none() && walk.keeps_unnamed
-            {
+            // Go writes fields in the order of their numbers, so few can have come before.
+            let may_repeat = number <= highest;
+            highest = highest.max(number);
+            let added = find(fields, number).and_then(|field| walk.add(field, wire, may_repeat, &mut members));
+            if added.is_none() && walk.keeps_unnamed {
                 unnamed.entry(number).or_default().push(Node(walk.guess(wire)));
             }
             Some(())
         })?;
-
-        let mut members = Members::with_capacity(fields.len());
-        for (field, content) in fields.iter().zip(named) {
-            match content {
-                Some(Content::Message(inline)) if field.shape == Shape::Inline => {
-                    members.extend(inline.members()?.into_iter().map(|(name, node)| (inlined(name, field), node)));
-                }
-                other => members.extend(other.map(|content| (field.name.into(), Node(content)))),
+        for field in fields.iter().filter(|field| field.is_null_if_absent) {
+            if members.iter().all(|(name, _)| name != field.name) {
+                members.push((field.name.into(), Node(Content::Null)));
             }
         }
         for (number, mut nodes) in unnamed {
@@ -144,6 +144,12 @@ impl<'a> Message<'a> {
         }
         Some(members)
     }
+}
+
+/// Most fields stand at their own number.
+fn find(fields: &[Field], number: u64) -> Option<&Field> {
+    let is_it = |field: &&Field| field.number == number;
+    fields.get((number as usize).wrapping_sub(1)).filter(is_it).or_else(|| fields.iter().find(is_it))
 }
 
 /// An inline message's numbers are not its parent's.
@@ -160,31 +166,30 @@ impl Walk {
     }
 
     /// `None` if the value is not what the table says.
-    fn add<'a>(self, field: &Field, wire: Wire<'a>, slot: &mut Option<Content<'a>>) -> Option<()> {
-        match field.shape {
-            Shape::NonZero if matches!(wire, Wire::Number(0) | Wire::Bytes([])) => {}
-            Shape::One | Shape::NonZero | Shape::Inline => *slot = Some(self.value(field.value, wire)?),
-            Shape::List => {
-                let item = Node(match (field.name, wire) {
-                    // The server gives these their type, which protobuf has no field for.
-                    ("volumeClaimTemplates", Wire::Bytes(claim)) => {
-                        self.object("v1", "PersistentVolumeClaim", claim)?
-                    }
-                    _ => self.value(field.value, wire)?,
-                });
-                match slot {
-                    Some(Content::List(items)) => items.push(item),
-                    _ => *slot = Some(Content::List(vec![item])),
-                }
+    fn add<'a>(self, field: &Field, wire: Wire<'a>, may_repeat: bool, members: &mut Members<'a>) -> Option<()> {
+        let content = match (field.shape, wire) {
+            (Shape::NonZero, Wire::Number(0) | Wire::Bytes([])) => return Some(()),
+            (Shape::Map, _) => self.value(field.value, map_entry(wire)?.1)?,
+            // The server gives these their type, which protobuf has no field for.
+            (Shape::List, Wire::Bytes(claim)) if field.name == "volumeClaimTemplates" => {
+                self.object("v1", "PersistentVolumeClaim", claim)?
             }
-            Shape::Map => {
-                let (Wire::Bytes(key), value) = map_entry(wire)? else { return None };
-                let member = (text(key), Node(self.value(field.value, value)?));
-                match slot {
-                    Some(Content::Map(members)) => members.push(member),
-                    _ => *slot = Some(Content::Map(vec![member])),
-                }
+            _ => self.value(field.value, wire)?,
+        };
+        let earlier = may_repeat.then(|| members.iter_mut().rfind(|(name, _)| name == field.name)).flatten();
+        let key = || if let (Wire::Bytes(key), _) = map_entry(wire)? { Some(text(key)) } else { None };
+        match (field.shape, content, earlier.map(|(_, node)| &mut node.0)) {
+            (Shape::Inline, Content::Message(inline), _) => {
+                members.extend(inline.members()?.into_iter().map(|(name, node)| (inlined(name, field), node)));
             }
+            (Shape::List, item, Some(Content::List(items))) => items.push(Node(item)),
+            (Shape::List, item, _) => members.push((field.name.into(), Node(Content::List(vec![Node(item)])))),
+            (Shape::Map, value, Some(Content::Map(entries))) => entries.push((key()?, Node(value))),
+            (Shape::Map, value, _) => {
+                members.push((field.name.into(), Node(Content::Map(vec![(key()?, Node(value))]))))
+            }
+            (_, content, Some(earlier)) => *earlier = content,
+            (_, content, None) => members.push((field.name.into(), Node(content))),
         }
         Some(())
     }
@@ -206,7 +211,11 @@ impl Walk {
                 Content::List(items)
             }
             Type::Time | Type::MicroTime | Type::Json if bytes.is_empty() => Content::Null,
-            Type::Time => Content::Text(format!("{:.0}Z", time(bytes)?).into()),
+            Type::Time => {
+                let mut text = String::with_capacity(20);
+                DateTimePrinter::new().precision(Some(0)).print_datetime(&time(bytes)?, &mut text).ok()?;
+                Content::Text((text + "Z").into())
+            }
             Type::MicroTime => Content::Text(format!("{:.6}Z", time(bytes)?).into()),
             Type::Quantity => self.value(Type::String, part(bytes, 1)?)?,
             Type::IntOrString if number(bytes, 1)? == 0 => Content::Int(number(bytes, 2)?),
