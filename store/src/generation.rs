@@ -12,7 +12,7 @@ use crate::block::Chain;
 use crate::error::{IoContext, Unreadable};
 use crate::pack::{About, Pack, PackWriter};
 use crate::tail::{End, Tail, TailReader};
-use crate::{Epoch, Error, Fold, Keyring, Position, Record, Stamp, Time, codec, files, frames, snapshot};
+use crate::{Epoch, Error, Keyring, Position, Record, Stamp, Time, codec, files, frames, snapshot};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -166,11 +166,14 @@ impl Generation {
     }
 
     /// Writes the snapshot, and first its encrypted bodies.
-    pub(crate) fn save(&self, header: &Header, state: &impl Fold, keys: &Keyring) -> Result<(), Error> {
+    pub(crate) fn save<R>(&self, header: &Header, records: impl Fn() -> R, keys: &Keyring) -> Result<(), Error>
+    where
+        R: Iterator<Item = Record>,
+    {
         if !keys.is_empty() {
-            snapshot::write_encrypted(&self.encrypted_path(), keys, state.snapshot())?;
+            snapshot::write_encrypted(&self.encrypted_path(), keys, records())?;
         }
-        self.write_snapshot(header, state.snapshot())
+        self.write_snapshot(header, records())
     }
 
     pub(crate) fn write_snapshot(&self, header: &Header, records: impl Iterator<Item = Record>) -> Result<(), Error> {

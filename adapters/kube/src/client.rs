@@ -98,7 +98,7 @@ impl Cluster {
             let pool = cluster.pool.get();
             let open = Link::open(cluster.config(), &pool.credentials).map_err(|error| cluster.unreachable(&*error));
             let link = Arc::new(cluster.within(SHORT_DEADLINE, open).await?);
-            cluster.links.open.lock().push(Arc::downgrade(&link));
+            cluster.links.add(&link);
             Ok(link)
         };
         self.links.opening.run((), open).await

@@ -47,15 +47,21 @@ pub(crate) struct Link {
     is_retired: AtomicBool,
 }
 
-/// A link lasts for as long as someone uses it.
+/// A link lasts for as long as someone uses it, or it is the newest.
 #[derive(Default)]
 pub(crate) struct Links {
     pub(crate) opening: SingleFlight<(), Result<Arc<Link>, ApiError>>,
-    pub(crate) open: Mutex<Vec<Weak<Link>>>,
+    open: Mutex<Vec<Weak<Link>>>,
+    newest: Mutex<Option<Arc<Link>>>,
     pub(crate) of_feeds: Mutex<HashMap<FeedId, Weak<Link>>>,
 }
 
 impl Links {
+    pub(crate) fn add(&self, link: &Arc<Link>) {
+        self.open.lock().push(Arc::downgrade(link));
+        *self.newest.lock() = Some(link.clone());
+    }
+
     pub(crate) fn find(&self, fits: impl Fn(&Link) -> bool) -> Option<Arc<Link>> {
         let mut open = self.open.lock();
         open.retain(|link| link.strong_count() > 0);

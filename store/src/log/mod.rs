@@ -229,7 +229,8 @@ impl Log {
             begun.apply(Stamp { time: now, position: first }, record.clone());
         }
         // It has no predecessor to be read from, so it is created together with its snapshot.
-        let generation = Generation::create(&self.path, &header, |it| it.save(&header, &begun, &self.keys))?;
+        let generation =
+            Generation::create(&self.path, &header, |it| it.save(&header, || begun.snapshot(), &self.keys))?;
         let start_tail = || {
             let mut tail = Tail::create(&generation.tail_path(), header.start())?;
             began.map_or(Ok(()), |record| tail.commit(now, &[record], &self.keys))?;

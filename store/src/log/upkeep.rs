@@ -60,7 +60,7 @@ impl Log {
             let keys = self.keys.clone();
             let is_rotating = self.old_ciphertext.take() == Some(OldCiphertext::Rotated);
             self.start_upkeep(now, move || {
-                match generation.save(&header, &state, &keys) {
+                match generation.save(&header, || state.snapshot(), &keys) {
                     Ok(()) if is_rotating => info!("the store now needs only the first encryption key"),
                     Ok(()) => {}
                     Err(error) => warn!("no snapshot was written, so restarts are slower until the next one: {error}"),

@@ -72,9 +72,9 @@ async fn an_object_nested_as_deep_as_the_server_takes_passes_through_feed_hook_a
         let object = object.to_string().replace(":0", &format!(":{}", nest(depth)));
         gateway.send("POST", url, &SENDS_JSON, object).await.status
     };
-    // Go stops at 10,000 levels, of which the object and its spec take two.
+    // Go stops at 10,000 levels, of which the object and its spec take two, and on 1.29 a list around it two more.
     assert_eq!(create("deeper", 9_999).await, 400);
-    for (name, depth) in [("deep", 9_998), ("flat", 1)] {
+    for (name, depth) in [("deep", 9_996), ("flat", 1)] {
         assert_eq!(create(name, depth).await, 201);
         let call = tokio::time::timeout(patience(), calls.recv()).await.unwrap().unwrap();
         assert!(holds(&call, &format!(":{}}}", nest(depth))), "{name}");
@@ -87,7 +87,7 @@ async fn an_object_nested_as_deep_as_the_server_takes_passes_through_feed_hook_a
     let gateway = gate.client(Protocol::Http2).await;
     for query in ["resourceVersion=0", "resourceVersion=0&watch=true&timeoutSeconds=2"] {
         let reply = gateway.get(&format!("{url}?{query}"), JSON).await;
-        assert!(is_local(&reply.headers) && holds(&reply.body, &nest(9_998)) && holds(&reply.body, "flat"), "{query}");
+        assert!(is_local(&reply.headers) && holds(&reply.body, &nest(9_996)) && holds(&reply.body, "flat"), "{query}");
     }
     let get = |name| format!("get widgets.deep.example.com {name} -n limit-deep -o yaml");
     assert_has(&gate.warmlog.refusal(&get("deep")).await, &["recursion limit"]);

@@ -156,7 +156,11 @@ async fn an_object_that_changes_again_during_a_repair_is_read_at_the_repairs_ver
     scene.touch("configmaps/map-0000").await;
     let mut gap = on_next_watch(gone());
     let mut delay = Some(Injection::Answer(429, Some(3), String::new()));
-    proxy.set_rule(move |url| gap(url).or_else(|| delay.take_if(|_| url.contains("map-0000"))));
+    let mut has_metadata = false;
+    proxy.set_rule(move |url| {
+        has_metadata |= url.contains(METADATA_PAGE);
+        gap(url).or_else(|| delay.take_if(|_| has_metadata && url.contains("map-0000")))
+    });
     let mut run = scene.warmlog.spawn(&scene.watch("cm"));
     run.wait_for("429").await;
     scene.touch("configmaps/map-0000").await;

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use warmlog_harness::{Answer, ControlPlane};
 
-use crate::scene::{Scene, assert_has, rule, shared_plane, time};
+use crate::scene::{Scene, assert_has, rule, shared_plane, time, without_null_times};
 
 const SETS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -48,9 +48,9 @@ async fn after_a_gap_only_the_differences_run() {
     run.kill().await;
 
     change_children(&scene).await;
-    let old = scene.api.get(&scene.url("replicasets/e")).await;
+    let old = without_null_times(&scene.api.get(&scene.url("replicasets/e")).await);
     scene.api.delete(&scene.url("replicasets/e")).await;
-    let new = scene.create_set("e").await;
+    let new = without_null_times(&scene.create_set("e").await);
     plane.halt();
     plane.resume().await;
 
