@@ -60,10 +60,11 @@ impl ControlPlane {
         fs::write(self.folder.join("tls.key"), serving.signing_key.serialize_pem()).unwrap();
     }
 
-    /// Whether etcd can tell the API server how far it has come, which 3.4.16 cannot.
+    /// Whether etcd can tell the API server how far it has come. etcd 3.4.16 cannot, and before 1.31 it is not asked.
     pub fn has_progress_requests(&self) -> bool {
-        let version = Command::new("etcd").arg("--version").output().unwrap().stdout;
-        !String::from_utf8_lossy(&version).contains("Version: 3.4.")
+        let version =
+            |program| String::from_utf8(Command::new(program).arg("--version").output().unwrap().stdout).unwrap();
+        !version("etcd").contains("Version: 3.4.") && version("kube-apiserver").as_str() >= "Kubernetes v1.31"
     }
 
     /// An administrator's.
