@@ -24,8 +24,8 @@ use crate::text::{counted, printable};
 
 /// The longest wait for an audit. It keeps the cost away from a start, and from a process that keeps crashing.
 const AUDIT_WITHIN: Duration = Duration::from_mins(2);
-/// How long the watch gets to bring the removal of an object that the list lacks.
-const WAIT_FOR_REMOVALS: Duration = Duration::from_secs(10);
+/// How long the watch gets to bring the removals and changes that the list already had.
+const WAIT_FOR_EVENTS: Duration = Duration::from_secs(10);
 
 pub(super) struct Audit {
     goal: Goal,
@@ -40,7 +40,7 @@ pub(super) struct Audit {
     has_witness: bool,
     respelled: usize,
     bytes: u64,
-    /// Once the list has ended: its version, and how long the removals of `unseen` are waited for.
+    /// Once the list has ended: its version, and how long the events of `unseen` are waited for.
     ended: Option<(u64, Time)>,
 }
 
@@ -72,7 +72,7 @@ impl Feed {
     /// Whether an audit is to begin, or to end.
     pub(super) fn is_audit_due(&self, table: &Table, now: Time) -> bool {
         match &self.audit {
-            Some(audit) => audit.ended.is_some_and(|(_, until)| has_come(until, now, WAIT_FOR_REMOVALS)),
+            Some(audit) => audit.ended.is_some_and(|(_, until)| has_come(until, now, WAIT_FOR_EVENTS)),
             None => self.due_goal(table, now).is_some(),
         }
     }
@@ -192,31 +192,31 @@ impl Feed {
         if is_behind && audit.goal == Goal::Metadata && self.audit_retry.failures == 0 {
             return self.retry_audit(sink.journal.now);
         }
-        if audit.goal != Goal::Metadata {
-            self.end_refresh(&audit, sink);
-        }
         audit.is_contradicted |= is_behind;
-        audit.ended = Some((version, sink.journal.now + WAIT_FOR_REMOVALS));
+        audit.ended = Some((version, sink.journal.now + WAIT_FOR_EVENTS));
         self.audit = Some(audit);
     }
 
-    /// Ends an audit whose list has ended, once the watch has shown what became of the objects that the list lacks.
+    /// Ends an audit whose list has ended, once the watch has shown what became of the objects that did not turn up.
     pub(super) fn conclude_audit(&mut self, sink: &mut Sink<'_>) {
-        let Some((audit, (version, until))) = self.audit.as_ref().and_then(|it| Some((it, it.ended?))) else { return };
-        let table = sink.table();
-        if audit.is_contradicted || (!audit.unseen.is_empty() && table.version() >= Some(version)) {
-            self.contradict(table);
-        } else if audit.unseen.is_empty() {
-            debug!("{}: an audit found the cache right; that took {}", table.spec, ByteSize(audit.bytes));
-            let next = audit.is_overtaken.then(|| sink.journal.now + AUDIT_WITHIN.min(self.watch_timeout));
-            sink.change_doubts(|doubts| doubts.audit_at = next);
-        } else if has_come(until, sink.journal.now, WAIT_FOR_REMOVALS) {
-            self.fall_behind(ListReason::Unproven);
-        } else {
-            return;
-        }
-        self.audit = None;
+        let Some((version, until)) = self.audit.as_ref().and_then(|audit| audit.ended) else { return };
+        let has_arrived = sink.table().version() >= Some(version);
+        let is_late = has_come(until, sink.journal.now, WAIT_FOR_EVENTS);
+        let is_decided = |audit: &mut Audit| audit.is_contradicted || audit.unseen.is_empty() || has_arrived || is_late;
+        let Some(audit) = self.audit.take_if(is_decided) else { return };
         self.audit_retry = AuditRetry::default();
+        if audit.is_contradicted || (has_arrived && !audit.unseen.is_empty()) {
+            return self.contradict(sink.table());
+        }
+        if !audit.unseen.is_empty() {
+            return self.fall_behind(ListReason::Unproven);
+        }
+        match audit.goal {
+            Goal::Metadata => debug!("{}: an audit found the cache right", sink.table().spec),
+            _ => self.end_refresh(&audit, sink),
+        }
+        let next = audit.is_overtaken.then(|| sink.journal.now + AUDIT_WITHIN.min(self.watch_timeout));
+        sink.change_doubts(|doubts| doubts.audit_at = next);
     }
 
     fn end_refresh(&mut self, audit: &Audit, sink: &mut Sink<'_>) {
@@ -267,9 +267,10 @@ impl Audit {
         let table = sink.table();
         let is_same = instance_in(table, &envelope.key) == Some(instance(envelope));
         let is_on_its_way = envelope.version.number() > table.version();
-        if is_same || is_on_its_way {
+        // Until its event has come, an object that is on its way still has its old body here.
+        if is_same || (is_on_its_way && self.goal == Goal::Metadata) {
             self.unseen.remove(&envelope.key);
-        } else {
+        } else if !is_on_its_way {
             self.is_contradicted |= !self.touched.contains(&envelope.key);
         }
         if is_same && self.goal != Goal::Metadata {
