@@ -48,7 +48,12 @@ impl Engine {
         match self.journal.state.cache.table(feed) {
             Some(table) if !self.feeds.contains_key(&feed) => {
                 let (open, closed) = oneshot::channel();
-                self.feeds.insert(feed, Feed::new(table, self.encrypts, watch_timeout, self.rng.fork(), open));
+                let mut opened = Feed::new(table, self.encrypts, watch_timeout, self.rng.fork(), open);
+                // A watch cache may still lack a write that the lost records told of.
+                if self.journal.state.has_lost_records && table.version().is_none() {
+                    opened.want_fresh(self.journal.next);
+                }
+                self.feeds.insert(feed, opened);
                 (feed, Some(Opening { next: Request::Identify.into(), closed }))
             }
             _ => (feed, None),

@@ -34,6 +34,8 @@ pub struct State {
     pub cache: Cache,
     pub controllers: OrdMap<ControllerId, ControllerState>,
     pub listeners: OrdMap<Text, ListenerState>,
+    /// Whether records were lost since the snapshot that this was restored from. They may have defined whole feeds.
+    pub has_lost_records: bool,
 }
 
 #[derive(Clone, Default)]
@@ -228,6 +230,7 @@ impl State {
         each(&mut self.listeners, ListenerState::overtake);
         // The records that were lost may have told of writes.
         if matches!(cause, EpochCause::Damage(_) | EpochCause::PowerLoss | EpochCause::Outage) {
+            self.has_lost_records = true;
             for feed in self.feeds_of_controllers() {
                 self.table(feed, |table| table.progress.writes_pending = true);
             }
