@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use warmlog_engine::cache::Indexer;
-use warmlog_engine::feed::{FaultKind, Reply};
+use warmlog_engine::feed::{FaultKind, Query, Reply, Request, Source};
+use warmlog_store::Record;
+use warmlog_store::record::EpochCause;
 use warmlog_store::record::ListReason::*;
 
 use crate::secs;
@@ -168,5 +170,18 @@ fn a_controller_goes_on_in_an_outage_and_pauses_when_the_server_refuses() {
         assert_eq!(world.running().len(), running, "{kind:?}");
         world.sync();
         assert_eq!((world.running().len(), world.relists(PODS)), (1, vec![]));
+    }
+}
+
+#[test]
+fn a_first_list_is_consistent_if_lost_records_may_have_told_of_writes() {
+    for (cause, source) in [(EpochCause::Seeded, Source::AtLeast(0)), (EpochCause::PowerLoss, Source::Latest)] {
+        let mut world = World::new();
+        world.append(Record::EpochBegan { cause });
+        world.boot();
+        while !matches!(world.feeds[PODS].next.request, Request::List(_)) {
+            assert!(world.exchange(PODS));
+        }
+        assert_eq!(world.feeds[PODS].next.request, Request::List(Query::Bodies(source)));
     }
 }
