@@ -12,6 +12,9 @@ use crate::Time;
 pub struct Position(pub(crate) u64);
 
 impl Position {
+    /// Past any that a record has.
+    pub const LAST: Self = Self(u64::MAX);
+
     /// The position with this number.
     pub fn new(number: u64) -> Self {
         Self(number)

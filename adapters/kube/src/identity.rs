@@ -52,21 +52,23 @@ struct OpenApiEntry {
 }
 
 pub(crate) async fn identify(cluster: &Cluster, resource: &Resource) -> Result<Identity, ApiError> {
-    let metadata = Form::METADATA.accept(false);
-    let (system, release, resource, definition) = tokio::try_join!(
-        if_allowed(cluster.get_json::<Object>("/api/v1/namespaces/kube-system", &metadata)),
+    let (identity, release, resource, definition) = tokio::try_join!(
+        identify_cluster(cluster),
         if_allowed(cluster.get_json::<Release>("/version", JSON)),
         describe(cluster, resource),
         definition(cluster, resource),
     )?;
     Ok(Identity {
-        cluster: ClusterIdentity {
-            system_uid: system.map(|system| system.metadata.uid),
-            authorities: cluster.authorities(),
-        },
+        cluster: identity,
         schema: Schema { server: release.unwrap_or_default().git_version, definition },
         resource,
     })
+}
+
+pub async fn identify_cluster(cluster: &Cluster) -> Result<ClusterIdentity, ApiError> {
+    let metadata = Form::METADATA.accept(false);
+    let system = if_allowed(cluster.get_json::<Object>("/api/v1/namespaces/kube-system", &metadata)).await?;
+    Ok(ClusterIdentity { system_uid: system.map(|system| system.metadata.uid), authorities: cluster.authorities() })
 }
 
 async fn describe(cluster: &Cluster, resource: &Resource) -> Result<Resource, ApiError> {

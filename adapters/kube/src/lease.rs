@@ -9,6 +9,9 @@ use warmlog_engine::lease::LeaseRecord;
 
 use crate::{ApiError, Cluster};
 
+/// The annotation that holds the leader's mark.
+const MARK: &str = "warmlog/mark";
+
 pub struct LeaseClient {
     cluster: Cluster,
     collection: String,
@@ -37,6 +40,9 @@ impl LeaseClient {
     pub async fn write(&mut self, record: LeaseRecord) -> Result<Option<LeaseRecord>, ApiError> {
         let mut lease = self.current.clone().unwrap_or_default();
         lease.metadata.name = Some(self.name.clone());
+        if let Some(mark) = record.mark.and_then(|mark| serde_json::to_string(&mark).ok()) {
+            lease.metadata.annotations.get_or_insert_default().insert(MARK.into(), mark);
+        }
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(record.holder),
             lease_duration_seconds: record.duration.as_secs().try_into().ok(),
@@ -69,5 +75,6 @@ fn record_of(lease: &Lease) -> LeaseRecord {
         transitions: spec.lease_transitions.unwrap_or(0),
         acquired: spec.acquire_time.map(|time| time.0),
         renewed: spec.renew_time.map(|time| time.0),
+        mark: lease.metadata.annotations.as_ref().and_then(|all| serde_json::from_str(all.get(MARK)?).ok()),
     }
 }

@@ -30,6 +30,7 @@ pub use departure::ConfirmDepartures;
 pub use discovery::{Catalog, served};
 pub use error::ApiError;
 pub use feed::{check_access, drive};
+pub use identity::identify_cluster;
 pub use lease::LeaseClient;
 pub use list::reached;
 pub use outcome::objects_after;

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use warmlog_apimachinery::Namespace;
 use warmlog_engine::LeaseObservation;
 use warmlog_engine::driver::{Handle, Stopped};
-use warmlog_engine::lease::{Candidate, Tenure, Timings};
+use warmlog_engine::lease::{Candidate, LeaseRecord, Mark, Tenure, Term, Timings};
 use warmlog_kube::{ApiError, Cluster, LeaseClient};
 use warmlog_store::Log;
 
@@ -27,7 +27,16 @@ struct Elector {
     handle: Handle,
     candidate: Candidate,
     /// The term that it is for, and the tenure.
-    leading: Option<(String, Tenure)>,
+    leading: Option<(Term, Tenure)>,
+}
+
+/// A claim that the server has taken.
+struct Won {
+    /// The term that it was written over, if that may have been this process's.
+    after: Option<Term>,
+    /// The mark that it was written over.
+    mark: Option<Mark>,
+    sent: Instant,
 }
 
 impl LeaseLock {
@@ -78,19 +87,14 @@ impl Elector {
         let mut last_error = None;
         loop {
             let mut observed = LeaseObservation::default();
-            let (after, won) = match self.try_to_win(&mut observed).await {
-                Ok(Some((after, sent))) => (after, Some(sent)),
-                other => {
-                    observed.error = other.err().map(|error| error.to_string());
-                    (None, None)
-                }
-            };
+            let won = self.try_to_win(&mut observed).await;
+            observed.error = won.as_ref().err().map(ToString::to_string);
             if let Some(error) = observed.error.as_ref().filter(|_| observed.error != last_error) {
                 warn!("lease {}: {error}", self.lock.name);
             }
             last_error.clone_from(&observed.error);
-            observed.holder = self.candidate.holder().map(Into::into);
-            self.settle(after, won).await?;
+            observed.record = self.candidate.seen().cloned();
+            self.settle(won.ok().flatten()).await?;
             self.handle.call(|engine| engine.observe_lease(observed)).await?;
 
             let timings = self.lock.timings;
@@ -99,11 +103,7 @@ impl Elector {
         }
     }
 
-    /// Gives the term that was written over, and when the write was sent.
-    async fn try_to_win(
-        &mut self,
-        observed: &mut LeaseObservation,
-    ) -> Result<Option<(Option<String>, Instant)>, ApiError> {
+    async fn try_to_win(&mut self, observed: &mut LeaseObservation) -> Result<Option<Won>, ApiError> {
         // The holder's copy is most likely current, which saves a read.
         if self.candidate.is_holder()
             && let Ok(Some(won)) = self.write_claim().await
@@ -115,19 +115,25 @@ impl Elector {
         self.write_claim().await
     }
 
-    async fn write_claim(&mut self) -> Result<Option<(Option<String>, Instant)>, ApiError> {
+    async fn write_claim(&mut self) -> Result<Option<Won>, ApiError> {
         let after = self.candidate.term();
         let sent = Instant::now();
         let Some(claim) = self.candidate.claim(sent, Timestamp::now()) else { return Ok(None) };
-        let Some(written) = self.lock.client.write(claim).await? else { return Ok(None) };
+        let mark = claim.mark.clone();
+        let Some(written) = self.write(claim.term(), claim).await? else { return Ok(None) };
         self.candidate.observe(Some(written), Instant::now());
-        Ok(self.candidate.is_holder().then_some((after, sent)))
+        Ok(self.candidate.is_holder().then_some(Won { after, mark, sent }))
+    }
+
+    async fn write(&mut self, term: Term, record: LeaseRecord) -> Result<Option<LeaseRecord>, ApiError> {
+        let mark = self.handle.view().mark(term, record.mark.clone());
+        self.lock.client.write(LeaseRecord { mark: Some(mark), ..record }).await
     }
 
     /// Extends the tenure, ends it, or begins one.
-    async fn settle(&mut self, after: Option<String>, won: Option<Instant>) -> Result<(), Stopped> {
+    async fn settle(&mut self, won: Option<Won>) -> Result<(), Stopped> {
         let term = self.candidate.term();
-        let end = won.map(|sent| sent + self.lock.timings.renew_deadline);
+        let end = won.as_ref().map(|won| won.sent + self.lock.timings.renew_deadline);
         if let Some((held, tenure)) = &self.leading {
             let is_same_term = self.candidate.is_holder() && Some(held) == term.as_ref();
             if is_same_term && end.map_or_else(|| !tenure.has_lapsed(), |end| tenure.extend(end)) {
@@ -136,12 +142,12 @@ impl Elector {
             tenure.end();
             self.leading = None;
         }
-        let Some((term, end)) = term.zip(end) else { return Ok(()) };
+        let (Some(term), Some(end), Some(won)) = (term, end, won) else { return Ok(()) };
         let (term, tenure) = self.leading.insert((term, Tenure::until(end))).clone();
         self.handle
             .call(move |engine| {
                 engine.step_down();
-                engine.lead(after.as_deref(), &term, tenure);
+                engine.lead(won.after.as_ref(), term, won.mark, tenure);
             })
             .await
     }
@@ -164,8 +170,10 @@ impl Elector {
         let tries = if self.candidate.is_holder() { 2 } else { 0 };
         for _ in 0..tries {
             self.candidate.observe(self.lock.client.read().await?, Instant::now());
-            let Some(release) = self.candidate.release(Timestamp::now()) else { break };
-            if self.lock.client.write(release).await?.is_some() {
+            let Some((term, release)) = self.candidate.term().zip(self.candidate.release(Timestamp::now())) else {
+                break;
+            };
+            if self.write(term, release).await?.is_some() {
                 return Ok(true);
             }
         }

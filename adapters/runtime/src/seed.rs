@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use warmlog_admin::StoreClient;
 use warmlog_engine::text::{counted, human_duration, printable};
 use warmlog_engine::{NoAnswer, Sensitivity, State};
-use warmlog_store::{Position, Retention};
+use warmlog_store::Retention;
 
 use crate::SeedPlan;
 
@@ -22,23 +22,23 @@ pub(crate) async fn fetch(
     store: &Path,
     retention: Retention,
     sensitivity: &Sensitivity,
-) -> Option<(State, Position)> {
+) -> Option<State> {
     let download = store.join(DOWNLOAD);
     for source in &plan.sources {
         let began = Instant::now();
-        let sensitivity = sensitivity.clone();
         let copy = async {
             let local = open(source, plan).await?.newest_state(&download, retention.max_bytes).await?;
-            local.work(move |recording| recording.seed(|spec| sensitivity.covers(&spec.resource))).await
+            let state = local.work(|recording| recording.seed()).await?;
+            state.into_seed(|spec| sensitivity.covers(&spec.resource)).map_err(NoAnswer::Invalid)
         };
         let late = || Err(NoAnswer::Unavailable(format!("it took over {}", human_duration(PATIENCE))));
         let copied = tokio::time::timeout(PATIENCE, copy).await.unwrap_or_else(|_| late());
         let _ = fs::remove_file(&download);
         match copied {
-            Ok((state, position)) => {
+            Ok(state) => {
                 let objects = counted(state.cache().tables().map(|(_, table)| table.count()).sum(), "object");
                 info!("seeded with {objects} from {} in {}", printable(source), human_duration(began.elapsed()));
-                return Some((state, position));
+                return Some(state);
             }
             Err(error) => {
                 warn!("the store is not seeded from {}: {}", printable(source), printable(&error.to_string()))

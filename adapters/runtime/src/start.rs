@@ -15,7 +15,7 @@ use warmlog_engine::text::human_duration;
 use warmlog_kube::{Cluster, Connection};
 use warmlog_otel::{Metrics, Span, Telemetry};
 use warmlog_store::record::EpochCause;
-use warmlog_store::{Keyring, Lock, Log, Opened, Position, Retention, Store, Time};
+use warmlog_store::{Keyring, Lock, Log, Opened, Retention, Store, Time};
 
 use crate::check::{self, Checked};
 use crate::endpoints::Endpoints;
@@ -133,8 +133,9 @@ async fn restore(
     Ok((log, state))
 }
 
-async fn apply_seed(mut log: Log, (mut state, last): (State, Position)) -> Result<(Log, State), StartError> {
+async fn apply_seed(mut log: Log, mut state: State) -> Result<(Log, State), StartError> {
     let apply_seed = move || {
+        let last = state.last.position;
         log.seed(Time::now(), &mut state, last);
         (log, state)
     };

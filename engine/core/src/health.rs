@@ -16,6 +16,7 @@ pub struct Health {
     /// Set while a run that has restored its store waits for the API server.
     pub server_error: Option<FeedError>,
     pub lease: Option<LeaseStatus>,
+    pub peers: Vec<PeerStatus>,
 }
 
 pub struct FeedHealth {
@@ -100,4 +101,47 @@ pub struct LeaseStatus {
     pub leading: bool,
     pub holder: Option<String>,
     pub last_error: Option<FeedError>,
+    /// Null unless it stands by, and has heard from the leader as its peer.
+    #[serde(default)]
+    pub following: Option<FollowingStatus>,
+    /// The removals that it had no room to keep as a standby, since it started.
+    #[serde(default)]
+    pub dropped_removals: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FollowingStatus {
+    pub leader: String,
+    /// The age of its copy of the leader's queues.
+    pub behind_seconds: f64,
+    /// Whether a takeover now would run every key of some controller.
+    pub would_sweep: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerStatus {
+    /// An address, or a name that did not resolve.
+    pub address: String,
+    /// Null until it has said who it is.
+    pub identity: Option<String>,
+    pub release: Option<String>,
+    pub state: PeerState,
+    /// As it last told of itself.
+    pub following: Option<FollowingStatus>,
+    /// Why it is refused or unreachable.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PeerState {
+    Leading,
+    Standby,
+    /// It is linked, and has no lease to hold.
+    Linked,
+    Refused,
+    #[default]
+    Unreachable,
 }

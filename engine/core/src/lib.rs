@@ -13,13 +13,14 @@ pub mod health;
 pub mod lease;
 pub mod listener;
 mod no_answer;
+pub mod replica;
 mod sensitivity;
 pub mod state;
 pub mod text;
 mod view;
 
 pub use backoff::{Backoff, InvalidBackoff};
-pub use engine::{Effects, Engine, Intervention, LeaseObservation, Opening, Receipt};
+pub use engine::{Effects, Engine, Intervention, LeaseObservation, Opening, Receipt, Wishes};
 pub use no_answer::{NoAnswer, resolve};
 pub use sensitivity::Sensitivity;
 pub use state::State;

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use warmlog_store::Position;
 use warmlog_store::record::{ControllerId, FeedId, ListenerPhase};
+use warmlog_store::{Position, Text, Time};
 
 use crate::State;
 use crate::cache::Table;
 use crate::controller::Holds;
-use crate::health::Condition;
-use crate::lease::Tenure;
+use crate::health::{Condition, LeaseStatus, PeerStatus};
+use crate::lease::{Mark, Tenure, Term};
+use crate::replica::{Leadership, Summary};
 
 /// The state, and the feeds of it that may be served. It never changes, and cloning is cheap.
 #[derive(Clone, Default)]
@@ -25,6 +26,12 @@ pub struct View {
     pub has_wound_down: bool,
     pub is_standing_by: bool,
     pub tenure: Option<Tenure>,
+    pub lease: Option<LeaseStatus>,
+    pub peers: Arc<[PeerStatus]>,
+    pub(crate) leadership: Option<Leadership>,
+    pub(crate) unforeseen: Position,
+    /// The listeners that wait for this process to lead.
+    pub(crate) held_listeners: Vec<Text>,
 }
 
 impl View {
@@ -48,6 +55,21 @@ impl View {
         self.declared && !self.is_standing_by && !self.tenure.as_ref().is_some_and(Tenure::has_lapsed)
     }
 
+    /// What it tells its standbys at `now`, from when it wins the lease until it sees another lead.
+    pub fn summary(&self, now: Time) -> Option<Summary> {
+        Some(self.leadership.as_ref()?.summary(&self.state, self.unforeseen, now))
+    }
+
+    /// What it writes into the Lease for `term`. What `earlier` says of removals stands until it knows better.
+    pub fn mark(&self, term: Term, earlier: Option<Mark>) -> Mark {
+        let mut removals = earlier.unwrap_or_default().removals;
+        let is_known = |name: &Text| self.state.controllers.values().any(|stored| stored.spec.name == *name);
+        removals.retain(|name, _| !self.declared || is_known(name));
+        let own = self.leadership.iter().filter(|own| own.term == term);
+        removals.extend(own.flat_map(|own| own.finished_removals(&self.state)));
+        Mark { term, unforeseen: self.unforeseen, removals }
+    }
+
     /// A feed's objects, once it has caught up. As with an informer, its last whole state stands while it recovers.
     pub fn table(&self, feed: FeedId) -> Option<&Table> {
         self.whole.get(&feed).map(Arc::as_ref)
@@ -64,7 +86,8 @@ impl View {
     }
 
     pub fn is_owed(&self, listener: &str) -> bool {
-        let Some(listener) = self.state.listeners.get(listener).filter(|_| !self.stopping) else { return false };
+        let is_held = self.stopping || self.held_listeners.iter().any(|held| held == listener);
+        let Some(listener) = self.state.listeners.get(listener).filter(|_| !is_held) else { return false };
         let is_current = |feed| matches!(self.conditions.get(feed), Some(Condition::Current | Condition::Disconnected));
         let mut feeds = listener.spec.feeds.iter();
         // A reset speaks for every namespace. Changes need not wait for one that is down.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use warmlog_engine::text::variant_name;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_engine::NoAnswer;
 use warmlog_engine::driver::Commit;
-use warmlog_store::record::{Cause, ControllerId, FeedId, Outcome, Role};
+use warmlog_engine::text::variant_name;
+use warmlog_store::record::{Cause, ControllerId, FeedId, Outcome, Role, Work};
 use warmlog_store::{Entry, Epoch, Key, Moment, Position, Record, Stamp};
 
 use crate::recording::{Recording, When};
@@ -176,6 +176,9 @@ impl RecordCursor {
             | Revised { controller, key }
             | RetryAsked { controller, key } => of(controller).about(key),
             AttemptWaited { controller, key, what } => of(controller).about(key).with_detail(what),
+            KeySaved { controller, key, work } => {
+                of(controller).about(key).with_detail(if *work == Work::default() { "settled" } else { "owed" })
+            }
             RemovalQueued { controller, removal } => of(controller).about(&removal.object.envelope.key),
             AttemptEnded { controller, key, outcome } => of(controller).about(key).with_detail(match outcome {
                 Outcome::Succeeded { .. } => "succeeded".into(),
@@ -199,9 +202,10 @@ impl RecordCursor {
             RoleChanged { role: Role::StoodBy { leader }, .. } => {
                 RecordLine::default().with_detail(format_args!("standing by for {leader}"))
             }
-            Shed { controller, .. } | ControllerAttached { controller, .. } | ControllerDropped { controller } => {
-                of(controller)
-            }
+            Shed { controller, .. }
+            | ControllerSaved { controller, .. }
+            | ControllerAttached { controller, .. }
+            | ControllerDropped { controller } => of(controller),
             ClientWrote { write } => RecordLine {
                 resource: Some(format!("{}.{}", write.plural, write.group).trim_end_matches('.').into()),
                 namespace: write.namespace.as_deref().map(Into::into),

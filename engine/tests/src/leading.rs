@@ -29,12 +29,12 @@ fn a_takeover_reads_consistently_and_runs_recent_changes_ahead_of_its_sweep() {
 
     // The old leader's last write, which this process has not heard of when it wins.
     world.touch("c");
-    world.lead(None, "two");
+    world.lead(None, 2);
     world.exchange(SETS);
     assert!(matches!(world.feeds[SETS].next.request, Request::Probe { consistent: true, .. }));
     assert_eq!(world.running(), [""; 0]);
     world.sync();
-    assert_eq!(world.succeed_all(), ["f", "d", "c", "b", "a"]);
+    assert_eq!(world.succeed_all(), ["e", "f", "d", "c", "b", "a"]);
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_standby_sheds_nothing_while_no_leader_is_seen() {
     world.sync();
     world.pass(Duration::from_hours(5));
     world.engine.observe_lease(Default::default());
-    world.lead(None, "one");
+    world.lead(None, 1);
     world.sync();
     assert_eq!(world.succeed_all(), ["a"]);
 }
@@ -63,7 +63,7 @@ fn only_a_term_that_follows_its_own_leaves_settled_work_alone() {
         world.sync();
         world.succeed_all().len()
     };
-    let runs = [run(None, "1"), run(Some("1"), "1"), run(Some("1"), "2"), run(Some("3"), "4"), run(None, "5")];
+    let runs = [run(None, 1), run(Some(1), 1), run(Some(1), 2), run(Some(3), 4), run(None, 5)];
     assert_eq!(runs, [1, 0, 0, 1, 1]);
 }
 
@@ -72,9 +72,9 @@ fn a_crash_right_after_a_takeover_still_owes_the_read_and_the_sweep() {
     let mut world = World::settled(&["a"]);
     world.has_lease = true;
     world.restart();
-    world.lead(None, "1");
+    world.lead(None, 1);
     world.boot();
-    world.lead(Some("1"), "1");
+    world.lead(Some(1), 1);
     world.exchange(SETS);
     assert!(matches!(world.feeds[SETS].next.request, Request::Probe { consistent: true, .. }));
     world.sync();
@@ -86,13 +86,13 @@ fn an_attempt_that_a_lost_lease_cut_off_is_due_again_and_has_not_failed() {
     let mut world = World::settled(&["a"]);
     world.has_lease = true;
     world.restart();
-    world.lead(None, "1");
+    world.lead(None, 1);
     world.sync();
     let tenure = world.engine.tenure().unwrap().clone();
     world.step_down();
     world.pass(secs(5));
     assert!(tenure.has_lapsed() && world.running.is_empty());
-    world.lead(Some("1"), "1");
+    world.lead(Some(1), 1);
     assert_eq!(world.finish("a", ok()).number, 1);
 }
 
@@ -107,10 +107,10 @@ fn a_takeover_before_the_controller_has_joined_still_owes_the_read_after_a_crash
         } else {
             world.boot_bare()
         }
-        world.lead(None, "1");
+        world.lead(None, 1);
         world.controller = controller;
         world.boot();
-        world.lead(Some("1"), "1");
+        world.lead(Some(1), 1);
         world.exchange(SETS);
         assert!(matches!(world.feeds[SETS].next.request, Request::Probe { consistent: true, .. }));
     }
@@ -121,7 +121,7 @@ fn a_view_stops_leading_when_its_tenure_lapses_though_the_engine_takes_no_step()
     let mut world = World::settled(&["a"]);
     world.has_lease = true;
     world.restart();
-    world.lead(None, "one");
+    world.lead(None, 1);
     let view = world.engine.view();
     assert!(view.is_leading());
     world.engine.tenure().unwrap().end();

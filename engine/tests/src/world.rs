@@ -11,7 +11,7 @@ use warmlog_engine::cache::{Indexer, Table};
 use warmlog_engine::controller::*;
 use warmlog_engine::feed::{NextRequest, Reply, Request};
 use warmlog_engine::health::Awaited;
-use warmlog_engine::lease::Tenure;
+use warmlog_engine::lease::{LeaseRecord, Tenure, Term};
 use warmlog_engine::{Engine, LeaseObservation, State};
 use warmlog_store::record::{ControllerSpec, FeedId, FeedSpec, ListReason, ListenerSpec, Work};
 use warmlog_store::{Body, Fold, IndexValues, Key, Position, Record, Stamp, Time};
@@ -67,6 +67,15 @@ impl Reconciler for Never {
 
 pub fn key(name: &str) -> Key {
     Key::new(Some("ns"), name)
+}
+
+pub fn own_term(number: i32) -> Term {
+    Term { holder: "this".into(), lease: "uid".into(), number }
+}
+
+pub fn led_by_another() -> LeaseObservation {
+    let record = LeaseRecord { uid: "uid".into(), holder: "other".into(), ..LeaseRecord::default() };
+    LeaseObservation { record: Some(record), is_led_by_another: true, error: None }
 }
 
 pub fn ok() -> Result<Action, Failure> {
@@ -201,8 +210,9 @@ impl World {
     }
 
     /// Wins the lease, for longer than any test takes.
-    pub fn lead(&mut self, after: Option<&str>, term: &str) {
-        self.engine.lead(after, term, Tenure::until(Instant::now() + Duration::from_hours(1)));
+    pub fn lead(&mut self, after: Option<i32>, number: i32) {
+        let tenure = Tenure::until(Instant::now() + Duration::from_hours(1));
+        self.engine.lead(after.map(own_term).as_ref(), own_term(number), None, tenure);
         self.step();
     }
 
@@ -215,11 +225,7 @@ impl World {
 
     /// Sees another process renew the lease.
     pub fn see_leader(&mut self) {
-        self.engine.observe_lease(LeaseObservation {
-            holder: Some("other".into()),
-            is_led_by_another: true,
-            error: None,
-        });
+        self.engine.observe_lease(led_by_another());
         self.step();
     }
 

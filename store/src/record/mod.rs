@@ -136,9 +136,9 @@ records! {
     36 AttemptEnded { controller: ControllerId, key: Key, outcome: Outcome },
     /// The wall clock was set back, and every timer moves with it.
     37 ClockSetBack { by: std::time::Duration },
-    /// In snapshots: how far a controller has come.
+    /// How far a controller has come: in snapshots, and as a takeover has it from the last leader.
     38 ControllerSaved { controller: ControllerId, progress: ControllerProgress },
-    /// In snapshots: the work that one key is owed.
+    /// The work that one key is owed: in snapshots, and as a standby has it from the leader.
     39 KeySaved { controller: ControllerId, key: Key, work: Work },
     /// A sweep is owed, and will follow when the controller can run.
     40 SweepOwed { controller: ControllerId, reason: SweepReason },
@@ -150,7 +150,7 @@ records! {
     43 RetryAsked { controller: ControllerId, key: Key },
     /// While this holds, the controller queues its keys and starts no attempt.
     44 ControllerPaused { controller: ControllerId, paused: bool },
-    /// The process won its lease, or saw another lead. After a takeover every controller is owed a sweep.
+    /// The process won its lease, or saw another lead. A takeover owes every controller a sweep, for now.
     45 RoleChanged { role: Role, took_over: bool },
     /// A standby leaves changes from before `changes` to its sweep, and forgets removals from before `removals`.
     46 Shed { controller: ControllerId, changes: Time, removals: Time },
@@ -167,7 +167,7 @@ records! {
     52 ListenerReset { listener: Text },
     /// A listener has finished with the change or the reset at `position`.
     53 ListenerAdvanced { listener: Text, position: Position },
-    /// In snapshots: where a listener stands.
+    /// Where a listener stands, with no backlog: in snapshots, and when a standby has lost track of the leader's.
     54 ListenerSaved { listener: Text, phase: ListenerPhase },
     /// In snapshots: the next change of a listener's backlog.
     55 PairSaved { listener: Text, pair: Pair },

@@ -86,6 +86,9 @@ impl Attempts {
                 Record::Removed { feed, object } if spec.primary.contains(feed) => {
                     self.pending.take(&object.envelope.key);
                 }
+                Record::KeySaved { controller, key, work } if *controller == id && work.live.due.is_none() => {
+                    self.pending.take(key);
+                }
                 Record::Requested { controller, exchange, .. } if *controller == id => self.series.requested(exchange),
                 Record::AttemptEnded { controller, key, outcome } if *controller == id => {
                     self.ended(&spec.name, key, outcome, stamp.time);

@@ -11,7 +11,7 @@ use warmlog_engine::state::Queue;
 use warmlog_engine::text::variant_name;
 use warmlog_inspect::history::Way;
 use warmlog_store::record::{Cause, FeedSpec, Lane};
-use warmlog_store::{Key, Record, Stamp};
+use warmlog_store::{Key, Position, Record, Stamp};
 
 use crate::Span;
 use crate::spans::{naming, number, system_time};
@@ -96,8 +96,9 @@ impl Triggers {
         span.set_attribute(number("warmlog.triggers", self.count + u64::from(way.is_some())));
         for Trigger { stamp, way, changed } in self.first {
             let mut attributes = vec![KeyValue::new("warmlog.way", variant_name(way))];
-            // A timer has no record.
-            attributes.extend((stamp.position.get() > 0).then(|| number("warmlog.position", stamp.position.get())));
+            // A timer has no record, and nor has work that a standby kept.
+            let has_record = ![Position::default(), Position::LAST].contains(&stamp.position);
+            attributes.extend(has_record.then(|| number("warmlog.position", stamp.position.get())));
             if let Some((feed, key)) = changed {
                 attributes.push(KeyValue::new("warmlog.resource", feed.resource.to_string()));
                 attributes.extend(naming(&key));

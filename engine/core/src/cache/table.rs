@@ -44,6 +44,11 @@ impl Table {
         self.progress.cursor.as_ref()?.number()
     }
 
+    /// The version of the last change or list, which bookmarks do not move.
+    pub(crate) fn unchanged_since(&self) -> Option<u64> {
+        self.progress.unchanged_since.or(self.version())
+    }
+
     /// Whether the objects are exactly the server's at `version`.
     pub fn is_at(&self, version: u64) -> bool {
         self.progress.unchanged_since.is_some_and(|since| since <= version) && Some(version) <= self.version()

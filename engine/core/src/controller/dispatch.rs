@@ -15,6 +15,7 @@ use super::outage::Outage;
 use super::overlap::Overlaps;
 use super::requests::Requests;
 use super::skipped::Skipped;
+use super::takeover::Standing;
 use super::throttle::{Pick, Throttle};
 use super::{Action, Attempt, Availability, Definition, Departure, Failure, Holds, Launch, Need, Reads, Secrets};
 use crate::cache::Cached;
@@ -26,7 +27,7 @@ pub const MAX_ERROR_BYTES: usize = 1024;
 pub struct Controller {
     pub(super) id: ControllerId,
     pub definition: Definition,
-    throttle: Throttle,
+    pub(super) throttle: Throttle,
     /// Attempts that have not returned. It outlasts a queue that was voided under them.
     in_flight: BTreeMap<Key, Position>,
     pub(super) requests: Requests,
@@ -35,6 +36,7 @@ pub struct Controller {
     pub(super) skipped: Skipped,
     pub(super) deferred: Deferred,
     pub(super) outage: Option<Outage>,
+    pub(crate) standing: Standing,
 }
 
 /// Names a running attempt.
@@ -68,6 +70,7 @@ impl Controller {
             skipped: Skipped::restored(&journal.state.cache),
             deferred: Deferred::default(),
             outage: None,
+            standing: Standing::default(),
         };
         controller.overlaps.define(&controller.definition, &journal.state.cache);
         controller.recover_deferred(journal);
@@ -84,24 +87,34 @@ impl Controller {
             );
             controller.end(key, Outcome::Crashed { retry_at: journal.now + delay }, journal);
         }
-        // New code may be the mend, and a sweep cuts no wait short.
-        for key in controller.state(journal).queue.failing().into_iter().filter(|_| is_revised) {
-            journal.log(Record::Revised { controller: id, key });
+        if is_revised {
+            controller.end_waits_of_old_revision(journal);
         }
         controller
     }
 
-    pub(crate) fn redefine(&mut self, definition: Definition, journal: &mut Journal) {
-        if definition.spec != self.definition.spec {
-            journal.log(Record::ControllerAttached { controller: self.id, spec: Arc::new(definition.spec.clone()) });
+    /// New code may be the mend, and a sweep cuts no wait short.
+    pub(super) fn end_waits_of_old_revision(&self, journal: &mut Journal) {
+        for key in self.state(journal).queue.failing() {
+            journal.log(Record::Revised { controller: self.id, key });
         }
+    }
+
+    pub(crate) fn redefine(&mut self, definition: Definition, journal: &mut Journal) {
+        let is_new = definition.spec != self.definition.spec;
         self.definition = definition;
+        if is_new {
+            journal
+                .log(Record::ControllerAttached { controller: self.id, spec: Arc::new(self.definition.spec.clone()) });
+            self.follow_anew(journal);
+        }
         self.overlaps.define(&self.definition, &journal.state.cache);
     }
 
     /// Drops all that it kept about objects, whose versions mean nothing in another cluster.
     pub(crate) fn forget_cluster(&mut self, journal: &Journal) {
         self.deferred.clear();
+        self.follow_anew(journal);
         self.holds = Holds::default();
         self.outage = None;
         self.skipped = Skipped::default();
@@ -134,7 +147,7 @@ impl Controller {
         journal: &mut Journal,
         launches: &mut Vec<Launch>,
     ) -> Option<Time> {
-        if self.state(journal).paused || self.is_held(journal) {
+        if self.state(journal).paused || self.is_held(journal) || self.standing.following.is_some() {
             return None;
         }
         self.sweep_if_owed(journal);

@@ -64,7 +64,7 @@ impl Controller {
     }
 
     /// The changes that the last run had deferred were only in its memory.
-    pub(super) fn recover_deferred(&self, journal: &mut Journal) {
+    pub(super) fn recover_deferred(&mut self, journal: &mut Journal) {
         if self.state(journal).defers_mappings {
             self.owe_sweep(SweepReason::MissedRecords, journal);
             self.note_deferred(journal);

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod dispatch;
+mod following;
 mod holds;
 mod launch;
 mod mapping;
@@ -14,6 +15,7 @@ mod route;
 mod secrets;
 mod skipped;
 mod sweep;
+mod takeover;
 mod throttle;
 mod writes;
 
@@ -30,6 +32,7 @@ pub use request::{Answer, Sent};
 pub use requests::Completed;
 pub use route::{Controllers, Filter, Mapper, Relation, Route};
 pub use secrets::Secrets;
+pub(crate) use takeover::Succession;
 use warmlog_store::record::{ControllerSpec, FeedId};
 
 use crate::Backoff;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use tracing::warn;
 use warmlog_store::record::{Cause, ControllerId, FeedId, FeedSpec, Removal, Resource};
-use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record};
+use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record, Text};
 
 use super::mapping::Mapping;
 use super::{Availability, Controller, Reads};
 use crate::cache::{Cache, Cached, DecodeError, guarded};
 use crate::feed::{Delta, Router};
+use crate::replica::SharedListener;
 use crate::state::Journal;
 
 /// Whether an update, from the first object to the second, is worth an attempt.
@@ -51,6 +52,11 @@ impl Route {
 impl Controller {
     pub fn route(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         self.compare_with_triggers(change, &journal.state.cache);
+        self.route_along_relations(change, available, journal);
+        self.standing.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
+    }
+
+    fn route_along_relations(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         let routes = self.definition.routes.iter();
         let routes =
             routes.filter(|route| !change.is_from_first_list || self.reaches_past_sweep(route, change, journal));
@@ -69,6 +75,10 @@ impl Controller {
                     if self.definition.spec.removals {
                         journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
                         self.overlaps.hold(key, itself);
+                        self.standing
+                            .following
+                            .iter_mut()
+                            .for_each(|following| following.note_removal(change, journal));
                     }
                 }
                 Relation::Owned => {
@@ -110,6 +120,7 @@ impl Controller {
         let keys = BTreeSet::from_iter(scoped.filter(exists));
         for key in &keys {
             journal.log(Record::Triggered { controller: self.id, key: key.clone(), cause });
+            self.keep_trigger(key, cause, journal);
             self.release(key);
         }
         keys
@@ -166,9 +177,10 @@ fn removal(last: &Cached) -> Removal {
     Removal { feed: last.feed.clone(), object: Arc::new(Object::new(last.envelope().clone(), body)) }
 }
 
-/// The controllers of a run, as one feed's changes reach them.
+/// The controllers and shared listeners of a run, as one feed's changes reach them.
 pub struct Controllers<'a> {
     pub all: &'a mut BTreeMap<ControllerId, Controller>,
+    pub(crate) listeners: &'a mut BTreeMap<Text, SharedListener>,
     pub available: Availability,
 }
 
@@ -182,7 +194,15 @@ impl Router for Controllers<'_> {
         let settled = Vec::from_iter(self.all.values_mut().filter(|it| is_first && !it.owes_sweep(journal)));
         journal.log(listed);
         settled.into_iter().for_each(|controller| controller.narrow_sweep_to(feed, journal));
-        self.all.values_mut().for_each(|controller| controller.note_list(feed, journal));
+        for controller in self.all.values_mut() {
+            controller.note_list(feed, journal);
+            controller.note_gap(feed, journal);
+        }
+        for (name, listener) in self.listeners.iter_mut().filter(|(_, listener)| !listener.may_run) {
+            if journal.state.listeners.get(name).is_some_and(|stored| stored.spec.feeds.contains(&feed)) {
+                listener.start_over(name, journal);
+            }
+        }
     }
 
     fn end_refresh(&mut self, feed: FeedId, journal: &mut Journal) {

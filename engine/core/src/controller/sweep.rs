@@ -8,14 +8,18 @@ use warmlog_store::record::{FeedId, SweepReason};
 
 use super::Controller;
 use super::holds::namespace_served_by;
-use crate::state::{ControllerState, Journal};
+use crate::state::{ASKED_HERE, ControllerState, Journal};
 use crate::text::counted;
 
 /// A mapping function that fails on every event must not run every key for each.
 const MAPPING_SWEEP_GAP: Duration = Duration::from_secs(10);
 
 impl Controller {
-    pub(crate) fn owe_sweep(&self, reason: SweepReason, journal: &mut Journal) {
+    pub(crate) fn owe_sweep(&mut self, reason: SweepReason, journal: &mut Journal) {
+        let is_asked = matches!(reason, SweepReason::Asked | SweepReason::Admin);
+        if let Some(following) = &mut self.standing.following {
+            following.note_sweep(if is_asked { ASKED_HERE } else { journal.state.last.position });
+        }
         if self.state(journal).progress.owed_sweep != Some(reason) {
             journal.log(Record::SweepOwed { controller: self.id, reason });
         }

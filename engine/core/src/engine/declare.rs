@@ -67,7 +67,11 @@ impl Engine {
         let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
         match self.controllers.get_mut(&id) {
             Some(controller) => controller.redefine(definition, &mut self.journal),
-            None => drop(self.controllers.insert(id, Controller::attach(id, definition, &mut self.journal))),
+            None => {
+                let controller =
+                    self.controllers.entry(id).or_insert(Controller::attach(id, definition, &mut self.journal));
+                self.election.iter().for_each(|_| controller.stand_by(&self.journal));
+            }
         }
     }
 
@@ -77,6 +81,13 @@ impl Engine {
             || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
         {
             self.journal.log(Record::ListenerAttached { listener: name, spec });
+        }
+    }
+
+    /// Has a listener run only while this process leads. It comes before [`listen`](Self::listen).
+    pub fn share_listener(&mut self, name: Text) {
+        if self.election.is_some() {
+            self.shared_listeners.entry(name).or_default();
         }
     }
 

@@ -78,8 +78,10 @@ impl Engine {
         let controller = self.controller_named(name)?;
         let key = Key::parse(key);
         self.require_object(controller, &key)?;
-        self.journal.log(Record::Triggered { controller, key: key.clone(), cause: Cause::Admin });
-        self.controllers.entry(controller).and_modify(|attached| attached.release(&key));
+        match self.controllers.get_mut(&controller) {
+            Some(attached) => drop(attached.trigger([key.clone()], Cause::Admin, &mut self.journal)),
+            None => _ = self.journal.log(Record::Triggered { controller, key: key.clone(), cause: Cause::Admin }),
+        }
         let done = match self.journal.state.controllers[&controller].queue.get(&key) {
             Some(work) if work.running.is_some() => format!("{key} is running, and will run again"),
             Some(work) if waits_to_retry(work) => format!("{key} is left to its backoff, which `warmlog retry` ends,"),
@@ -90,7 +92,10 @@ impl Engine {
 
     fn trigger_all(&mut self, name: &str) -> Result<String, NoAnswer> {
         let controller = self.controller_named(name)?;
-        self.journal.log(Record::SweepOwed { controller, reason: SweepReason::Admin });
+        match self.controllers.get_mut(&controller) {
+            Some(attached) => attached.owe_sweep(SweepReason::Admin, &mut self.journal),
+            None => _ = self.journal.log(Record::SweepOwed { controller, reason: SweepReason::Admin }),
+        }
         let State { controllers, cache, .. } = &self.journal.state;
         let stored = &controllers[&controller];
         let keys = cache.tables_of(&stored.spec.primary).flat_map(Table::objects).map(|object| &object.envelope.key);
@@ -107,7 +112,8 @@ impl Engine {
         self.journal.log(Record::ControllerPaused { controller, paused });
         let state =
             if paused { "paused, also after a restart; attempts under way run to their end" } else { "resumed" };
-        Ok(format!("controller {name} is {state}"))
+        let scope = if self.is_standing_by() { "; this replica does not lead, and the leader is not told" } else { "" };
+        Ok(format!("controller {name} is {state}{scope}"))
     }
 
     fn relist(&mut self, name: &str, namespace: Option<&str>) -> Result<String, NoAnswer> {

@@ -7,20 +7,27 @@ use warmlog_store::record::Role;
 use warmlog_store::{Position, Record, Time};
 
 use super::Engine;
-use crate::controller::Ticket;
+use crate::controller::{Availability, Succession, Ticket};
 use crate::health::{FeedError, LeaseStatus};
-use crate::lease::Tenure;
+use crate::lease::{LeaseRecord, Mark, Tenure, Term};
+use crate::replica::SharedListener;
 use crate::text::printable;
 
-/// The leader is taken to have dealt with older changes, so they wait for the sweep.
-const RECENT_CHANGES: Duration = Duration::from_mins(5);
-/// A sweep cannot find what has gone, so removals are kept for longer, but they hold a whole object.
-const RECENT_REMOVALS: Duration = Duration::from_mins(15);
 const SHED_EVERY: Duration = Duration::from_mins(1);
+/// Longer than a quiet feed takes to get a bookmark. After it, one slow namespace no longer holds up the others.
+const TAKEOVER_PATIENCE: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
 pub(super) struct Election {
     status: LeaseStatus,
     tenure: Option<Tenure>,
+    /// Its own, from when it wins until it sees another lead.
+    pub(super) term: Option<Term>,
+    succession: Option<Succession>,
+    /// As the Lease last had it.
+    seen: Option<Term>,
+    /// The term of the last report that it took in, and when that was asked for.
+    pub(super) followed: Option<(Term, Time)>,
     /// The feeds must have caught up with a consistent read that was made after this.
     fresh_since: Position,
     last_shed: Time,
@@ -28,43 +35,67 @@ pub(super) struct Election {
 
 #[derive(Clone, Debug, Default)]
 pub struct LeaseObservation {
-    pub holder: Option<String>,
+    pub record: Option<LeaseRecord>,
     /// Whether someone else has renewed it since the last try.
     pub is_led_by_another: bool,
     pub error: Option<String>,
+}
+
+impl Election {
+    pub(super) fn has_seen_later_than(&self, term: &Term) -> bool {
+        let followed = self.followed.as_ref().map(|(followed, _)| followed).filter(|it| it.lease == term.lease);
+        self.seen.as_ref().is_none_or(|seen| seen.lease != term.lease || seen.number > term.number)
+            || followed.is_some_and(|followed| followed.number > term.number)
+    }
 }
 
 impl Engine {
     /// From now on controllers run only during a tenure. It must come before any is attached.
     pub fn require_lease(&mut self, lease: String, identity: String) {
         let status = LeaseStatus { name: lease, identity, ..LeaseStatus::default() };
-        self.election =
-            Some(Election { status, tenure: None, fresh_since: Position::default(), last_shed: self.now() });
+        self.election = Some(Election { status, last_shed: self.now(), ..Election::default() });
     }
 
-    pub fn observe_lease(&mut self, LeaseObservation { holder, is_led_by_another, error }: LeaseObservation) {
+    pub fn observe_lease(&mut self, LeaseObservation { record, is_led_by_another, error }: LeaseObservation) {
         let now = self.now();
-        let Some(Election { status, .. }) = &mut self.election else { return };
-        status.holder = holder;
+        let Some(Election { status, seen, .. }) = &mut self.election else { return };
+        *seen = record.as_ref().map(LeaseRecord::term);
+        status.holder = seen.as_ref().map(|seen| seen.holder.clone()).filter(|holder| !holder.is_empty());
         status.last_error = error.map(|message| FeedError { time: now.into(), message }).or(status.last_error.take());
-        if is_led_by_another {
-            self.follow_leader();
+        let mark = record.as_ref().and_then(|record| record.mark.as_ref());
+        mark.inspect(|mark| self.follow_mark(mark));
+        if let Some(leader) = record.as_ref().filter(|_| is_led_by_another) {
+            self.stand_by_for(&leader.holder);
+            self.shed(mark);
         }
     }
 
-    /// Begins a tenure. `after` is the term that it follows, if that may have been this process's own.
-    pub fn lead(&mut self, after: Option<&str>, term: &str, tenure: Tenure) {
+    /// Begins a tenure. `after` is the term that it follows, if that may have been this process's own, and `mark` is
+    /// what the Lease held then.
+    pub fn lead(&mut self, after: Option<&Term>, term: Term, mark: Option<Mark>, tenure: Tenure) {
+        mark.iter().for_each(|mark| self.follow_mark(mark));
         let Some(election) = &mut self.election else { return };
-        let took_over = !matches!(&self.journal.state.role, Role::Led { term } if Some(term.as_str()) == after);
-        self.journal.log(Record::RoleChanged { role: Role::Led { term: term.into() }, took_over });
+        let was_own = after.map(|after| Role::Led { term: after.to_string().into() });
+        let took_over = was_own.as_ref() != Some(&self.journal.state.role);
+        self.journal.log(Record::RoleChanged { role: Role::Led { term: term.to_string().into() }, took_over });
         if took_over {
             election.fresh_since = self.journal.next;
             // The lease can be won before any feed is open, and a restart would follow its own term.
             for feed in self.journal.state.feeds_of_controllers() {
                 self.journal.log(Record::WritesPending { feed, pending: true });
             }
+            for name in Vec::from_iter(self.journal.state.listeners.keys().cloned()) {
+                self.shared_listeners
+                    .get_mut(&name)
+                    .map(|listener| listener.take_over(&name, &term, &mut self.journal));
+            }
         }
-        election.tenure = Some(tenure);
+        let patience_ends = self.journal.now + TAKEOVER_PATIENCE;
+        // A tenure that lapsed before the takeover had ended goes on with it.
+        let earlier = election.succession.take().filter(|_| !took_over);
+        let succession = earlier.unwrap_or(Succession { term: term.clone(), mark, took_over, patience_ends });
+        (election.seen, election.term) = (Some(term.clone()), Some(term));
+        (election.succession, election.tenure) = (Some(succession), Some(tenure));
         let how = if took_over { "" } else { " again, and nobody else has meanwhile" };
         info!("lease {}: leading{how}", election.status.name);
     }
@@ -75,6 +106,8 @@ impl Engine {
         if let Some(tenure) = tenure.take() {
             tenure.end();
             warn!("lease {}: no longer leading; running attempts are cut off", status.name);
+            self.shared_listeners.values_mut().for_each(SharedListener::step_down);
+            self.begin_to_follow();
         }
     }
 
@@ -99,9 +132,22 @@ impl Engine {
     }
 
     pub(super) fn lease_status(&self) -> Option<LeaseStatus> {
-        self.election
-            .as_ref()
-            .map(|election| LeaseStatus { leading: election.tenure.is_some(), ..election.status.clone() })
+        let election = self.election.as_ref()?;
+        Some(LeaseStatus {
+            leading: election.tenure.is_some(),
+            following: self.following_status(),
+            dropped_removals: self.controllers.values().map(|it| it.standing.dropped_removals).sum(),
+            ..election.status.clone()
+        })
+    }
+
+    pub(super) fn set_election_back(&mut self, by: Duration) {
+        self.controllers.values_mut().for_each(|controller| controller.set_clock_back(by));
+        let Some(Election { succession, followed, last_shed, .. }) = &mut self.election else { return };
+        let patience_ends = succession.as_mut().map(|succession| &mut succession.patience_ends);
+        for time in patience_ends.into_iter().chain(followed.as_mut().map(|(_, asked)| asked)).chain([last_shed]) {
+            *time = *time - by;
+        }
     }
 
     /// The last leader's writes may not have reached this cache. Feeds that open later owe the same proof.
@@ -109,30 +155,76 @@ impl Engine {
         let since = self.fresh_since();
         let attached = self.controllers.values().flat_map(|controller| controller.definition.feeds());
         let stored = self.journal.state.controllers.values().flat_map(|controller| controller.spec.feeds());
-        for feed in attached.chain(stored) {
+        let shared = self.shared_listeners.keys().filter_map(|name| self.journal.state.listeners.get(name));
+        for feed in attached.chain(stored).chain(shared.flat_map(|listener| listener.spec.feeds.iter().copied())) {
             self.feeds.get_mut(&feed).into_iter().for_each(|feed| feed.want_fresh(since));
         }
     }
 
-    /// Work is shed only while a leader is seen to be alive, so none is lost in an outage of the API server.
-    fn follow_leader(&mut self) {
-        let now = self.now();
-        let Some(Election { status, last_shed, .. }) = &mut self.election else { return };
-        let role = Role::StoodBy { leader: status.holder.as_deref().unwrap_or_default().into() };
+    /// Lets each controller and listener go that has what it needs of its `available` feeds. Returns when to look again.
+    pub(super) fn end_takeover(&mut self, available: &Availability) -> Option<Time> {
+        let succession = self.election.as_ref().filter(|election| election.tenure.is_some())?.succession.as_ref()?;
+        for (name, listener) in &mut self.shared_listeners {
+            let mut feeds = self.journal.state.listeners.get(name).into_iter().flat_map(|stored| &stored.spec.feeds);
+            listener.may_run |= feeds.all(|feed| available.feeds.contains(feed));
+        }
+        self.controllers.values_mut().for_each(|controller| controller.review_late_feeds(available));
+        self.controllers.values().find(|controller| controller.standing.following.is_some())?;
+        let comparable = self.comparable();
+        let is_patient = self.journal.now < succession.patience_ends;
+        let is_on_its_way = |feed| {
+            !available.feeds.contains(&feed) && self.feeds.get(&feed).is_some_and(|it| it.last_error().is_none())
+        };
+        for controller in self.controllers.values_mut() {
+            if !controller.is_held(&self.journal)
+                && !(is_patient && controller.definition.spec.feeds().any(is_on_its_way))
+            {
+                controller.take_over(succession, available, &comparable, &mut self.journal);
+            }
+        }
+        is_patient.then_some(succession.patience_ends)
+    }
+
+    /// Whether a report of `term` is news. A process that has just won still listens to the leader before it.
+    pub(super) fn accept_leader(&mut self, term: &Term) -> bool {
+        let Some(election) = &self.election else { return false };
+        if election.tenure.is_some() {
+            return election.succession.as_ref().is_some_and(|own| own.took_over && own.term.follows(term));
+        }
+        let is_news = !election.has_seen_later_than(term) && term.holder != election.status.identity;
+        if is_news {
+            self.stand_by_for(&term.holder);
+        }
+        is_news
+    }
+
+    fn follow_mark(&mut self, mark: &Mark) {
+        self.controllers.values_mut().for_each(|controller| controller.follow_mark(mark, &mut self.journal));
+    }
+
+    fn stand_by_for(&mut self, leader: &str) {
+        let Some(Election { status, term, succession, .. }) = &mut self.election else { return };
+        (*term, *succession) = (None, None);
+        let role = Role::StoodBy { leader: leader.into() };
         if self.journal.state.role != role {
-            info!("lease {}: standing by for {}", status.name, printable(status.holder.as_deref().unwrap_or_default()));
+            info!("lease {}: standing by for {}", status.name, printable(leader));
             self.journal.log(Record::RoleChanged { role, took_over: false });
         }
-        if now.since(*last_shed) < SHED_EVERY && *last_shed <= now {
-            return;
+    }
+
+    /// A process that led has nothing to go by but what its feeds bring from now on.
+    fn begin_to_follow(&mut self) {
+        for controller in self.controllers.values_mut().filter(|it| it.standing.following.is_none()) {
+            controller.stand_by(&self.journal);
         }
-        *last_shed = now;
-        let changes = now - RECENT_CHANGES;
-        let removals = now - RECENT_REMOVALS;
-        for &controller in self.controllers.keys() {
-            if self.journal.state.controllers[&controller].queue.stale(changes, removals).next().is_some() {
-                self.journal.log(Record::Shed { controller, changes, removals });
-            }
+    }
+
+    /// Work is shed only while a leader is seen to be alive, so none is lost in an outage of the API server.
+    fn shed(&mut self, mark: Option<&Mark>) {
+        let now = self.now();
+        if let Some(election) = self.election.as_mut().filter(|election| now.since(election.last_shed) >= SHED_EVERY) {
+            election.last_shed = now;
+            self.controllers.values_mut().for_each(|controller| controller.shed(mark, &mut self.journal));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod declare;
 mod demand;
+mod follow;
 mod identity;
 mod intervene;
 mod lead;
@@ -22,14 +23,16 @@ use crate::controller::{
     Action, Availability, Completed, Controller, Controllers, Failure, Launch, Need, Sent, Ticket,
 };
 use crate::feed::{Feed, NextRequest, Reply, Sink};
-use crate::health::{Awaited, ControllerState, FeedError, Health, Wait};
+use crate::health::{Awaited, ControllerState, FeedError, Health, PeerStatus, Wait};
 use crate::listener::{Delivery, next_delivery};
+use crate::replica::SharedListener;
 use crate::state::{CLOCK_TOLERANCE, Journal, State};
 use crate::text::human_duration;
 use identity::ClusterCheck;
 use lead::Election;
 
 pub use declare::Opening;
+pub use follow::Wishes;
 pub use intervene::{Intervention, Receipt};
 pub use lead::LeaseObservation;
 
@@ -42,6 +45,8 @@ pub struct Engine {
     controllers: BTreeMap<ControllerId, Controller>,
     indexers: BTreeMap<FeedId, Vec<Indexer>>,
     listeners: BTreeSet<Text>,
+    /// Those that run only on the leader.
+    shared_listeners: BTreeMap<Text, SharedListener>,
     /// Resources whose requests are recorded without their bodies. `None` until the run has named them.
     sensitive: Option<Vec<Resource>>,
     /// The erasure that the log has not been told of yet.
@@ -55,6 +60,7 @@ pub struct Engine {
     encrypts: bool,
     ready: bool,
     election: Option<Election>,
+    peers: Arc<[PeerStatus]>,
     /// Set while it is in doubt whether the cluster is the store's.
     check: Option<ClusterCheck>,
     stop_by: Option<Time>,
@@ -87,12 +93,13 @@ impl Engine {
     /// Starts a run on a restored state. `next` is the log's next position.
     pub fn new(state: State, next: Position, now: Time, rng: Rng) -> Self {
         let mut engine = Self {
-            journal: Journal { now: state.last.time, state, staged: Vec::new(), next },
+            journal: Journal { now: state.last.time, state, staged: Vec::new(), next, unforeseen: next },
             feeds: BTreeMap::new(),
             declared: BTreeSet::new(),
             controllers: BTreeMap::new(),
             indexers: BTreeMap::new(),
             listeners: BTreeSet::new(),
+            shared_listeners: BTreeMap::new(),
             sensitive: None,
             erasure: None,
             awaited: None,
@@ -101,6 +108,7 @@ impl Engine {
             encrypts: false,
             ready: false,
             election: None,
+            peers: Arc::default(),
             check: None,
             stop_by: None,
             has_wound_down: false,
@@ -119,6 +127,7 @@ impl Engine {
             warn!("the clock went back by {}; timers keep the wait that they had left", human_duration(by));
             self.stop_by = self.stop_by.map(|deadline| deadline - by);
             self.journal.log(Record::ClockSetBack { by });
+            self.set_election_back(by);
         }
     }
 
@@ -136,7 +145,8 @@ impl Engine {
         if let Some(next) = self.observe_cluster(feed, &reply) {
             return Some(next);
         }
-        let mut router = Controllers { available: self.available(Feed::is_following), all: &mut self.controllers };
+        let available = self.available(Feed::is_following);
+        let mut router = Controllers { available, all: &mut self.controllers, listeners: &mut self.shared_listeners };
         let indexers = self.indexers.get(&feed).map_or([].as_slice(), Vec::as_slice);
         let mut sink = Sink {
             feed,
@@ -220,6 +230,16 @@ impl Engine {
             has_wound_down: self.has_wound_down,
             is_standing_by: self.is_standing_by(),
             tenure: self.tenure().cloned(),
+            lease: self.lease_status(),
+            peers: self.peers.clone(),
+            leadership: self.leadership(),
+            unforeseen: self.journal.unforeseen,
+            held_listeners: self
+                .shared_listeners
+                .iter()
+                .filter(|(_, it)| !it.may_run)
+                .map(|(name, _)| name.clone())
+                .collect(),
         }
     }
 
@@ -238,6 +258,7 @@ impl Engine {
         // No reconciler may act on the past.
         let available = self.available(|feed| feed.is_current() && feed.is_fresh_since(self.fresh_since()));
         self.controllers.values_mut().for_each(|controller| controller.review_holds(&available, &self.journal));
+        let patience_ends = self.end_takeover(&available);
         let (wake_at, stopped) = match self.stop_by {
             None if self.is_standing_by() => (None, false),
             None => (self.dispatch(&available, &mut launches), false),
@@ -251,7 +272,7 @@ impl Engine {
             new_epoch: self.new_epoch.take(),
             launches,
             interrupt: self.check.is_some() || self.feeds.iter().any(|(id, feed)| self.needs_interrupting(*id, feed)),
-            wake_at: wake_at.into_iter().chain(review_at).min(),
+            wake_at: wake_at.into_iter().chain(review_at).chain(patience_ends).min(),
             stopped,
         }
     }
@@ -274,6 +295,7 @@ impl Engine {
         let state_of = |controller: &Controller| match self.stop_by {
             Some(_) => ControllerState::Stopping,
             None if self.is_standing_by() => ControllerState::Standby,
+            None if controller.standing.following.is_some() => ControllerState::Waiting,
             None if controller.is_held(&self.journal) || controller.holds.is_unreachable() => ControllerState::Waiting,
             None => ControllerState::Running,
         };
@@ -285,6 +307,7 @@ impl Engine {
             awaited: self.awaited.clone().unwrap_or_default(),
             server_error: self.server_error.clone(),
             lease: self.lease_status(),
+            peers: self.peers.to_vec(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::Timings;
+use super::{Mark, Term, Timings};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LeaseRecord {
@@ -18,6 +18,13 @@ pub struct LeaseRecord {
     pub acquired: Option<Timestamp>,
     /// When the holder last wrote it, by the same clock.
     pub renewed: Option<Timestamp>,
+    pub mark: Option<Mark>,
+}
+
+impl LeaseRecord {
+    pub fn term(&self) -> Term {
+        Term { holder: self.holder.clone(), lease: self.uid.clone(), number: self.transitions }
+    }
 }
 
 /// One process's side of a leader election.
@@ -47,7 +54,11 @@ impl Candidate {
         before.is_some() && self.seen.is_some() && self.wait_until.is_some()
     }
 
-    pub fn holder(&self) -> Option<&str> {
+    pub fn seen(&self) -> Option<&LeaseRecord> {
+        self.seen.as_ref()
+    }
+
+    fn holder(&self) -> Option<&str> {
         self.seen.as_ref().map(|record| record.holder.as_str()).filter(|holder| !holder.is_empty())
     }
 
@@ -56,9 +67,9 @@ impl Candidate {
     }
 
     /// Names the last stretch of leading, if it may have been this process's. It changes whenever anyone else leads.
-    pub fn term(&self) -> Option<String> {
+    pub fn term(&self) -> Option<Term> {
         let record = self.seen.as_ref().filter(|record| !self.is_of_another(record))?;
-        Some(format!("{} {} {}", self.identity, record.uid, record.transitions))
+        Some(Term { holder: self.identity.clone(), ..record.term() })
     }
 
     /// What to write to take or renew it, unless someone else may be leading.
@@ -71,7 +82,8 @@ impl Candidate {
         };
         let uid = self.seen.as_ref().map(|seen| seen.uid.clone()).unwrap_or_default();
         let holder = self.identity.clone();
-        Some(LeaseRecord { uid, holder, duration: self.timings.duration, transitions, acquired, renewed: Some(clock) })
+        let (duration, mark) = (self.timings.duration, self.seen.as_ref().and_then(|seen| seen.mark.clone()));
+        Some(LeaseRecord { uid, holder, duration, transitions, acquired, renewed: Some(clock), mark })
     }
 
     /// The record that releases the lease, so that another process can take it at once.

@@ -5,11 +5,13 @@
 //!   So it is over before anyone else can have seen the lease run out.
 
 mod candidate;
+mod mark;
 mod tenure;
 
 use std::time::Duration;
 
 pub use candidate::{Candidate, LeaseRecord};
+pub use mark::{Dealt, Mark, Term};
 pub use tenure::Tenure;
 
 /// A standby waits up to this many retry periods more, so that replicas do not move in step.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use warmlog_store::record::Cause;
 use warmlog_store::{Dictionaries, Fold, Packer, Position, Record, Stamp, Time};
 
 use crate::State;
@@ -15,12 +16,17 @@ pub struct Journal {
     pub staged: Vec<Record>,
     pub next: Position,
     pub now: Time,
+    /// The last record that a standby would not have made from its own feeds.
+    pub unforeseen: Position,
 }
 
 impl Journal {
     pub fn log(&mut self, record: Record) -> Position {
         let position = self.next;
         self.next = position.next();
+        if is_unforeseen(&record) {
+            self.unforeseen = position;
+        }
         self.state.apply(Stamp { time: self.now, position }, record.clone());
         self.staged.push(record);
         position
@@ -34,4 +40,20 @@ impl Journal {
             self.log(Record::DocumentSeen { path: path.into(), body: Arc::new(body) });
         }
     }
+}
+
+fn is_unforeseen(record: &Record) -> bool {
+    use Record::*;
+    matches!(
+        record,
+        Started { .. }
+            | ControllerAttached { .. }
+            | ControllerPaused { .. }
+            | Triggered { cause: Cause::Outside | Cause::Admin, .. }
+            | RetryAsked { .. }
+            | Revised { .. }
+            | SweepOwed { .. }
+            | Swept { .. }
+            | NamespaceSwept { .. }
+    )
 }

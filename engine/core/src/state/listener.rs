@@ -38,12 +38,15 @@ impl ListenerState {
     }
 
     pub(crate) fn overtake(&mut self) {
-        self.phase = ListenerPhase::Overtaken;
-        self.backlog = Vector::new();
+        self.enter(ListenerPhase::Overtaken);
     }
 
     pub fn reset(&mut self, position: Position) {
-        self.phase = ListenerPhase::Resetting(position);
+        self.enter(ListenerPhase::Resetting(position));
+    }
+
+    pub(crate) fn enter(&mut self, phase: ListenerPhase) {
+        self.phase = phase;
         self.backlog = Vector::new();
     }
 

@@ -3,6 +3,7 @@
 mod journal;
 mod listener;
 mod queue;
+mod seed;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use crate::cache::{Cache, EventType, Table};
 
 pub use journal::Journal;
 pub use listener::ListenerState;
+pub(crate) use queue::{ASKED_HERE, cut_off, differing_keys};
 pub use queue::{Queue, next_job, places};
 
 /// A smaller step back is the clock being trimmed, and not worth a record.
@@ -145,7 +147,7 @@ impl Fold for State {
             Record::ListenerAdvanced { listener, position } => {
                 self.listener(&listener, |found| found.advance(position))
             }
-            Record::ListenerSaved { listener, phase } => self.listener(&listener, |found| found.phase = phase),
+            Record::ListenerSaved { listener, phase } => self.listener(&listener, |found| found.enter(phase)),
             Record::PairSaved { listener, pair } => self.listener(&listener, |found| found.backlog.push_back(pair)),
         }
     }
@@ -399,7 +401,7 @@ impl ControllerState {
 }
 
 /// A removal must not keep a body on the disk once its resource is sensitive.
-fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
+pub(crate) fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
     if !primary.sensitive || removal.feed.sensitive {
         return removal.clone();
     }

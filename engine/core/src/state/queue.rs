@@ -9,9 +9,13 @@
 use std::ops::Bound;
 use std::time::Duration;
 
+use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use warmlog_store::record::{Job, Lane, Outcome, Removal, Running, Subject, Timer, TimerKind, Work};
 use warmlog_store::{Key, Position, Stamp, Time};
+
+/// Stands for the position of a trigger that only this replica has had, and so that no leader can have answered.
+pub(crate) const ASKED_HERE: Position = Position::LAST;
 
 #[derive(Clone, Default)]
 pub struct Queue {
@@ -30,6 +34,10 @@ impl Queue {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Work)> {
         self.work.iter()
+    }
+
+    pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Key> {
+        differing_keys(&self.work, &other.work)
     }
 
     pub fn adds(&self) -> u64 {
@@ -53,7 +61,10 @@ impl Queue {
 
     /// For a standby, to which it matters how recent a change is, and not how long the key has waited.
     pub(crate) fn note_latest_change(&mut self, key: &Key, stamp: Stamp) {
-        self.update(key, |work| work.live.due = Some((Lane::Change, stamp)));
+        self.update(key, |work| {
+            let position = work.live.due.map_or(stamp.position, |(_, since)| since.position.max(stamp.position));
+            work.live.due = Some((Lane::Change, Stamp { position, ..stamp }));
+        });
     }
 
     /// The keys that [`shed`](Self::shed) would change.
@@ -122,19 +133,7 @@ impl Queue {
     }
 
     pub fn end(&mut self, key: &Key, outcome: Outcome) {
-        self.update(key, |work| {
-            let Some(running) = work.running.take() else { return };
-            match (running.subject, work.removals.first_mut()) {
-                (Subject::Live, _) => settle(&mut work.live, running, outcome),
-                (Subject::Removal, Some(_))
-                    if matches!(outcome, Outcome::Succeeded { .. } | Outcome::Failed { retry_at: None, .. }) =>
-                {
-                    drop(work.removals.remove(0))
-                }
-                (Subject::Removal, Some((_, job))) => settle(job, running, outcome),
-                (Subject::Removal, None) | (Subject::Gone, _) => {}
-            }
-        });
+        self.update(key, |work| end(work, outcome));
     }
 
     /// Drops the work that a new definition has no use for. `keep` treats all of a key's removals alike.
@@ -182,6 +181,33 @@ impl Queue {
         if work != Work::default() {
             self.work.insert(key.clone(), work);
         }
+    }
+}
+
+/// It passes over what the two maps share.
+pub(crate) fn differing_keys<'a, V: PartialEq>(
+    a: &'a OrdMap<Key, V>,
+    b: &'a OrdMap<Key, V>,
+) -> impl Iterator<Item = &'a Key> {
+    a.diff(b).map(|(DiffItem::Add(key, _) | DiffItem::Remove(key, _) | DiffItem::Update { new: (key, _), .. })| key)
+}
+
+/// Makes the attempt that is running due again.
+pub(crate) fn cut_off(work: &mut Work) {
+    end(work, Outcome::Abandoned);
+}
+
+fn end(work: &mut Work, outcome: Outcome) {
+    let Some(running) = work.running.take() else { return };
+    match (running.subject, work.removals.first_mut()) {
+        (Subject::Live, _) => settle(&mut work.live, running, outcome),
+        (Subject::Removal, Some(_))
+            if matches!(outcome, Outcome::Succeeded { .. } | Outcome::Failed { retry_at: None, .. }) =>
+        {
+            drop(work.removals.remove(0))
+        }
+        (Subject::Removal, Some((_, job))) => settle(job, running, outcome),
+        (Subject::Removal, None) | (Subject::Gone, _) => {}
     }
 }
 

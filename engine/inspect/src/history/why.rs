@@ -228,6 +228,7 @@ impl Runs<'_> {
             }
             Record::RemovalQueued { controller, removal } => (controller, &removal.object.envelope.key),
             Record::Triggered { controller, key, .. }
+            | Record::KeySaved { controller, key, .. }
             | Record::RetryAsked { controller, key }
             | Record::Revised { controller, key }
             | Record::AttemptStarted { controller, key, .. }
@@ -253,6 +254,10 @@ impl Runs<'_> {
             Record::RetryAsked { .. } => trigger(Way::AdminRetry, None),
             Record::Revised { .. } => trigger(Way::Revision, None),
             Record::RemovalQueued { .. } => trigger(Way::Itself, None),
+            // The leader has answered a standby's triggers.
+            Record::KeySaved { work, .. } if work.live.due.is_none() && work.removals.is_empty() => {
+                return self.found.waiting.remove(controller).map(drop);
+            }
             Record::AttemptStarted { lane, .. } => return self.start(*controller, *lane, at),
             Record::Requested { exchange, .. } => return running.map(|attempt| attempt.add_request(exchange)),
             Record::AttemptWaited { what, .. } => {

@@ -224,6 +224,6 @@ fn an_archive_is_refused_or_answers_every_question() {
         let recording = open(&folder.path().join("archive"), &bytes).expect("its checksums are good");
         ask_everything(&recording, &log, rng);
         export(&recording, &folder.path().join("export"), rng);
-        recording.seed(|_| false).map(|(state, _)| run_from(state)).is_ok()
+        recording.seed().ok().and_then(|state| state.into_seed(|_| false).ok()).map(run_from).is_some()
     });
 }

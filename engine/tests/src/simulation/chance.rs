@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use warmlog_engine::Intervention;
 use warmlog_engine::cache::Cached;
 use warmlog_engine::controller::{Action, Answer, Completed, Failure, Sent};
 use warmlog_engine::feed::{Fault, FaultKind, Reply, Request};
 use warmlog_engine::lease::Tenure;
 use warmlog_engine::listener::{Content, Delivery};
-use warmlog_engine::{Intervention, LeaseObservation};
 use warmlog_store::Time;
 use warmlog_store::record::{EpochCause, ListReason};
 
@@ -19,7 +19,7 @@ use super::process::{CONTROLLER, POD_METADATA, Simulation};
 use super::schedule::Ending;
 use crate::secs;
 use crate::server::fault;
-use crate::world::{LISTENER, PODS, SETS};
+use crate::world::{LISTENER, PODS, SETS, led_by_another, own_term};
 
 const NAMES: [Name; 3] = [4, 6, 3];
 
@@ -185,8 +185,7 @@ impl Simulation {
             self.lease.1 = false;
             if self.rng.u8(..4) > 0 {
                 self.note(Call::SeeLeader);
-                let news = LeaseObservation { holder: Some("other".into()), is_led_by_another: true, error: None };
-                self.run.engine.observe_lease(news);
+                self.run.engine.observe_lease(led_by_another());
             }
         }
     }
@@ -200,7 +199,7 @@ impl Simulation {
         let term = self.lease.0;
         let tenure = Tenure::until(Instant::now() + Duration::from_hours(24));
         self.note(Call::Lead { after, term });
-        self.run.engine.lead(after.map(|term| term.to_string()).as_deref(), &term.to_string(), tenure);
+        self.run.engine.lead(after.map(own_term).as_ref(), own_term(term), None, tenure);
         self.run.is_leading = true;
     }
 

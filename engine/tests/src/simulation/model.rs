@@ -44,7 +44,7 @@ pub enum Call {
     Sweep,
     Pause(bool),
     Relist(usize),
-    Lead { after: Option<u64>, term: u64 },
+    Lead { after: Option<i32>, term: i32 },
     SeeLeader,
     HearAll(Objects),
     Hear(Name, Option<Object>, Option<Object>),
@@ -82,7 +82,7 @@ pub struct Model {
     revision: Option<u8>,
     is_sweep_owed: bool,
     last_sweep: Time,
-    term: Option<u64>,
+    term: Option<i32>,
     follows_leader: bool,
     /// The Pods, as the listener makes them out.
     pub heard: Objects,

@@ -38,7 +38,7 @@ pub struct Simulation {
     pub specs: Vec<FeedSpec>,
     pub revision: Option<u8>,
     /// The term in the Lease, and whether it is this store's.
-    pub lease: (u64, bool),
+    pub lease: (i32, bool),
     /// The version of the last write that an attempt made.
     pub last_write: u64,
     pub run: Run,

@@ -124,11 +124,9 @@ impl Schedule {
         }
     }
 
-    /// A standby leaves old work to the leader.
+    /// A standby leaves old changes to the leader, and no removal.
     pub fn shed(&mut self, now: Time) {
         if self.running.is_none() {
-            let since = |debt: &Debt| debt.changed.or(debt.wait.map(|(_, at)| at)).unwrap();
-            self.removals.retain(|(_, debt)| now.since(since(debt)) <= Duration::from_mins(15));
             self.live.is_swept |= self.live.changed.take_if(|at| now.since(*at) > Duration::from_mins(5)).is_some();
         }
     }

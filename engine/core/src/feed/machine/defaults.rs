@@ -83,6 +83,11 @@ impl Feed {
         is_same_release && !self.has_new_definition(table) && table.doubts.older_server.is_none()
     }
 
+    /// Whether another replica that has the same schema has the same body for each version.
+    pub(crate) fn has_bodies_of_its_schema(&self, table: &Table) -> bool {
+        self.shares_defaults(table) && !table.doubts.is_rewound
+    }
+
     fn has_new_definition(&self, table: &Table) -> bool {
         self.schema.definition.is_some() && table.schema().is_some_and(|it| it.definition != self.schema.definition)
     }

@@ -1,0 +1,305 @@
+//! A standby's queue: the leader's, and the standby's own work for the changes that the leader has not had.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use imbl::OrdMap;
+use warmlog_store::record::{ControllerId, FeedId, Job, Lane, Removal, SweepReason, Work};
+use warmlog_store::{Key, Position, Record, Stamp, Time, Uid};
+
+use crate::cache::{Cache, Table};
+use crate::feed::Delta;
+use crate::lease::{Dealt, Term};
+use crate::replica::{
+    Comparable, ControllerSummary, Cursor, KeptRemovals, Owed, Report, Scope, Timeline, definition_of, stream_of,
+};
+use crate::state::{ASKED_HERE, CLOCK_TOLERANCE, ControllerState, Journal, as_kept_by, differing_keys};
+
+/// What a controller keeps from when it stands by until its takeover ends.
+pub(crate) struct Following {
+    id: ControllerId,
+    timeline: Timeline,
+    /// Each key's last trigger, until a leader is known to have had it too.
+    unconfirmed: BTreeMap<Key, Position>,
+    /// The same for a sweep.
+    sweep: Option<Position>,
+    pub(super) removals: KeptRemovals,
+    pub(super) leader: Option<Leader>,
+}
+
+/// The last word from the leader's controller of the same name.
+pub(super) struct Leader {
+    pub(super) term: Term,
+    pub(super) unforeseen: Position,
+    pub(super) summary: ControllerSummary,
+    /// The last that it gave of each feed in this term.
+    cursors: BTreeMap<FeedId, Cursor>,
+    queue: OrdMap<Key, Owed>,
+    pub(super) skew: Skew,
+}
+
+/// Two readings of one moment, by the leader's clock and by this process's.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Skew {
+    theirs: Time,
+    ours: Time,
+}
+
+impl Skew {
+    pub(super) fn local(self, time: Time) -> Time {
+        time + self.ours.since(self.theirs) - self.theirs.since(self.ours)
+    }
+
+    /// A report was made between being asked for and arriving. While that fits, timers are left alone.
+    fn fitted(self, made: Time, asked: Time, now: Time) -> Self {
+        let local = self.local(made);
+        let nearest = local.max(asked).min(now);
+        if nearest.since(local).max(local.since(nearest)) > CLOCK_TOLERANCE {
+            Self { theirs: made, ours: nearest }
+        } else {
+            self
+        }
+    }
+}
+
+impl Following {
+    pub(super) fn new(id: ControllerId, journal: &Journal) -> Self {
+        let ControllerState { spec, queue, progress, .. } = &journal.state.controllers[&id];
+        let cache = &journal.state.cache;
+        let is_asked = matches!(progress.owed_sweep, Some(SweepReason::Asked | SweepReason::Admin));
+        Self {
+            id,
+            timeline: Timeline::new(spec.feeds(), cache),
+            unconfirmed: queue.iter().map(|(key, _)| (key.clone(), Position::default())).collect(),
+            sweep: is_asked.then_some(ASKED_HERE),
+            removals: KeptRemovals::new(Scope::of(spec, cache), queue),
+            leader: None,
+        }
+    }
+
+    pub(super) fn note_change(&mut self, change: &Delta, cache: &Cache) {
+        self.timeline.note_change(change.feed, event_version(change, cache), change.position);
+    }
+
+    /// It comes before the change is noted.
+    pub(super) fn note_removal(&mut self, change: &Delta, journal: &Journal) {
+        let last = change.new.envelope();
+        self.removals.note(last, self.timeline.last(change.feed), Some(change.version.unwrap_or(u64::MAX)));
+        // So that it is merged with what the leader has said of it.
+        self.note_trigger(&last.key, journal.state.last.position);
+    }
+
+    /// The leader has queued it, and may have finished with it since.
+    pub(crate) fn note_handed_on(&mut self, removal: &Removal) {
+        self.removals.note_handed_on(&removal.object.envelope);
+    }
+
+    pub(crate) fn is_of(&self, term: &Term) -> bool {
+        self.leader.as_ref().is_some_and(|leader| leader.term == *term)
+    }
+
+    pub(super) fn note_trigger(&mut self, key: &Key, position: Position) {
+        self.unconfirmed.insert(key.clone(), position);
+    }
+
+    pub(super) fn note_sweep(&mut self, position: Position) {
+        self.sweep = self.sweep.max(Some(position));
+    }
+
+    /// A first list triggers nothing, and any list may have met another history.
+    pub(super) fn note_list(&mut self, feed: FeedId, journal: &Journal) {
+        let position = journal.state.last.position;
+        self.timeline.note_list(feed, journal.state.cache.table(feed).and_then(Table::version), position);
+        let own = journal.state.controllers[&self.id].queue.iter().map(|(key, _)| key);
+        for key in own.chain(self.leader.iter().flat_map(|leader| leader.queue.keys())) {
+            self.unconfirmed.entry(key.clone()).or_insert(position);
+        }
+        if let Some(leader) = &mut self.leader {
+            leader.cursors.remove(&feed);
+            leader.summary.removals = None;
+        }
+    }
+
+    pub(super) fn set_clock_back(&mut self, by: Duration) {
+        self.leader.iter_mut().for_each(|leader| leader.skew.theirs = leader.skew.theirs + by);
+    }
+
+    /// Takes in a report that was `asked` for then.
+    pub(super) fn follow(&mut self, report: &Report, asked: Time, comparable: &Comparable, journal: &mut Journal) {
+        let stored = journal.state.controllers[&self.id].clone();
+        let Some(summary) = report.summary.controllers.get(&stored.spec.name).cloned() else { return };
+        let queue = report.queues.get(&stored.spec.name).cloned().unwrap_or_default();
+        let before = self.leader.take();
+        let mut changed = BTreeSet::from_iter(before.iter().flat_map(|it| differing_keys(&it.queue, &queue)).cloned());
+        let before = before.filter(|before| before.term == report.summary.term);
+        let skew =
+            before.as_ref().map(|it| it.skew).unwrap_or_default().fitted(report.summary.time, asked, journal.now);
+        if before.as_ref().is_none_or(|before| before.skew != skew) {
+            changed.extend(queue.keys().cloned());
+        }
+        // An operator's pause of this replica stands until the leader's changes.
+        if before.as_ref().is_none_or(|it| it.summary.paused != summary.paused) && stored.paused != summary.paused {
+            journal.log(Record::ControllerPaused { controller: self.id, paused: summary.paused });
+        }
+        if before.is_none() {
+            self.removals.forget_leader();
+        }
+        let mut cursors = before.map(|before| before.cursors).unwrap_or_default();
+        let cursor =
+            |feed| Some((feed, summary.cursors.get(&stream_of(&journal.state.cache.table(feed)?.spec))?.clone()));
+        cursors.extend(stored.spec.feeds().filter_map(cursor));
+
+        for (removal, _) in changed.iter().filter_map(|key| queue.get(key)).flat_map(|owed| &owed.removals) {
+            if kept_here(removal, &stored, &journal.state.cache).is_some() {
+                self.removals.note_leaders(removal, summary.removals.as_ref());
+            }
+        }
+        let (term, unforeseen) = (report.summary.term.clone(), report.summary.unforeseen);
+        self.leader = Some(Leader { term, unforeseen, summary, cursors, queue, skew });
+        self.merge(changed, comparable, journal);
+    }
+
+    /// Brings the `changed` keys in line with the leader, and those that it now speaks for.
+    pub(super) fn merge(&mut self, mut changed: BTreeSet<Key>, comparable: &Comparable, journal: &mut Journal) {
+        let Some(leader) = &self.leader else { return };
+        let cache = &journal.state.cache;
+        let horizon = self.timeline.confirm(|feed| leader.routed(feed, cache, comparable)).unwrap_or(journal.next);
+        self.sweep.take_if(|position| *position < horizon);
+        let queue = &journal.state.controllers[&self.id].queue;
+        let is_confirmed = |key: &Key, position: &mut Position| {
+            *position < horizon && queue.get(key).is_none_or(|work| work.running.is_none())
+        };
+        changed.extend(self.unconfirmed.extract_if(.., is_confirmed).map(|(key, _)| key));
+        if let Some(dealt) = &leader.summary.removals {
+            changed.extend(self.removals.forget_finished(dealt, &self.timeline, |key, uid| leader.owes(key, uid)));
+        }
+        self.save(changed, journal);
+    }
+
+    /// Takes in the mark in the Lease, which may be older than a report of the same leader's.
+    pub(super) fn follow_mark(&mut self, dealt: &Dealt, journal: &mut Journal) {
+        // The leader's queue would bring back what the mark has finished with.
+        let owes = |key: &Key, uid: &Uid| self.leader.as_ref().is_some_and(|leader| leader.owes(key, uid));
+        let finished = self.removals.forget_finished(dealt, &self.timeline, owes);
+        self.save(finished, journal);
+    }
+
+    /// Logs the work that each of `keys` is now owed.
+    pub(super) fn save(&mut self, keys: impl IntoIterator<Item = Key>, journal: &mut Journal) {
+        for key in keys {
+            let stored = &journal.state.controllers[&self.id];
+            let own = stored.queue.get(&key).cloned().unwrap_or_default();
+            if own.running.is_some() {
+                // It has been cut off, and is merged once it is back.
+                self.unconfirmed.entry(key).or_default();
+                continue;
+            }
+            let work = self.work_for(&key, &own, stored, journal);
+            if work != own {
+                journal.log(Record::KeySaved { controller: self.id, key, work });
+            }
+        }
+    }
+
+    fn work_for(&self, key: &Key, own: &Work, stored: &ControllerState, journal: &Journal) -> Work {
+        let cache = &journal.state.cache;
+        let kept = own.removals.iter().filter(|(removal, _)| self.removals.has(&removal.object.envelope)).cloned();
+        let Some(leader) = &self.leader else { return Work { removals: kept.collect(), ..own.clone() } };
+        let theirs = leader.queue.get(key);
+        let adopt = |(removal, job): &(Removal, Job)| Some((kept_here(removal, stored, cache)?, leader.local(job)));
+        let mut removals = Vec::from_iter(theirs.into_iter().flat_map(|owed| &owed.removals).filter_map(adopt));
+        let mut has_own_removal = false;
+        for (removal, job) in kept {
+            match removals.iter_mut().rfind(|(same, _)| same.object.envelope.uid == removal.object.envelope.uid) {
+                Some((same, _)) if fullness(&removal) >= fullness(same) => *same = removal,
+                Some(_) => {}
+                None => {
+                    has_own_removal = true;
+                    removals.push((removal, job));
+                }
+            }
+        }
+        removals.sort_by_key(|(removal, _)| removal.object.envelope.version.number());
+
+        let Some(object) = cache.find(&stored.spec.primary, key) else { return Work { removals, ..Work::default() } };
+        let live = theirs.and_then(|owed| owed.live.as_ref()).filter(|(uid, _)| *uid == object.envelope().uid);
+        let mut live = live.map(|(_, job)| leader.local(job)).unwrap_or_default();
+        let is_owed_here =
+            |(_, since): &(Lane, Stamp)| since.position == ASKED_HERE || self.unconfirmed.contains_key(key);
+        // The removal handler may undo what was done for a successor.
+        let after_removal = (Lane::Change, Stamp { time: journal.now, position: Position::default() });
+        let own_due = own.live.due.filter(|due| has_own_removal || is_owed_here(due));
+        live.due =
+            own_due.or(has_own_removal.then_some(after_removal)).into_iter().chain(live.due).min_by_key(|due| due.0);
+        Work { removals, live, running: None }
+    }
+
+    /// Why a takeover would run every key, as far as the leader's last word goes.
+    pub(crate) fn sweep_owed(&self, comparable: &Comparable, journal: &Journal) -> Option<SweepReason> {
+        let spec = &journal.state.controllers[&self.id].spec;
+        match &self.leader {
+            None => Some(SweepReason::TookOver),
+            Some(_) if spec.revision.is_none() => Some(SweepReason::NoRevision),
+            Some(leader) if leader.summary.revision != spec.revision => Some(SweepReason::NewRevision),
+            Some(leader) if leader.summary.definition != definition_of(spec, &journal.state.cache) => {
+                Some(SweepReason::NewDefinition)
+            }
+            Some(_) if self.sweep.is_some() || self.unmet(comparable, &journal.state.cache).next().is_some() => {
+                Some(SweepReason::TookOver)
+            }
+            Some(leader) => leader.summary.owed_sweep,
+        }
+    }
+
+    /// The versions that the leader's feeds must reach before its word covers all that this process has not seen.
+    pub(crate) fn unmet(&self, comparable: &Comparable, cache: &Cache) -> impl Iterator<Item = (FeedId, u64)> {
+        self.timeline.unmet(|feed| self.leader.as_ref()?.routed(feed, cache, comparable))
+    }
+
+    /// The removals that only this process can tell the leader of.
+    pub(crate) fn unknown_removals<'a>(&'a self, journal: &'a Journal) -> impl Iterator<Item = &'a Removal> {
+        let queue = &journal.state.controllers[&self.id].queue;
+        let dealt = self.leader.iter().flat_map(|leader| &leader.summary.removals);
+        dealt.flat_map(|dealt| self.removals.unknown_to(dealt, &self.timeline)).filter_map(|(key, uid)| {
+            queue.get(key)?.removals.iter().map(|(removal, _)| removal).rfind(|it| it.object.envelope.uid == *uid)
+        })
+    }
+
+    pub(super) fn since(&self, earlier: Option<&Dealt>) -> u64 {
+        self.removals.since(earlier, &self.timeline)
+    }
+}
+
+impl Leader {
+    fn routed(&self, feed: FeedId, cache: &Cache, comparable: &Comparable) -> Option<u64> {
+        self.cursors.get(&feed)?.version_for(feed, cache, comparable)
+    }
+
+    fn owes(&self, key: &Key, uid: &Uid) -> bool {
+        self.queue.get(key).is_some_and(|owed| owed.removals.iter().any(|(it, _)| it.object.envelope.uid == *uid))
+    }
+
+    /// On this process's clock, and without the leader's positions.
+    fn local(&self, job: &Job) -> Job {
+        let mut job = job.clone();
+        job.timer.iter_mut().for_each(|timer| timer.at = self.skew.local(timer.at));
+        let since = |theirs: Stamp| Stamp { time: self.skew.local(theirs.time), position: Position::default() };
+        Job { due: job.due.map(|(lane, theirs)| (lane, since(theirs))), ..job }
+    }
+}
+
+/// Another replica's removal, if the controller has a use for it.
+pub(super) fn kept_here(removal: &Removal, stored: &ControllerState, cache: &Cache) -> Option<Removal> {
+    let primary = &cache.tables_of(&stored.spec.primary).next()?.spec;
+    (stored.spec.removals && primary.resource.is_same_as(&removal.feed.resource)).then(|| as_kept_by(primary, removal))
+}
+
+/// Of two accounts of one removal, the handler gets the later, and then the one with a body.
+fn fullness(Removal { object, .. }: &Removal) -> (Option<u64>, bool) {
+    (object.envelope.version.number(), object.body.size().is_some())
+}
+
+/// What a list finds happened at some version up to the list's.
+fn event_version(change: &Delta, cache: &Cache) -> Option<u64> {
+    cache.table(change.feed)?.version().and(change.version)
+}

@@ -1,0 +1,154 @@
+//! Where a leader stands, without its keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use warmlog_store::record::{ControllerId, ControllerSpec, FeedId, FeedSpec, ListenerPhase, Schema, SweepReason};
+use warmlog_store::{Position, Text, Time};
+
+use super::Scope;
+use crate::State;
+use crate::cache::Cache;
+use crate::lease::{Dealt, Term};
+use crate::state::{ControllerState, ListenerState};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub term: Term,
+    /// By the leader's clock.
+    pub time: Time,
+    pub unforeseen: Position,
+    pub controllers: BTreeMap<Text, ControllerSummary>,
+    /// How far each listener that runs only on the leader has been served.
+    pub listeners: BTreeMap<Text, Cursors>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerSummary {
+    pub revision: Option<Text>,
+    pub definition: String,
+    pub paused: bool,
+    pub owed_sweep: Option<SweepReason>,
+    pub last_sweep: Time,
+    /// Every change up to here has been routed. A feed that is not in step is left out.
+    pub cursors: Cursors,
+    pub removals: Option<Dealt>,
+}
+
+/// By the feed's stream.
+pub type Cursors = BTreeMap<String, Cursor>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub version: u64,
+    /// Equal versions have equal bodies only under one schema.
+    pub schema: Schema,
+}
+
+/// The feeds whose bodies are those of their schema, and so can be compared with another replica's by version.
+pub(crate) type Comparable = BTreeSet<FeedId>;
+
+impl Cursor {
+    /// Its version, if that means the same for this process's `feed`.
+    pub(crate) fn version_for(&self, feed: FeedId, cache: &Cache, comparable: &Comparable) -> Option<u64> {
+        (comparable.contains(&feed) && cache.table(feed)?.schema() == Some(&self.schema)).then_some(self.version)
+    }
+}
+
+/// What a summary needs that is not in the state.
+#[derive(Clone)]
+pub(crate) struct Leadership {
+    pub(crate) term: Term,
+    /// The feeds that have missed nothing, as far as can be known.
+    pub(crate) in_step: BTreeSet<FeedId>,
+    pub(crate) comparable: Comparable,
+    /// [`Dealt::since`] for each controller, once its takeover has ended.
+    pub(crate) since: BTreeMap<ControllerId, Option<u64>>,
+    /// The listeners that run only here.
+    pub(crate) listeners: Vec<Text>,
+}
+
+impl Leadership {
+    pub(crate) fn summary(&self, state: &State, unforeseen: Position, time: Time) -> Summary {
+        let listener = |name: &Text| Some((name.clone(), self.served(state.listeners.get(name)?, &state.cache)));
+        let controller = |(stored, since): (&ControllerState, Option<u64>)| {
+            let ControllerState { spec, progress, paused, defers_mappings, .. } = stored;
+            let routed = spec.feeds().filter(|_| since.is_some() && !defers_mappings);
+            let summary = ControllerSummary {
+                revision: spec.revision.clone(),
+                definition: definition_of(spec, &state.cache),
+                paused: *paused,
+                owed_sweep: progress.owed_sweep,
+                last_sweep: progress.last_sweep,
+                cursors: routed.filter_map(|feed| self.cursor(feed, &state.cache, u64::MAX)).collect(),
+                removals: self.seen_removals(stored, since, &state.cache),
+            };
+            (spec.name.clone(), summary)
+        };
+        Summary {
+            term: self.term.clone(),
+            time,
+            unforeseen,
+            controllers: self.controllers(state).map(controller).collect(),
+            listeners: self.listeners.iter().filter_map(listener).collect(),
+        }
+    }
+
+    /// For the Lease, which has no room for a queue.
+    pub(crate) fn finished_removals(&self, state: &State) -> impl Iterator<Item = (Text, Dealt)> {
+        self.controllers(state).filter_map(|(stored, since)| {
+            let seen = self.seen_removals(stored, since, &state.cache)?;
+            Some((stored.spec.name.clone(), super::removals::without_owed(seen, &stored.queue)))
+        })
+    }
+
+    fn controllers<'a>(&self, state: &'a State) -> impl Iterator<Item = (&'a ControllerState, Option<u64>)> {
+        self.since.iter().filter_map(|(id, since)| Some((state.controllers.get(id)?, *since)))
+    }
+
+    fn seen_removals(&self, stored: &ControllerState, since: Option<u64>, cache: &Cache) -> Option<Dealt> {
+        let scope = Scope::of(&stored.spec, cache);
+        let version = |feed: FeedId| cache.table(feed).filter(|_| self.in_step.contains(&feed))?.version();
+        Some(Dealt {
+            scope: scope.hash,
+            since: since.filter(|_| stored.spec.removals)?,
+            through: scope.feeds().map(|feed| version(feed).unwrap_or_default()).collect(),
+            except: Vec::new(),
+        })
+    }
+
+    fn served(&self, listener: &ListenerState, cache: &Cache) -> Cursors {
+        let mut owed = BTreeMap::new();
+        // A repair leaves changes that are not in the order of their versions.
+        for pair in &listener.backlog {
+            let before = super::listener::version_of(pair).unwrap_or_default().saturating_sub(1);
+            owed.entry(pair.feed).and_modify(|least| *least = before.min(*least)).or_insert(before);
+        }
+        let feeds = listener.spec.feeds.iter().filter(|_| listener.phase == ListenerPhase::Following);
+        feeds.filter_map(|feed| self.cursor(*feed, cache, owed.get(feed).copied().unwrap_or(u64::MAX))).collect()
+    }
+
+    fn cursor(&self, feed: FeedId, cache: &Cache, at_most: u64) -> Option<(String, Cursor)> {
+        let table = cache.table(feed).filter(|_| self.in_step.contains(&feed) && self.comparable.contains(&feed))?;
+        let cursor = Cursor { version: table.version()?.min(at_most), schema: table.schema()?.clone() };
+        Some((stream_of(&table.spec), cursor))
+    }
+}
+
+/// Names a feed alike in every replica, however it is encoded or stored.
+pub(crate) fn stream_of(spec: &FeedSpec) -> String {
+    let FeedSpec { resource, namespace, labels, fields, metadata_only, drops_managed_fields, .. } = spec;
+    format!(
+        "{resource}/{} {namespace:?} {labels:?} {fields:?} {metadata_only} {drops_managed_fields}",
+        resource.version
+    )
+}
+
+/// The same for all of a controller's spec but its revision.
+pub(crate) fn definition_of(spec: &ControllerSpec, cache: &Cache) -> String {
+    let streams = |feeds| BTreeSet::from_iter(cache.tables_of(feeds).map(|table| stream_of(&table.spec)));
+    let feeds = [&spec.primary, &spec.owned, &spec.watched].map(|feeds| Vec::from_iter(streams(feeds)).join("\n"));
+    format!("{:x} {}", xxhash_rust::xxh3::xxh3_64(feeds.join("\0").as_bytes()), spec.removals)
+}
