@@ -7,7 +7,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use serde::Serialize;
 use warmlog_admin::StoreClient;
-use warmlog_engine::health::{FeedState, LeaseStatus};
+use warmlog_engine::health::{FeedState, FollowingStatus, LeaseStatus, PeerState, PeerStatus};
 use warmlog_engine::text::{counted, printable, variant_name};
 use warmlog_inspect::report::{ControllerStatus, FeedStatus, GatewayStatus, ListenerStatus, Status, StatusQuery};
 use warmlog_store::record::Transfer;
@@ -19,7 +19,9 @@ pub async fn show(store: &StoreClient, output: Output) -> Result<()> {
     output::report(&store.ask(StatusQuery {}).await?, output, print)
 }
 
-fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gateway }: &Status) -> io::Result<()> {
+fn print(
+    Status { live, ready, store, feeds, controllers, listeners, lease, peers, gateway }: &Status,
+) -> io::Result<()> {
     let mut out = io::stdout();
     let process = match (live, ready) {
         (true, true) => "running, ready",
@@ -69,6 +71,10 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gate
         };
         table(&["LISTENER", "BEHIND BY"], listeners.iter().map(|listener| [listener.name.clone(), behind(listener)]))?;
     }
+    if !peers.is_empty() {
+        writeln!(out)?;
+        table(&["PEER", "IDENTITY", "RELEASE", "STATE", "DETAIL"], peers.iter().map(peer_row))?;
+    }
     let errors: Vec<_> = feeds.iter().filter_map(error_row).collect();
     if !errors.is_empty() {
         writeln!(out)?;
@@ -77,15 +83,43 @@ fn print(Status { live, ready, store, feeds, controllers, listeners, lease, gate
     Ok(())
 }
 
-fn print_lease(LeaseStatus { name, leading, holder, last_error, .. }: &LeaseStatus) -> io::Result<()> {
+fn print_lease(lease: &LeaseStatus) -> io::Result<()> {
+    let LeaseStatus { name, leading, holder, last_error, following, dropped_removals, .. } = lease;
     let role = match holder {
         _ if *leading => "leading".into(),
         Some(holder) => format!("standing by; the holder is {}", printable(holder)),
         None => "standing by; it has no holder".into(),
     };
     writeln!(io::stdout(), "Lease:    {}, {role}", printable(name))?;
+    if !leading {
+        writeln!(io::stdout(), "          {}", lag(following.as_ref()))?;
+    }
+    if *dropped_removals > 0 {
+        writeln!(io::stdout(), "          DROPPED: {dropped_removals} removals that no leader said it had dealt with")?;
+    }
     let Some(error) = last_error else { return Ok(()) };
     writeln!(io::stdout(), "          last error {}: {}", relative(error.time), printable(&error.message))
+}
+
+fn lag(following: Option<&FollowingStatus>) -> String {
+    match following {
+        Some(FollowingStatus { behind_seconds, would_sweep, .. }) => {
+            let sweep = if *would_sweep { "; a takeover would run every key" } else { "" };
+            format!("{behind_seconds:.1}s behind the leader's queue{sweep}")
+        }
+        None => "not following the leader's queue; a takeover would run every key".into(),
+    }
+}
+
+fn peer_row(PeerStatus { address, identity, release, state, following, error }: &PeerStatus) -> [String; 5] {
+    let detail = error.clone().or_else(|| (*state == PeerState::Standby).then(|| lag(following.as_ref())));
+    [
+        address.clone(),
+        or_dash(identity.as_deref()),
+        or_dash(release.as_deref()),
+        variant_name(state),
+        or_dash(detail.as_deref()),
+    ]
 }
 
 fn print_gateway(gateway: &GatewayStatus) -> io::Result<()> {

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{error, warn};
-use warmlog_engine::Backoff;
 use warmlog_engine::cache::{Cached, DecodeError, panic_message};
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::listener::{Content, Delivery};
 use warmlog_engine::text::{human_duration, printable};
+use warmlog_engine::{Backoff, Engine};
 use warmlog_runtime::{ListenerPlan, Source};
 use warmlog_store::{Key, Text};
 
@@ -59,6 +59,7 @@ pub struct Listener<K> {
     name: String,
     source: Result<Source, String>,
     backlog: usize,
+    is_leader_only: bool,
     handler: Handler<K>,
     /// For each object that has stopped decoding, the state that the listener was last given.
     last_decoded: HashMap<Key, Arc<K>>,
@@ -79,7 +80,14 @@ impl<K: Object> Listener<K> {
     {
         let handler: Handler<K> =
             Box::new(move |change| handler(change).map(|result| result.map_err(Into::into)).boxed());
-        Self { name: name.into(), source: feed.source, backlog: BACKLOG, handler, last_decoded: HashMap::new() }
+        Self {
+            name: name.into(),
+            source: feed.source,
+            backlog: BACKLOG,
+            is_leader_only: false,
+            handler,
+            last_decoded: HashMap::new(),
+        }
     }
 
     /// The most changes that it may fall behind by, before it gets a reset instead. The default is 10,000.
@@ -88,8 +96,22 @@ impl<K: Object> Listener<K> {
         self
     }
 
+    /// Runs it only while this process holds its lease, for a handler whose effects the replicas share.
+    ///
+    /// Between [peers](crate::manager::Builder::peers), a new leader goes on where the last one stopped, and may repeat
+    /// its last few changes. Otherwise it begins with a reset. If the lease is lost, the handler's future is dropped.
+    pub fn leader_only(mut self) -> Self {
+        self.is_leader_only = true;
+        self
+    }
+
     pub(crate) fn plan(&self) -> Result<ListenerPlan, String> {
-        Ok(ListenerPlan { name: self.name.clone(), source: self.source.clone()?, backlog: self.backlog })
+        Ok(ListenerPlan {
+            name: self.name.clone(),
+            source: self.source.clone()?,
+            backlog: self.backlog,
+            is_leader_only: self.is_leader_only,
+        })
     }
 
     pub(crate) async fn run(mut self, handle: Handle) -> Result<(), Stopped> {
@@ -99,18 +121,22 @@ impl<K: Object> Listener<K> {
         loop {
             let listener = name.clone();
             let confirmed = done.take();
-            let Some(Delivery { position, content }) =
-                handle.call(move |engine| engine.deliver(&listener, confirmed)).await?
-            else {
+            let next = move |engine: &mut Engine| (engine.deliver(&listener, confirmed), engine.tenure().cloned());
+            let (Some(Delivery { position, content }), tenure) = handle.call(next).await? else {
                 handle.wait_for(|view| view.is_owed(&name)).await?;
                 continue;
             };
-            match self.deliver(content).await {
-                Ok(()) => {
+            let delivered = match tenure.filter(|_| self.is_leader_only) {
+                Some(tenure) => tenure.limit(self.deliver(content)).await,
+                None => Some(self.deliver(content).await),
+            };
+            match delivered {
+                None => {}
+                Some(Ok(())) => {
                     done = Some(position);
                     failures = 0;
                 }
-                Err(problem) => {
+                Some(Err(problem)) => {
                     failures = failures.saturating_add(1);
                     let delay = Backoff::RECONNECT.delay(failures);
                     warn!("listener {name}: failed; retrying in {}: {}", human_duration(delay), printable(&problem));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use warmlog_apimachinery::{Namespace, ResourceName, Selector};
+use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
 use super::ClusterArgs;
@@ -90,13 +91,22 @@ pub struct ReplicaArgs {
     /// The time between tries at the lease [default: 2s]
     #[arg(long, value_name = "DURATION")]
     pub lease_retry_period: Option<Span>,
-    /// A peer's admin URL or an archive, from which an empty store copies its state
+    /// Where to serve peers, over TLS
+    #[arg(long, value_name = "ADDR")]
+    pub peer_listen: Option<Address>,
+    /// A peer to seed from and to follow. A name may stand for many, and for this process too
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    pub peers: Vec<PeerName>,
+    /// The tokens that peers share, one on each line, of at least 32 characters
+    #[arg(long, value_name = "FILE")]
+    pub peer_token_file: Option<PathBuf>,
+    /// An admin URL or an archive, from which an empty store copies its state if no peer gives one
     #[arg(long, value_name = "URL_OR_ARCHIVE")]
     pub seed_from: Vec<String>,
-    /// The token for that peer [default: the first in --admin-read-token-file]
+    /// The token for that URL [default: the first in --admin-read-token-file]
     #[arg(long, value_name = "FILE")]
     pub seed_token_file: Option<PathBuf>,
-    /// The authority for that peer's certificate [default: the system's]
+    /// The authority for that URL's certificate [default: the system's]
     #[arg(long, value_name = "FILE")]
     pub seed_ca_file: Option<PathBuf>,
 }

@@ -10,6 +10,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use warmlog_apimachinery::{FieldSelector, Namespace, ResourceName, Selector};
 use warmlog_engine::text::{clipped, decode_text};
+use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
 use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
@@ -35,6 +36,9 @@ pub struct File {
     pub lease_duration: Option<Parsed<Span>>,
     pub lease_renew_deadline: Option<Parsed<Span>>,
     pub lease_retry_period: Option<Parsed<Span>>,
+    pub peer_listen: Option<Parsed<Address>>,
+    pub peers: Vec<Parsed<PeerName>>,
+    pub peer_token_file: Option<PathBuf>,
     pub seed_from: Vec<String>,
     pub seed_token_file: Option<PathBuf>,
     pub seed_ca_file: Option<PathBuf>,
@@ -126,7 +130,12 @@ impl File {
         for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
             .into_iter()
             .chain(admin)
-            .chain([&mut file.seed_token_file, &mut file.seed_ca_file, &mut file.encryption_key_file])
+            .chain([
+                &mut file.peer_token_file,
+                &mut file.seed_token_file,
+                &mut file.seed_ca_file,
+                &mut file.encryption_key_file,
+            ])
             .flatten()
             .filter(|path| !path.as_os_str().is_empty())
         {

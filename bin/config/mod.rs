@@ -14,6 +14,7 @@ use warmlog_engine::lease::Timings;
 use warmlog_gateway::endpoint;
 use warmlog_hook::Hook;
 use warmlog_kube::Connection;
+use warmlog_peer::PeerPlan;
 use warmlog_runtime::{ControllerPlan, LeasePlan, Plan, SeedPlan, Source};
 use warmlog_store::record::Encoding;
 
@@ -30,7 +31,7 @@ struct Scope {
 pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
     let mut file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
     let admin = file.take_admin(args.admin)?;
-    let (lease, seed) = file.take_replicas(args.replicas)?;
+    let (lease, peers, seed) = file.take_replicas(args.replicas)?;
     let store = store_path(store.or(file.store))?;
     ensure!(!store.to_string_lossy().contains("://"), "`run` writes to a folder, and an admin URL can only be read");
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
@@ -39,7 +40,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         labels: either(args.selector, file.selector).unwrap_or_default(),
     };
 
-    let mut plan = Plan { admin, lease, seed, ..Plan::new(store) };
+    let mut plan = Plan { admin, lease, peers, seed, ..Plan::new(store) };
     let connection = Connection {
         kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
         context: args.cluster.context.or(file.context),
@@ -105,7 +106,7 @@ impl File {
         })
     }
 
-    fn take_replicas(&mut self, args: ReplicaArgs) -> Result<(Option<LeasePlan>, SeedPlan)> {
+    fn take_replicas(&mut self, args: ReplicaArgs) -> Result<(Option<LeasePlan>, PeerPlan, SeedPlan)> {
         let name = either(args.lease, self.lease.take());
         let usual = Timings::default();
         let given = [
@@ -120,12 +121,17 @@ impl File {
             renew_deadline: renew_deadline.unwrap_or(usual.renew_deadline),
             retry_period: retry_period.unwrap_or(usual.retry_period),
         };
+        let peers = PeerPlan {
+            listen: either(args.peer_listen, self.peer_listen.take()).map(|address| address.0),
+            names: self.peers.drain(..).map(|parsed| parsed.0).chain(args.peers).collect(),
+            token_file: args.peer_token_file.or(self.peer_token_file.take()),
+        };
         let seed = SeedPlan {
             sources: self.seed_from.drain(..).chain(args.seed_from).collect(),
             token_file: args.seed_token_file.or(self.seed_token_file.take()),
             ca_file: args.seed_ca_file.or(self.seed_ca_file.take()),
         };
-        Ok((name.map(|name| LeasePlan { name, timings }), seed))
+        Ok((name.map(|name| LeasePlan { name, timings }), peers, seed))
     }
 }
 

@@ -1,6 +1,5 @@
 //! The settings of a run, from Rust.
 
-#[cfg(feature = "admin")]
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,12 +22,20 @@ pub struct Builder {
     sensitive: Vec<String>,
     lease: Option<String>,
     timings: Timings,
+    peers: Vec<String>,
     config: Option<Config>,
 }
 
 impl Builder {
     pub(super) fn new(store: PathBuf) -> Self {
-        Self { plan: Plan::new(store), sensitive: Vec::new(), lease: None, timings: Timings::default(), config: None }
+        Self {
+            plan: Plan::new(store),
+            sensitive: Vec::new(),
+            lease: None,
+            timings: Timings::default(),
+            peers: Vec::new(),
+            config: None,
+        }
     }
 
     /// The cluster. The default is `kube::Config::infer`'s: the kubeconfig, or the pod's service account.
@@ -78,19 +85,39 @@ impl Builder {
         self
     }
 
-    /// Adds a peer's admin URL or an archive's path, from which an empty store copies its state so as not to list.
+    /// Where to serve peers, over TLS. It needs [`peer_token_file`](Self::peer_token_file).
+    pub fn peer_listen(mut self, address: SocketAddr) -> Self {
+        self.plan.peers.listen = Some(address);
+        self
+    }
+
+    /// Adds the peers at `host:port`. An empty store copies its state from one, and a standby follows the leader's queue.
+    ///
+    /// The host may stand for many addresses, as a headless Service's name does, and for this process too.
+    pub fn peers(mut self, name: &str) -> Self {
+        self.peers.push(name.into());
+        self
+    }
+
+    /// The tokens that peers share, one on each line, of at least 32 characters. The file is read again when it changes.
+    pub fn peer_token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.plan.peers.token_file = Some(path.into());
+        self
+    }
+
+    /// Adds an admin URL or an archive's path, from which an empty store copies its state if no peer gives one.
     pub fn seed_from(mut self, source: &str) -> Self {
         self.plan.seed.sources.push(source.into());
         self
     }
 
-    /// The token for those peers. The default is the first in the file of read-only admin tokens.
+    /// The token for those URLs. The default is the first in the file of read-only admin tokens.
     pub fn seed_token_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.plan.seed.token_file = Some(path.into());
         self
     }
 
-    /// The PEM certificate of the authority for their `https` URLs. The default is the system's.
+    /// The PEM certificate of the authority for those that are `https`. The default is the system's.
     pub fn seed_ca_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.plan.seed.ca_file = Some(path.into());
         self
@@ -132,7 +159,7 @@ impl Builder {
     }
 
     /// Loads the cluster's configuration. Neither the server nor the store is touched before the start.
-    pub async fn build(self) -> Result<Manager, Error> {
+    pub async fn build(mut self) -> Result<Manager, Error> {
         let config = match self.config {
             Some(config) => config,
             None => Connection::default().load().await.map_err(Error::from_cause)?,
@@ -146,6 +173,8 @@ impl Builder {
         let lease =
             self.lease.map(|name| name.parse()).transpose().map_err(|problem: String| Error::from_cause(problem))?;
         let lease = lease.map(|name| LeasePlan { name, timings: self.timings });
+        let peers = self.peers.iter().map(|name| name.parse()).collect::<Result<_, String>>();
+        self.plan.peers.names = peers.map_err(Error::from_cause)?;
         let client = recording_client(cluster.clone(), link.clone(), namespace, retries);
         Ok(Manager::new(Plan { sensitive, lease, ..self.plan }, Some(cluster), client, link))
     }

@@ -30,6 +30,7 @@ mod syncer;
 mod tail;
 mod time;
 mod topics;
+mod transfer;
 mod verify;
 mod watchdog;
 
@@ -48,6 +49,7 @@ pub use restore::Fold;
 pub use retention::{Retention, Usage};
 pub use time::Time;
 pub use topics::Topics;
+pub use transfer::Undecodable;
 pub use verify::Verified;
 
 #[cfg(test)]

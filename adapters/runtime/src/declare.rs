@@ -33,6 +33,9 @@ pub(crate) fn declare(engine: &mut Engine, resolver: &Resolver<'_>, cluster: &Cl
         engine.attach(definition);
     }
     for listener in &plan.listeners {
+        if listener.is_leader_only {
+            engine.share_listener(listener.name.as_str().into());
+        }
         if let Some(feeds) = feeds.of(&listener.source) {
             engine.listen(listener.name.as_str().into(), ListenerSpec { feeds, backlog: listener.backlog });
         }

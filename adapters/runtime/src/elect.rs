@@ -18,11 +18,11 @@ use crate::{LeasePlan, StartError};
 pub(crate) struct LeaseLock {
     client: LeaseClient,
     /// `namespace/name`.
-    name: String,
+    pub(crate) name: String,
     timings: Timings,
 }
 
-struct Elector {
+pub(crate) struct Elector {
     lock: LeaseLock,
     handle: Handle,
     candidate: Candidate,
@@ -60,18 +60,13 @@ impl LeaseLock {
         }
     }
 
-    /// Holds the engine's controllers back. What it returns campaigns for them, and ends after the engine has.
-    pub(crate) async fn run_election(self, identity: String, handle: Handle) -> impl Future<Output = ()> + use<> {
+    /// Holds the engine's controllers back, until the elector wins for them.
+    pub(crate) async fn stand(self, identity: String, handle: Handle) -> Elector {
         let name = self.name.clone();
         let own = identity.clone();
         // An engine that has stopped tells why through its driver.
         let _ = handle.call(|engine| engine.require_lease(name, own)).await;
-        let candidate = Candidate::new(identity, self.timings);
-        let mut elector = Elector { lock: self, handle: handle.clone(), candidate, leading: None };
-        async move {
-            handle.while_running(elector.campaign()).await;
-            elector.release().await;
-        }
+        Elector { candidate: Candidate::new(identity, self.timings), lock: self, handle, leading: None }
     }
 }
 
@@ -82,6 +77,14 @@ pub(crate) fn identity(log: &Log) -> String {
 }
 
 impl Elector {
+    /// Campaigns until the engine stops. The lease is released only after `farewell`, in which standbys hear the last news.
+    pub(crate) async fn run(mut self, farewell: impl Future) {
+        self.handle.clone().while_running(self.campaign()).await;
+        self.leading.iter().for_each(|(_, tenure)| tenure.end());
+        farewell.await;
+        self.release().await;
+    }
+
     /// Each round waits for the engine, so one that is stuck on its disk loses the lease.
     async fn campaign(&mut self) -> Result<(), Stopped> {
         let mut last_error = None;
@@ -153,7 +156,6 @@ impl Elector {
     }
 
     async fn release(mut self) {
-        self.leading.iter().for_each(|(_, tenure)| tenure.end());
         if !self.handle.view().has_wound_down() {
             let problem = "left to run out, because what an attempt had begun may still be under way";
             return self.leading.iter().for_each(|_| warn!("lease {}: {problem}", self.lock.name));

@@ -16,6 +16,8 @@ pub enum StartError {
     Engine(#[from] driver::Error),
     #[error(transparent)]
     Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Peers(#[from] warmlog_peer::SetupError),
     #[error(
         "cannot reach the API server: {0}; check that it is up, and that the kubeconfig and context are the right ones"
     )]

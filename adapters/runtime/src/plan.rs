@@ -11,6 +11,7 @@ use warmlog_apimachinery::{FieldSelector, Namespace, ResourceName, Selector};
 use warmlog_engine::cache::Indexer;
 use warmlog_engine::controller::{Filter, Reconciler, Relation, Tuning};
 use warmlog_otel::DroppedLines;
+use warmlog_peer::PeerPlan;
 use warmlog_store::Retention;
 use warmlog_store::record::{Encoding, FeedId};
 
@@ -32,6 +33,7 @@ pub struct Plan {
     pub shutdown_grace: Duration,
     pub admin: AdminPlan,
     pub lease: Option<LeasePlan>,
+    pub peers: PeerPlan,
     pub seed: SeedPlan,
     /// Set if the program drops log lines that it cannot write in time.
     pub dropped_log_lines: Option<Arc<DroppedLines>>,
@@ -55,6 +57,7 @@ impl Plan {
             shutdown_grace: Duration::from_secs(20),
             admin: AdminPlan::default(),
             lease: None,
+            peers: PeerPlan::default(),
             seed: SeedPlan::default(),
             dropped_log_lines: None,
             #[cfg(feature = "gateway")]
@@ -148,6 +151,7 @@ pub struct ListenerPlan {
     pub name: String,
     pub source: Source,
     pub backlog: usize,
+    pub is_leader_only: bool,
 }
 
 /// The feeds that a source means, once they are known.

@@ -12,8 +12,9 @@ use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
 use warmlog_engine::text::human_duration;
-use warmlog_kube::{Cluster, Connection};
+use warmlog_kube::{Cluster, Connection, identify_cluster};
 use warmlog_otel::{Metrics, Span, Telemetry};
+use warmlog_peer::{Hello, Peers};
 use warmlog_store::record::EpochCause;
 use warmlog_store::{Keyring, Lock, Log, Opened, Retention, Store, Time};
 
@@ -27,17 +28,17 @@ pub struct Started {
     pub driver: Driver,
     pub handle: Handle,
     pub grace: Duration,
-    /// It gives up the lease once the engine has stopped.
-    elector: Option<JoinHandle<()>>,
+    /// Once the engine has stopped, it tells the peers and gives up the lease.
+    replica: Option<JoinHandle<()>>,
     pub(crate) endpoints: Endpoints,
     _metrics: Metrics,
 }
 
 impl Started {
-    /// Gives up the lease, if it has one. The engine must have ended.
+    /// Closes its links and gives up its lease, if it has any. The engine must have ended.
     pub async fn resign(&mut self) {
-        if let Some(elector) = self.elector.take() {
-            let _ = elector.await;
+        if let Some(replica) = self.replica.take() {
+            let _ = replica.await;
         }
     }
 }
@@ -54,6 +55,7 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     plan.seed.token_file = plan.seed.token_file.or_else(|| plan.admin.read_token_file.clone());
     plan.check_words().and(plan.seed.check()).map_err(StartError::Invalid)?;
     let keys = plan.encryption_key_file.as_deref().map(keys::read).transpose()?.unwrap_or_default();
+    let peers = Peers::prepare(&plan.peers, keys.clone(), plan.retention.max_bytes)?;
     let store = Store::at(&plan.store)?;
     let mut endpoints = Endpoints::listen(&plan, &store, &cluster).await?;
     let held = blocking(&store, |store| store.exists().then(|| store.lock()).transpose()).await?;
@@ -66,12 +68,20 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     };
 
     let (mut log, mut state) = restore(&store, held, plan.retention, keys).await?;
-    if let (0, Some(Checked { sensitivity, .. })) = (state.cache().tables().count(), &checked)
-        && let Some(seed) = seed::fetch(&plan.seed, store.path(), plan.retention, sensitivity).await
-    {
-        (log, state) = apply_seed(log, seed).await?;
-    }
     let identity = elect::identity(&log);
+    let mut hello = Hello::new(identity.clone(), state.cluster.clone(), None);
+    if let (0, Some(Checked { sensitivity, lock, .. })) = (state.cache().tables().count(), &checked) {
+        let mut offers = Vec::new();
+        if let Some(peers) = &peers {
+            hello.lease = lock.as_ref().map(|lock| lock.name.clone());
+            // The feeds check a seed's cluster again, so a fault here costs only the early refusal.
+            hello.cluster = identify_cluster(&cluster).await.unwrap_or_default();
+            offers = peers.offers(&hello).await;
+        }
+        if let Some(seed) = seed::fetch(offers, &plan, store.path(), sensitivity).await {
+            (log, state) = apply_seed(log, seed).await?;
+        }
+    }
     let recorded = check::feeds_of(&state);
     let (mut driver, handle) =
         driver::spawn(store.clone(), log, state, |state, handle| Telemetry::new(&metrics.meters, state, handle))?;
@@ -93,7 +103,9 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
             return driver.ended().await.map_err(Into::into).and(Err(error));
         }
     };
-    let campaign = OptionFuture::from(lock.map(|lock| lock.run_election(identity, handle.clone()))).await;
+    hello.lease = lock.as_ref().map(|lock| lock.name.clone());
+    let links = peers.map(|peers| peers.link(hello, handle.clone())).transpose()?;
+    let elector = OptionFuture::from(lock.map(|lock| lock.stand(identity, handle.clone()))).await;
     on_engine(&handle);
     let grace = plan.shutdown_grace;
     let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
@@ -106,7 +118,12 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     tokio::spawn(
         async move { ready.ready().await.inspect(|()| info!("ready after {}", human_duration(began.elapsed()))) },
     );
-    Ok(Started { driver, handle, grace, elector: campaign.map(tokio::spawn), endpoints, _metrics: metrics })
+    let links = links.map(tokio::spawn);
+    let replica = match elector {
+        Some(elector) => Some(tokio::spawn(elector.run(OptionFuture::from(links)))),
+        None => links,
+    };
+    Ok(Started { driver, handle, grace, replica, endpoints, _metrics: metrics })
 }
 
 async fn restore(

@@ -1,7 +1,5 @@
 //! Who may ask, and who may act.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,12 +9,10 @@ use axum::response::Response;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tracing::{info, warn};
-use warmlog_http::token::has_bearer_token;
+use warmlog_http::token::{has_bearer_token, read_tokens};
 
 use super::problem::Refusal;
 use super::{AdminError, Shared};
-
-const MAX_FILE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Right {
@@ -30,7 +26,6 @@ pub(super) struct Tokens(Mutex<Vec<Grant>>);
 struct Grant {
     right: Right,
     file: Option<PathBuf>,
-    /// More than one, so that the old and the new can overlap while they rotate.
     tokens: Vec<String>,
 }
 
@@ -72,18 +67,7 @@ impl Tokens {
 }
 
 fn read(path: &Path) -> Result<Vec<String>, AdminError> {
-    let unusable = |why: String| AdminError::File(path.into(), why);
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    read.map_err(|error| unusable(error.to_string()))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
-    let tokens = Vec::from_iter(lines.map(String::from));
-    // A comment would be a token that anyone could guess.
-    let is_word = |token: &String| !token.starts_with('#') && token.bytes().all(|byte| byte.is_ascii_graphic());
-    if tokens.is_empty() || !tokens.iter().all(is_word) || text.len() as u64 > MAX_FILE_BYTES {
-        return Err(unusable("a token file has one token on each line, in ASCII, with no spaces or comments".into()));
-    }
-    Ok(tokens)
+    read_tokens(path).map_err(|error| AdminError::File(path.into(), error.to_string()))
 }
 
 pub(super) async fn require(

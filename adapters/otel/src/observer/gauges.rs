@@ -7,8 +7,9 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use parking_lot::Mutex;
 use warmlog_engine::driver::Handle;
-use warmlog_engine::health::Condition;
+use warmlog_engine::health::{Condition, FollowingStatus};
 use warmlog_engine::state::{ControllerState, next_job, places};
+use warmlog_engine::text::variant_name;
 use warmlog_store::Time;
 
 use super::Tracked;
@@ -37,6 +38,7 @@ pub(super) fn register(meters: &Meters, source: &Arc<GaugeSource>) {
     of_attempts(meters, source);
     of_feeds(meters, source);
     of_store(meters, source);
+    of_replicas(meters, source);
 }
 
 fn of_queues(meters: &Meters, source: &Arc<GaugeSource>) {
@@ -180,5 +182,32 @@ fn of_store(meters: &Meters, source: &Arc<GaugeSource>) {
     });
     gauge("warmlog_store_history_seconds", "The age of the oldest record that is kept.", |source| {
         Some(Time::now().since(source.handle.store().usage().ok()?.oldest?.time).as_secs_f64())
+    });
+}
+
+fn of_replicas(meters: &Meters, source: &Arc<GaugeSource>) {
+    meters.gauge("warmlog_peer", "Always 1. The labels have each peer and its state.", source, |source, observe| {
+        for peer in source.handle.view().peers.iter() {
+            observe(
+                1.0,
+                &[KeyValue::new("peer", peer.address.clone()), KeyValue::new("state", variant_name(peer.state))],
+            );
+        }
+    });
+    let gauge = |name, help, read: fn(Option<FollowingStatus>) -> Option<f64>| {
+        meters.gauge(name, help, source, move |source, observe| {
+            let standby = source.handle.view().lease.filter(|lease| !lease.leading);
+            standby.and_then(|lease| read(lease.following)).inspect(|value| observe(*value, &[]));
+        });
+    };
+    gauge("warmlog_standby_lag_seconds", "The age of this standby's copy of the leader's queues.", |following| {
+        Some(following?.behind_seconds)
+    });
+    gauge("warmlog_standby_would_sweep", "Whether this standby would run every key at a takeover.", |following| {
+        Some(following.is_none_or(|following| following.would_sweep).into())
+    });
+    let help = "Removals that this process had no room to keep as a standby.";
+    meters.total("warmlog_standby_dropped_removals_total", help, source, |source, observe| {
+        source.handle.view().lease.inspect(|lease| observe(lease.dropped_removals, &[]));
     });
 }

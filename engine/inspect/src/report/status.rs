@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_engine::NoAnswer;
 use warmlog_engine::cache::Table;
-use warmlog_engine::health::{Awaited, ControllerState, FeedError, FeedState, LeaseStatus, Wait};
+use warmlog_engine::health::{Awaited, ControllerState, FeedError, FeedState, LeaseStatus, PeerStatus, Wait};
 use warmlog_store::record::{Encoding, FeedId, ListReason, ListenerPhase, Transfer};
 use warmlog_store::{Error, Position};
 
@@ -24,6 +24,8 @@ pub struct Status {
     pub controllers: Vec<ControllerStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub lease: Option<LeaseStatus>,
+    #[serde(default)]
+    pub peers: Vec<PeerStatus>,
     pub gateway: Option<GatewayStatus>,
 }
 
@@ -151,6 +153,7 @@ impl Overview {
             controllers: self.controllers(),
             listeners: listeners.collect(),
             lease: self.health.as_ref().and_then(|health| health.lease.clone()),
+            peers: self.health.as_ref().map(|health| health.peers.clone()).unwrap_or_default(),
             gateway: None,
         })
     }

@@ -2,13 +2,13 @@
 
 import { h } from "./dom.js";
 import { dateAndClock, when } from "./time.js";
-import { bytes, counted, number, sentence, sum, word } from "./words.js";
+import { bytes, counted, lag, number, sentence, sum, word } from "./words.js";
 
 export const failingKeys = (status) => sum(status.controllers, ({ failing }) => failing);
 
 // `[tone, text]`, the worst first.
 function troubles(status, failing) {
-  const { live, ready, store, feeds, controllers, gateway } = status;
+  const { live, ready, store, feeds, controllers, gateway, lease, peers = [] } = status;
   const unwell = live ? feeds.filter(({ state }) => state !== "watching" && state !== "stopped") : [];
   const ofFeeds = ([state, { length, 0: first }]) => [
     state === "retrying" ? "bad" : "warn",
@@ -29,6 +29,8 @@ function troubles(status, failing) {
     ...controllers.filter(({ paused }) => paused).map(({ name }) => ["warn", `controller ${name} is paused`]),
     ...controllers.filter(({ waits }) => waits?.length > 0).map(ofWaits),
     store.setAside > 0 && ["warn", `${counted(store.setAside, "damaged generation")} set aside`],
+    lease?.droppedRemovals > 0 && ["bad", `this standby has dropped ${counted(lease.droppedRemovals, "removal")}`],
+    ...peers.filter(({ state }) => state === "refused").map(({ address }) => ["warn", `peer ${address} is refused`]),
     gateway && !gateway.lastRequest && ["warn", "no client has used the gateway"],
   ];
   return found.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));
@@ -54,6 +56,7 @@ export function health(status, { isCutOff, failing, circling }) {
     live && fact("Last record", when(store.newest, status)),
     lease &&
       fact(`Lease ${lease.name}`, lease.leading ? "leading" : lease.holder ? `held by ${lease.holder}` : "not held"),
+    lease && !lease.leading && fact("Behind the leader by", lag(lease.following)),
   ];
   const verdict = h("div.verdict", { role: "status" }, h("h1", null, sentence(headline)), h("p", null, rest.join(" ")));
   return h("section.health", { id: "health", class: tone }, verdict, h("dl.facts", null, facts));

@@ -6,7 +6,7 @@ import { failingKeys, health } from "./health.js";
 import { answered, count, empty, objectLink, panel, table } from "./parts.js";
 import { keysTable } from "./queue.js";
 import { href, hrefWith } from "./route.js";
-import { controllersPanel, feedsPanel, gatewayPanel, listenersPanel } from "./sources.js";
+import { controllersPanel, feedsPanel, gatewayPanel, listenersPanel, peersPanel } from "./sources.js";
 import { iso, present } from "./time.js";
 import { counted, keyOf, sentence } from "./words.js";
 
@@ -97,6 +97,7 @@ export const overview = {
           controllersPanel(status),
           feedsPanel(status),
           listenersPanel(status),
+          peersPanel(status),
           gatewayPanel(status),
         ),
         panel("busiest", "Busiest keys", quieter, answered(top, busiest)),

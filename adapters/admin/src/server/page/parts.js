@@ -5,9 +5,9 @@ import { amend, objectHref, route } from "./route.js";
 import { keyOf, number, sentence, word } from "./words.js";
 
 const TONES = {
-  good: ["watching", "running", "succeeded"],
-  warn: ["waiting", "catchingUp", "listing", "repairing", "reconnecting", "stopping", "paused", "interrupted", "abandoned", "waited"],
-  bad: ["retrying", "failed", "crashed"],
+  good: ["watching", "running", "succeeded", "leading", "linked"],
+  warn: ["waiting", "catchingUp", "listing", "repairing", "reconnecting", "stopping", "paused", "interrupted", "abandoned", "waited", "unreachable"],
+  bad: ["retrying", "failed", "crashed", "refused"],
 };
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state));

@@ -1,10 +1,10 @@
-// The tables that come from /v1/status: controllers, feeds, listeners and the gateway.
+// The tables that come from /v1/status: controllers, feeds, listeners, peers and the gateway.
 
 import { h } from "./dom.js";
 import { badge, count, empty, panel, table, toneOf } from "./parts.js";
 import { href } from "./route.js";
 import { when } from "./time.js";
-import { counted, number, tally } from "./words.js";
+import { counted, lag, number, tally } from "./words.js";
 
 export function controllersPanel({ controllers }) {
   const wait = ({ for: what, keys, reason }) =>
@@ -84,6 +84,28 @@ export function listenersPanel({ listeners }) {
       "Listeners",
       null,
       table(columns, listeners, ({ name }) => name),
+    )
+  );
+}
+
+export function peersPanel({ peers = [] }) {
+  const name = ({ address, identity, release, error }) => [
+    h("span.name", null, address),
+    identity && h("div.remark", null, `${identity}, release ${release}`),
+    error && h("div.remark", { class: "bad" }, error),
+  ];
+  const columns = [
+    ["Peer", name],
+    ["State", ({ state }) => badge(state)],
+    ["Behind by", ({ state, following }) => state === "standby" && lag(following)],
+  ];
+  return (
+    peers.length > 0 &&
+    panel(
+      "peers",
+      "Peers",
+      null,
+      table(columns, peers, ({ address }) => address),
     )
   );
 }

@@ -24,3 +24,8 @@ export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(count, 1)) / 10));
   return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
+
+export function lag(following) {
+  if (!following) return "not following";
+  return `${following.behindSeconds.toFixed(1)} s${following.wouldSweep ? "; a takeover would run every key" : ""}`;
+}
