@@ -13,6 +13,7 @@ mod peers;
 mod samples;
 mod soak;
 mod starts;
+mod takeovers;
 mod targets;
 mod wire;
 
@@ -23,7 +24,8 @@ use warmlog_harness::workload::Variety;
 use crate::cluster::Cluster;
 use crate::peers::Peer;
 
-const PARTS: [&str; 9] = ["starts", "lists", "churn", "controllers", "growth", "varied", "gateway", "history", "soak"];
+const PARTS: [&str; 10] =
+    ["starts", "lists", "churn", "controllers", "takeovers", "growth", "varied", "gateway", "history", "soak"];
 /// The parts that run only by name.
 const LONG_PARTS: [&str; 1] = ["soak"];
 
@@ -47,7 +49,7 @@ async fn main() {
         |part: &str| (parts.is_empty() && !LONG_PARTS.contains(&part)) || parts.iter().any(|wanted| wanted == part);
 
     let mut found = targets::Found::default();
-    if ["starts", "churn", "controllers"].into_iter().any(wants) {
+    if ["starts", "churn", "controllers", "takeovers"].into_iter().any(wants) {
         let mut cluster = Cluster::with(pods, Variety::Alike).await;
         if wants("starts") {
             found.starts = Some(starts::run(&mut cluster).await);
@@ -57,6 +59,9 @@ async fn main() {
         }
         if wants("controllers") {
             found.controllers = Some(controllers::run(&cluster).await);
+        }
+        if wants("takeovers") {
+            found.takeovers = Some(takeovers::run(&cluster).await);
         }
     }
     if ["growth", "gateway"].into_iter().any(wants) {

@@ -4,6 +4,7 @@ use crate::churn::Churn;
 use crate::controllers::Controllers;
 use crate::lists::Lists;
 use crate::starts::{Start, Starts};
+use crate::takeovers::Takeovers;
 
 /// What the parts that ran have measured.
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct Found {
     pub smaller_starts: Option<Starts>,
     pub churn: Option<Churn>,
     pub controllers: Option<Controllers>,
+    pub takeovers: Option<Takeovers>,
     pub bytes_per_update: Option<f64>,
     pub lists: Option<Lists>,
 }
@@ -24,7 +26,7 @@ enum Target {
 
 use Target::{AtLeast, AtMost};
 
-pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_update, lists }: &Found) {
+pub fn print(Found { starts, smaller_starts, churn, controllers, takeovers, bytes_per_update, lists }: &Found) {
     let mut rows = Vec::new();
     let time = |a: &Start, b: &Start| a.seconds.median() / b.seconds.median();
     let memory = |a: &Start, b: &Start| a.mebibytes.median() / b.mebibytes.median();
@@ -69,6 +71,7 @@ pub fn print(Found { starts, smaller_starts, churn, controllers, bytes_per_updat
             ("Restart of a controller manager's feeds: requests", it.restart_requests, AtMost(250.0)),
         ]);
     }
+    rows.extend(takeovers.as_ref().map(|it| ("Attempts at a takeover", it.attempts.median(), AtMost(99.0))));
     rows.extend(bytes_per_update.map(|bytes| ("Bytes kept for a status update", bytes, AtMost(1000.0))));
     if let (Some(large), Some(small)) = (starts, smaller_starts) {
         rows.extend([

@@ -1,4 +1,4 @@
-# A hook under a Lease, whose pods each keep their store on a volume.
+# A hook under a Lease, whose pods follow their leader and each keep their store on a volume.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: counter
@@ -8,6 +8,7 @@ components:
   - ../../components/sidecar
   - ../../components/own-namespace
   - ../../components/lease
+  - ../../components/peers
   - ../../components/readiness
   - ../../components/volume
 configMapGenerator:

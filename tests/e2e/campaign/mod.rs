@@ -6,6 +6,7 @@ mod kills;
 mod rights;
 mod rounds;
 mod stage;
+mod takeovers;
 
 #[tokio::test]
 async fn kills() {
@@ -15,4 +16,9 @@ async fn kills() {
 #[tokio::test]
 async fn damage() {
     damage::run().await;
+}
+
+#[tokio::test]
+async fn takeovers() {
+    takeovers::run().await;
 }

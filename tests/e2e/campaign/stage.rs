@@ -20,6 +20,8 @@ const TICKER: &str = "ticker";
 pub struct Stage {
     pub scene: Scene,
     pub seen: Seen,
+    /// Then positions say nothing of which call is the later.
+    pub has_many_stores: bool,
     /// The keys whose calls do not succeed for now.
     held: BTreeSet<&'static str>,
 }
@@ -32,6 +34,8 @@ pub struct Seen {
     /// The UIDs that it has heard of, and not heard the end of.
     living: BTreeSet<String>,
     removed: BTreeSet<String>,
+    /// All calls, by name.
+    counts: BTreeMap<String, usize>,
 }
 
 impl Stage {
@@ -41,16 +45,16 @@ impl Stage {
             scene.create_set(name).await;
         }
         scene.api.create(&scene.url("configmaps"), json!({"metadata": {"name": TICKER}})).await;
-        Self { scene, seen: Seen::default(), held: BTreeSet::new() }
+        Self { scene, seen: Seen::default(), has_many_stores: false, held: BTreeSet::new() }
     }
 
     pub fn flags(&self, more: &str) -> String {
+        self.controller(&format!("--backoff 50ms..50ms --shutdown-grace 1ms {more}"))
+    }
+
+    pub fn controller(&self, more: &str) -> String {
         let Scene { namespace, hook, .. } = &self.scene;
-        format!(
-            "-n {namespace} --for rs --owns cm --hook {} --revision 1 --notify-removed --backoff 50ms..50ms \
-             --shutdown-grace 1ms {more}",
-            hook.url
-        )
+        format!("-n {namespace} --for rs --owns cm --hook {} --revision 1 --notify-removed {more}", hook.url)
     }
 
     pub fn admin(&self) -> Admin {
@@ -124,10 +128,21 @@ impl Stage {
         self.scene.create_set(name).await;
     }
 
+    /// For a run in which some process sees every change, so that even a set which never ran is owed its removal.
+    pub async fn replace_and_expect_removal(&mut self, name: &str) {
+        let set = self.scene.api.get(&self.scene.url(&format!("replicasets/{name}"))).await;
+        self.seen.living.insert(text(&set["metadata"]["uid"]));
+        self.replace(name).await;
+    }
+
     /// Keeps a key running or failing, so that its work is still owed when the process ends.
     pub fn hold(&mut self, name: &'static str, rng: &mut Rng) {
+        self.hold_with(name, if rng.bool() { Answer::Later } else { Answer::With(500, String::new()) });
+    }
+
+    pub fn hold_with(&mut self, name: &'static str, answer: Answer) {
         self.take_calls();
-        self.scene.hook.answer(name, if rng.bool() { Answer::Later } else { Answer::With(500, String::new()) });
+        self.scene.hook.answer(name, answer);
         self.held.insert(name);
     }
 
@@ -138,11 +153,23 @@ impl Stage {
         }
     }
 
+    /// How often each has been called.
+    pub fn calls_for<const N: usize>(&mut self, names: [&str; N]) -> [Option<usize>; N] {
+        self.take_calls();
+        names.map(|name| self.seen.counts.get(name).copied())
+    }
+
+    pub async fn until_called(&mut self, name: &str) {
+        let before = self.calls_for([name]);
+        until(&format!("a call for {name}"), async || self.calls_for([name]) > before).await;
+    }
+
     fn take_calls(&mut self) {
         for call in self.scene.hook.take() {
             let name = text(&call["key"]["name"]);
             let uid = text(&call["object"]["metadata"]["uid"]);
             self.seen.living.insert(uid.clone());
+            *self.seen.counts.entry(name.clone()).or_default() += 1;
             if self.held.contains(name.as_str()) {
                 continue;
             }
@@ -152,7 +179,7 @@ impl Stage {
                 .seen
                 .calls
                 .get(&name)
-                .is_none_or(|last| last["position"].as_u64() < call["position"].as_u64())
+                .is_none_or(|last| self.has_many_stores || last["position"].as_u64() < call["position"].as_u64())
             {
                 self.seen.calls.insert(name, call);
             }
@@ -161,10 +188,17 @@ impl Stage {
         living.retain(|uid| !removed.contains(uid));
     }
 
-    /// Waits until the cache equals the server, and the hook has succeeded on the newest of every set and on each removal.
+    /// Waits until the cache equals the server, and the hook has seen it all.
     pub async fn check(&mut self) {
-        let sets = self.until_cached("replicasets").await;
-        let maps = self.until_cached("configmaps").await;
+        self.until_cached("replicasets").await;
+        self.until_cached("configmaps").await;
+        self.check_hook().await;
+    }
+
+    /// Waits until the hook has succeeded on the newest of every set, and on each removal.
+    pub async fn check_hook(&mut self) {
+        let sets = self.listed("replicasets").await;
+        let maps = self.listed("configmaps").await;
         let uids = BTreeSet::from_iter(sets.iter().map(|set| text(&set["metadata"]["uid"])));
         for set in &sets {
             let name = text(&set["metadata"]["name"]);
@@ -184,7 +218,7 @@ impl Stage {
         .await;
     }
 
-    async fn until_cached(&self, resource: &str) -> Vec<Value> {
+    async fn listed(&self, resource: &str) -> Vec<Value> {
         let mut list = self.scene.api.get(&self.scene.url(resource)).await;
         let version = list["apiVersion"].clone();
         let kind = text(&list["kind"]).replace("List", "");
@@ -193,13 +227,17 @@ impl Stage {
             item["apiVersion"] = version.clone();
             item["kind"] = kind.as_str().into();
         }
+        serde_json::from_value(list["items"].take()).unwrap()
+    }
+
+    async fn until_cached(&self, resource: &str) {
+        let listed = Value::from(self.listed(resource).await);
         let admin = self.admin();
         until(&format!("the cache of {resource} to equal the server"), async || {
             let (status, page) = admin.send("GET", &format!("/v1/objects?resource={resource}"), "").await;
-            status == 200 && serde_json::from_str::<Value>(&page).unwrap()["items"] == list["items"]
+            status == 200 && serde_json::from_str::<Value>(&page).unwrap()["items"] == listed
         })
         .await;
-        serde_json::from_value(list["items"].take()).unwrap()
     }
 }
 

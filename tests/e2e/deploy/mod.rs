@@ -63,7 +63,7 @@ impl Release {
         let token = json!({"token": format!("{:032x}", fastrand::u128(..))});
         scene
             .api
-            .create(&scene.url("secrets"), json!({"metadata": {"name": "warmlog-seed"}, "stringData": token}))
+            .create(&scene.url("secrets"), json!({"metadata": {"name": "warmlog-peers"}, "stringData": token}))
             .await;
         let mut kubectl = Command::new("kubectl");
         kubectl.env("KUBECONFIG", plane.kubeconfig()).env("HOME", &copy);
@@ -144,14 +144,16 @@ async fn a_deployments_new_pod_is_seeded_by_its_peer_and_serves_its_controller()
 
     let mut first = old.start().await;
     first.wait_for("ready after").await;
-    assert_has(&first.log(), &["not seeded", "listed 1 object"]);
+    assert_has(&first.log(), &["no peer has a state", "listed 1 object"]);
     assert!(old.passes("livenessProbe").await);
-    assert_eq!([old.get("9470", "/v1/export").await, old.get("9471", "/v1/export").await], [404, 401]);
+    assert_eq!(old.get("9470", "/v1/export").await, 404);
+    assert_has(&first.log(), &["the admin endpoint is at http://127.0.0.1:"]);
+    assert!(items(&old.sidecar()["args"]).iter().all(|argument| !text(argument).starts_with("--admin")));
 
     let new = Pod::create(&release, Some(&old)).await;
     let mut second = new.start().await;
     let controller = controller_of(&new).await;
-    second.wait_for("seeded with").await;
+    second.wait_for("from peer 127.0.0.1").await;
     first.stop().await;
     until("the new pod's own object", async || {
         let list = List::get(&controller, &scene.url("pods?resourceVersion=0"), PROTOBUF).await;
@@ -276,7 +278,7 @@ async fn the_components_keep_what_an_operator_has() {
     let controller = &spec["template"]["spec"]["containers"][0];
     assert_eq!(names(&spec["volumeClaimTemplates"]), ["data", "warmlog-store"]);
     assert_eq!(names(&pod["initContainers"]), ["warmlog", "prepare"]);
-    assert_eq!(names(&pod["volumes"]), ["warmlog-gateway", "warmlog-config", "certs"]);
+    assert_eq!(names(&pod["volumes"]), ["warmlog-peers", "warmlog-gateway", "warmlog-config", "certs"]);
     assert_eq!(names(&controller["env"]), ["MODE", "KUBECONFIG"]);
     assert_eq!(names(&controller["volumeMounts"]), ["certs", "warmlog-gateway"]);
 }

@@ -13,7 +13,7 @@ use warmlog_harness::{Admin, Run, free_port, until};
 use super::{DEPLOY, Release, items, succeed, text};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-/// The probes', the admin endpoint's and the gateway's. Each pod gets free ones in their place.
+/// The probes', the peers' and the gateway's. Each pod gets free ones in their place.
 const PORTS: [&str; 3] = ["9470", "9471", "9472"];
 /// Takes the root, pairs of a folder and its place, `--`, and the command.
 const ENTER: &str = r#"
@@ -30,7 +30,7 @@ pub struct Pod {
     volumes: TempDir,
     env: BTreeMap<String, String>,
     ports: BTreeMap<&'static str, String>,
-    /// The admin port of the pod that the Service leads to.
+    /// The peers' port of the pod that the Service leads to.
     peer: String,
 }
 

@@ -9,11 +9,9 @@ use serde_json::json;
 use warmlog::{Action, CacheError, Controller};
 use warmlog_harness::{Admin, Answer, Injection, eventually, until};
 
+use super::LONG;
 use crate::library::embedded::Notes;
 use crate::scene::{Scene, assert_has, rule, time};
-
-/// So long that only a release, or a restart on the same store, can get it within a test's patience.
-const LONG: &str = "--lease-duration 1h --lease-renew-deadline 30m";
 
 #[tokio::test]
 async fn a_standby_is_warm_and_idle_and_takes_over_from_a_clean_stop_at_once() {
@@ -52,7 +50,7 @@ async fn a_standby_is_warm_and_idle_and_takes_over_from_a_clean_stop_at_once() {
     two.until_leading().await;
     let calls = two.hook.take();
     let names = Vec::from_iter(calls.iter().map(|call| call["key"]["name"].as_str().unwrap()));
-    assert!(matches!(names[..], ["c", "b", "a"] | ["b", "c", "a"]), "{names:?}");
+    assert_eq!(names, ["c", "a"], "the change comes ahead of the sweep, and the removal was done");
     assert_has(&two.warmlog.text("why rs a -n handover").await, &["taken over as leader"]);
     assert_eq!(one.lease("web").await["leaseTransitions"], 1);
     assert_eq!(plane.full_lists("/namespaces/handover/pods"), 2);

@@ -1,17 +1,24 @@
-//! More than one process: leases, seeds and shards.
+//! More than one process: leases, peers, seeds and shards.
 
 mod leases;
+mod peers;
 mod seeds;
 mod shards;
+mod strangers;
 
 use serde_json::Value;
 use warmlog_harness::{Hook, Warmlog, until};
 
 use crate::scene::Scene;
 
+/// So long that only a release, or a restart on the same store, can get it within a test's patience.
+const LONG: &str = "--lease-duration 1h --lease-renew-deadline 30m";
+/// So short that a test can wait it out, and so long that a busy machine renews in time.
+pub const SHORT: &str = "--lease-duration 6s --lease-renew-deadline 5s";
+
 impl Scene {
     /// Another replica, with a store and a hook of its own.
-    async fn replica(&self) -> Self {
+    pub async fn replica(&self) -> Self {
         let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), self.warmlog.kubeconfig.clone());
         Self { namespace: self.namespace, api: self.api.clone(), hook: Hook::start().await, warmlog }
     }

@@ -1,11 +1,12 @@
-//! A TCP balancer in front of real API servers. It counts what passes, TLS included.
+//! A TCP balancer in front of real API servers or peers. It counts what passes, TLS included.
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use futures::FutureExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::io::InspectReader;
 
@@ -24,6 +25,7 @@ struct Shared {
     connections: AtomicUsize,
     bytes: AtomicU64,
     stall: Notify,
+    is_cut: watch::Sender<bool>,
 }
 
 impl Balancer {
@@ -56,6 +58,11 @@ impl Balancer {
     pub fn stall_http2(&self) {
         self.shared.stall.notify_waiters();
     }
+
+    /// While it is cut, nothing passes and nothing is refused. The connections that it held are then closed.
+    pub fn set_cut(&self, is_cut: bool) {
+        self.shared.is_cut.send_replace(is_cut);
+    }
 }
 
 impl Shared {
@@ -67,7 +74,10 @@ impl Shared {
         let (from_server, to_server) = self.connect().await?.into_split();
         let count = |read: &[u8]| _ = self.bytes.fetch_add(read.len() as u64, Ordering::Relaxed);
         let mut server = tokio::io::join(InspectReader::new(from_server, count), to_server);
+        let mut is_cut = self.is_cut.subscribe();
         tokio::select! {
+            biased;
+            _ = is_cut.wait_for(|is_cut| *is_cut).map(drop) => is_cut.wait_for(|is_cut| !is_cut).await.map(drop).map_err(io::Error::other),
             copied = tokio::io::copy_bidirectional(&mut client, &mut server) => copied.map(drop),
             () = self.stall.notified(), if is_http2 => std::future::pending().await,
         }

@@ -223,8 +223,12 @@ impl Run {
     }
 
     pub async fn send_sigterm(&self) {
+        self.signal("TERM").await;
+    }
+
+    pub async fn signal(&self, name: &str) {
         let id = self.child.id().unwrap().to_string();
-        assert!(Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &id]).status().await.unwrap().success());
+        assert!(Command::new("sh").args(["-c", r#"kill -"$0" "$1""#, name, &id]).status().await.unwrap().success());
     }
 
     pub async fn exit(mut self) -> ExitStatus {

@@ -1,7 +1,8 @@
 //! A hook that records its calls, and answers as it is told to.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
@@ -34,6 +35,15 @@ struct Shared {
     answers: watch::Sender<HashMap<String, Answer>>,
     /// By the position of the call.
     traceparents: watch::Sender<HashMap<Value, String>>,
+    pace: Mutex<Pace>,
+}
+
+#[derive(Default)]
+struct Pace {
+    delay: Duration,
+    /// By name.
+    last_answers: HashMap<String, Instant>,
+    overlaps: Vec<String>,
 }
 
 impl Hook {
@@ -49,6 +59,16 @@ impl Hook {
     /// Sets the answer for objects of this name. The default is an empty 200.
     pub fn answer(&self, name: &str, answer: Answer) {
         self.shared.answers.send_modify(|answers| drop(answers.insert(name.into(), answer)));
+    }
+
+    /// Every answer takes this long from now on.
+    pub fn slow_down(&self, delay: Duration) {
+        self.shared.pace.lock().unwrap().delay = delay;
+    }
+
+    /// The names that had two calls at once, of which neither was given up.
+    pub fn overlaps(&self) -> Vec<String> {
+        self.shared.pace.lock().unwrap().overlaps.clone()
     }
 
     /// The calls since the last time.
@@ -86,6 +106,7 @@ async fn receive(
     Json(mut call): Json<Value>,
 ) -> (StatusCode, String) {
     let name = call["key"]["name"].as_str().unwrap().to_owned();
+    let began = Instant::now();
     call["received"] = Timestamp::now().to_string().into();
     if let Some(header) = headers.get("traceparent").and_then(|header| header.to_str().ok()) {
         shared.traceparents.send_modify(|all| drop(all.insert(call["position"].clone(), header.into())));
@@ -97,6 +118,14 @@ async fn receive(
     if answer == Some(Answer::Later) {
         answer =
             answers.wait_for(|answers| answers.get(&name) != Some(&Answer::Later)).await.unwrap().get(&name).cloned();
+    }
+    let delay = shared.pace.lock().unwrap().delay;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+    let mut pace = shared.pace.lock().unwrap();
+    if pace.last_answers.insert(name.clone(), Instant::now()) > Some(began) {
+        pace.overlaps.push(name);
     }
     match answer {
         Some(Answer::With(status, body)) => (StatusCode::from_u16(status).unwrap(), body),

@@ -1,0 +1,20 @@
+# Links the pods over TLS, so that an empty store is seeded and a standby follows the leader's queue.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources: [service.yaml]
+configurations: [names.yaml]
+patches:
+  - target: {group: apps}
+    path: workload.yaml
+  - target: {group: apps}
+    patch: |
+      - {op: test, path: /spec/template/spec/initContainers/0/name, value: warmlog}
+      - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "--peer-listen=$(LISTEN_ON):9471"}
+      - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "--peers=$(PEERS):9471"}
+      - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "--peer-token-file=/etc/warmlog-peers/token"}
+replacements:
+  - source: {group: apps, fieldPath: spec.selector.matchLabels}
+    targets:
+      - select: {kind: Service, name: warmlog-peers}
+        fieldPaths: [spec.selector]
+        options: {create: true}
