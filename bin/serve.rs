@@ -14,7 +14,7 @@ use crate::output;
 
 pub async fn serve(store: &StoreClient, args: ServeArgs) -> Result<()> {
     let settings = ServePlan {
-        endpoint: endpoint::Settings::new(args.gateway.0, args.gateway_kubeconfig),
+        endpoint: endpoint::Settings::new(args.gateway.0, Some(args.gateway_kubeconfig)),
         at: args.at,
         namespace: args.namespace.as_str().into(),
         admin: args.admin.map(|address| address.0),

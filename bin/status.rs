@@ -133,7 +133,7 @@ fn print_gateway(gateway: &GatewayStatus) -> io::Result<()> {
     writeln!(out, "Local:    {}", tally(&gateway.local))?;
     writeln!(out, "Upstream: {}", tally(&gateway.upstream))?;
     let troubles = [
-        (gateway.unauthorized, "without the token"),
+        (gateway.unauthorized, "without a valid token"),
         (gateway.cut_off, "cut off"),
         (gateway.writes_dropped, "not logged"),
     ];

@@ -119,12 +119,18 @@ pub struct GatewayArgs {
     /// Where to write the kubeconfig that leads a controller to the gateway
     #[arg(long, value_name = "FILE")]
     pub gateway_kubeconfig: Option<PathBuf>,
-    /// That file's permissions, for a controller that runs as another user [default: 0600]
+    /// A folder to fill with a token, ca.crt and namespace that lead a controller's in-cluster configuration there
+    #[arg(long, value_name = "DIR")]
+    pub gateway_service_account: Option<PathBuf>,
+    /// Those files' permissions, for a controller that runs as another user [default: 0600]
     #[arg(long, value_name = "MODE")]
     pub gateway_kubeconfig_mode: Option<Mode>,
     /// The most feeds that clients may start. Requests for any more go upstream [default: 256]
     #[arg(long, value_name = "COUNT")]
     pub gateway_max_feeds: Option<usize>,
+    /// Leave managedFields out of what feeds serve, which saves the controller memory
+    #[arg(long)]
+    pub gateway_drop_managed_fields: bool,
     /// Send every request upstream
     #[arg(long)]
     pub gateway_bypass: bool,

@@ -55,7 +55,9 @@ pub struct File {
 pub struct GatewayEntry {
     pub address: Option<Parsed<Address>>,
     pub kubeconfig: Option<PathBuf>,
+    pub service_account: Option<PathBuf>,
     pub kubeconfig_mode: Option<Parsed<Mode>>,
+    pub drop_managed_fields: bool,
     pub bypass: bool,
     pub max_feeds: Option<usize>,
     pub tiny_feed: Option<usize>,
@@ -127,17 +129,18 @@ impl File {
             &mut file.admin_token_file,
             &mut file.admin_read_token_file,
         ];
-        for relative in [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig]
-            .into_iter()
-            .chain(admin)
-            .chain([
-                &mut file.peer_token_file,
-                &mut file.seed_token_file,
-                &mut file.seed_ca_file,
-                &mut file.encryption_key_file,
-            ])
-            .flatten()
-            .filter(|path| !path.as_os_str().is_empty())
+        for relative in
+            [&mut file.store, &mut file.kubeconfig, &mut file.gateway.kubeconfig, &mut file.gateway.service_account]
+                .into_iter()
+                .chain(admin)
+                .chain([
+                    &mut file.peer_token_file,
+                    &mut file.seed_token_file,
+                    &mut file.seed_ca_file,
+                    &mut file.encryption_key_file,
+                ])
+                .flatten()
+                .filter(|path| !path.as_os_str().is_empty())
         {
             *relative = path.with_file_name("").join(&*relative);
         }

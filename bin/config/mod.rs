@@ -55,6 +55,10 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
     plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
     plan.gateway = file.gateway.settings(args.gateway)?;
+    // Otherwise no entry would pin the feed that clients get.
+    if plan.gateway.as_ref().is_some_and(|gateway| gateway.drops_managed_fields) {
+        plan.watch.iter_mut().for_each(|source| source.drops_managed_fields = true);
+    }
     ensure!(
         !plan.watch.is_empty() || !plan.controllers.is_empty() || plan.gateway.is_some(),
         "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
@@ -74,12 +78,7 @@ fn check_protobuf(plan: &Plan) -> Result<()> {
         plan.sources().filter(is_protobuf).count() == plan.watch.iter().filter(is_protobuf).count(),
         "a hook is sent JSON, so `protobuf: true` is only for the entries of `watch`"
     );
-    match plan.watch.iter().filter(is_protobuf).find(|source| source.drops_managed_fields) {
-        Some(source) => {
-            bail!("{}: protobuf is recorded as it comes, so it cannot go with `dropManagedFields`", source.resource)
-        }
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 /// The environment comes last, so that a variable set for `status` cannot redirect a config file.
@@ -140,23 +139,29 @@ impl GatewayEntry {
         let mode = either(flags.gateway_kubeconfig_mode, self.kubeconfig_mode);
         let max_feeds = flags.gateway_max_feeds.or(self.max_feeds);
         let bypass = flags.gateway_bypass || self.bypass;
+        let drops_managed_fields = flags.gateway_drop_managed_fields || self.drop_managed_fields;
         let is_tuned = bypass
+            || drops_managed_fields
             || mode.is_some()
             || max_feeds.or(self.tiny_feed).is_some()
             || self.feed_expiry.is_some()
             || self.patience.is_some();
-        let kubeconfig = flags.gateway_kubeconfig.or(self.kubeconfig).filter(|path| !path.as_os_str().is_empty());
-        let defaults = match (either(flags.gateway, self.address), kubeconfig) {
-            (Some(address), Some(kubeconfig)) => endpoint::Settings::new(address.0, kubeconfig),
-            (None, None) if !is_tuned => return Ok(None),
+        let given = |path: Option<PathBuf>| path.filter(|path| !path.as_os_str().is_empty());
+        let kubeconfig = given(flags.gateway_kubeconfig.or(self.kubeconfig));
+        let service_account = given(flags.gateway_service_account.or(self.service_account));
+        let defaults = match (either(flags.gateway, self.address), kubeconfig.is_some() || service_account.is_some()) {
+            (Some(address), true) => endpoint::Settings::new(address.0, kubeconfig),
+            (None, false) if !is_tuned => return Ok(None),
             (None, _) => bail!("the gateway has no address; add --gateway ADDR, or `address` under `gateway`"),
-            (_, None) => bail!(
-                "the gateway needs a file to tell its clients where it is; add --gateway-kubeconfig FILE, or `kubeconfig` under `gateway`"
+            (_, false) => bail!(
+                "the gateway needs a file to tell its clients where it is; add --gateway-kubeconfig FILE, or in a pod --gateway-service-account DIR"
             ),
         };
         Ok(Some(endpoint::Settings {
             kubeconfig_mode: mode.map_or(defaults.kubeconfig_mode, |mode| mode.0),
+            service_account,
             bypass,
+            drops_managed_fields,
             max_feeds: max_feeds.unwrap_or(defaults.max_feeds),
             tiny_feed: self.tiny_feed.unwrap_or(defaults.tiny_feed),
             feed_expiry: self.feed_expiry.map_or(defaults.feed_expiry, |parsed| parsed.0.0),

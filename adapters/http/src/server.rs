@@ -103,6 +103,8 @@ where
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_DEADLINE).max_buf_size(MAX_HEADER_BYTES as usize);
     http.max_headers(MAX_HEADERS);
+    // Chunks are queued and not copied, so connections can share one.
+    http.writev(true);
     // As Go writes them. Some WebSocket clients compare the names exactly.
     http.title_case_headers(true);
     let served = cut.run_until_cancelled(http.serve_connection(TokioIo::new(stream), service).with_upgrades());

@@ -19,13 +19,22 @@ type Service = BoxCloneService<Request<Incoming>, Response<Incoming>, BoxError>;
 pub struct Relay {
     service: Renewed<Service>,
     cluster: Cluster,
+    lends_credentials: bool,
 }
 
 impl Relay {
     pub fn to(cluster: &Cluster) -> Result<Self, ConnectError> {
         let mut config = cluster.config().clone();
         config.headers.retain(|(name, _)| name != http::header::USER_AGENT);
-        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone() })
+        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone(), lends_credentials: true })
+    }
+
+    /// One that leaves a request's own token, and has none of warmlog's credentials on its connections.
+    pub fn without_credentials(cluster: &Cluster) -> Result<Self, ConnectError> {
+        let mut config = cluster.config().clone();
+        config.auth_info = Default::default();
+        config.headers.clear();
+        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone(), lends_credentials: false })
     }
 
     /// Whether the credentials themselves act as someone else.
@@ -33,9 +42,12 @@ impl Relay {
         self.service.config.auth_info.impersonate.is_some()
     }
 
-    pub async fn send(&self, request: Request<Incoming>) -> Result<Response<Incoming>, ApiError> {
+    pub async fn send(&self, mut request: Request<Incoming>) -> Result<Response<Incoming>, ApiError> {
+        if self.lends_credentials {
+            request.headers_mut().remove(http::header::AUTHORIZATION);
+        }
         let response = self.service.get().oneshot(request).await.map_err(|error| self.cluster.unreachable(&*error))?;
-        if response.status() == StatusCode::UNAUTHORIZED {
+        if response.status() == StatusCode::UNAUTHORIZED && self.lends_credentials {
             self.service.renew();
         }
         Ok(response)

@@ -94,7 +94,7 @@ impl Endpoints {
 #[cfg(feature = "gateway")]
 async fn write_kubeconfig(gateway: &Arc<Mutex<Gateway>>) -> Result<Option<Retrying>, GatewayError> {
     match gateway.lock().await.publish() {
-        Err(GatewayError::Kubeconfig(path, cause)) if warmlog_store::is_full(&cause) => {
+        Err(GatewayError::Publish(path, cause)) if warmlog_store::is_full(&cause) => {
             tracing::warn!("{} will be written once there is room: {cause}", path.display());
             let gateway = Arc::downgrade(gateway);
             Ok(Some(full_disk::keep_trying(move || {

@@ -47,7 +47,7 @@ pub async fn serve(
     .inspect(|server| server.show(local, &credentials.token));
     let api = frozen::Api::new(overview, &credentials, on_write);
     endpoint.publish(&credentials, &namespace)?;
-    info!("serving the cluster as of {}; set KUBECONFIG={}", api.time(), endpoint.kubeconfig.display());
+    info!("serving the cluster as of {}; set {}", api.time(), endpoint.directions());
     api.serve(socket, &credentials).await;
     Ok(())
 }

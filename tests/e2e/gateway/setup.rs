@@ -55,14 +55,14 @@ async fn a_missing_or_wrong_token_gets_401_and_is_no_client() {
     let expected = anonymous.get("/api/v1/pods", JSON).await.json();
     for protocol in [Protocol::Http1, Protocol::Http2] {
         let mut client = gate.client(protocol).await;
-        for token in [None, Some("wrong".into()), gate.server.token.clone()] {
+        for token in [None, Some("wrong".into()), Some(String::new())] {
             client.token = token;
             let reply = client.get("/api/v1/pods?resourceVersion=0", JSON).await;
             assert_eq!((reply.status.as_u16(), &reply.json()), (401, &expected));
         }
     }
     assert_has(&run.wait_for("no client has used the gateway").await, &["KUBECONFIG=", "mode 0600"]);
-    assert_has(&gate.warmlog.text("status").await, &["no client has used it", "6 without the token"]);
+    assert_has(&gate.warmlog.text("status").await, &["no client has used it", "6 without a valid token"]);
 
     // Nor does plain HTTP get an answer, or harm the next client.
     let mut socket = TcpStream::connect(("127.0.0.1", gate.port)).await.unwrap();
@@ -100,7 +100,6 @@ async fn bad_settings_are_refused_with_the_cause_and_no_file_is_harmed() {
     assert!(fs::read(&own).unwrap() == before && !gate.warmlog.store().exists());
     for (config, cause) in [
         (json!({"controllers": [hook]}), "a hook is sent JSON"),
-        (json!({"watch": [{"resource": "pods", "protobuf": true, "dropManagedFields": true}]}), "dropManagedFields"),
         (
             json!({"watch": [{"resource": "widgets.plain.example.com", "protobuf": true}]}),
             "cannot send widgets.plain.example.com as protobuf",

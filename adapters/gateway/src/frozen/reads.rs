@@ -167,8 +167,8 @@ impl Shape {
     /// Everything is answered in JSON, which clients that prefer protobuf take too.
     fn asked(head: &Parts, layout: impl FnOnce() -> Layout) -> Result<Self, Refusal> {
         let ranges = accept::ranges(&head.headers).unwrap_or_default();
-        let json = ranges.into_iter().find(|range| [JSON, "application/*", accept::ANY].contains(&range.media_type));
-        match json.map(|range| range.parameters.into_iter().find_map(|parameter| parameter.strip_prefix("as="))) {
+        let json = ranges.into_iter().find(|range| range.covers(JSON));
+        match json.map(|range| range.parameters.get("as").copied()) {
             Some(Some("Table")) => Ok(Self::Table(layout())),
             Some(Some(kind)) if kind.starts_with(PARTIAL) => Ok(Self::Metadata),
             Some(_) => Ok(Self::Whole),

@@ -17,6 +17,7 @@ use warmlog_inspect::report::Upstream;
 use warmlog_kube::Cluster;
 use warmlog_store::record::{FeedId, FeedSpec};
 
+use super::events::SharedEvents;
 use super::negotiation::Negotiations;
 use super::pages::Paging;
 use crate::endpoint::Settings;
@@ -40,6 +41,7 @@ pub(super) struct Feeds {
 pub(super) struct ServedFeed {
     pub(super) id: FeedId,
     pub(super) feed_view: watch::Sender<FeedView>,
+    pub(super) events: SharedEvents,
     pub(super) paging: Mutex<Paging>,
     pub(super) missed_bookmark: Mutex<Option<Instant>>,
     last_use: Mutex<Instant>,
@@ -145,7 +147,9 @@ impl Feeds {
 
     async fn resume(&self, handle: &Handle, sensitivity: &Sensitivity) -> Result<(), Stopped> {
         let resume = async |(feed, spec): (FeedId, FeedSpec)| {
-            if spec.sensitive != sensitivity.covers(&spec.resource) || self.open(handle, spec).await?.is_none() {
+            let is_outdated = spec.sensitive != sensitivity.covers(&spec.resource)
+                || spec.drops_managed_fields != self.settings.drops_managed_fields;
+            if is_outdated || self.open(handle, spec).await?.is_none() {
                 handle.call(move |engine| engine.release(feed)).await?;
             }
             Ok(())
@@ -203,6 +207,7 @@ impl ServedFeed {
         Arc::new(Self {
             id,
             feed_view,
+            events: SharedEvents::default(),
             paging: Mutex::default(),
             missed_bookmark: Mutex::default(),
             last_use,

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use axum::response::Response;
-use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST, UPGRADE};
+use http::header::{CONNECTION, EXPECT, HOST, UPGRADE};
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -34,7 +34,7 @@ pub(super) async fn forward(relay: &Relay, mut request: Request<Incoming>, write
     let (mut head, body) = request.into_parts();
     head.version = Version::HTTP_11;
     drop_hop_by_hop(&mut head.headers);
-    for name in [AUTHORIZATION, HOST, EXPECT] {
+    for name in [HOST, EXPECT] {
         head.headers.remove(name);
     }
 

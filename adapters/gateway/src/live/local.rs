@@ -31,6 +31,9 @@ const WAIT_FOR_A_BOOKMARK: Duration = Duration::from_secs(5);
 /// A feed that got none in that time is not waited for again this soon.
 const TRY_A_BOOKMARK_AGAIN: Duration = Duration::from_mins(10);
 
+/// A feed is not tiny if it has this many bytes for each object that a tiny one may have. It is about a pod's size.
+const TINY_BYTES_EACH: usize = 8 << 10;
+
 type Answer = Result<(Local, Response), Upstream>;
 
 /// An error is the reason to send the read upstream.
@@ -89,6 +92,11 @@ async fn prepare(feeds: &Feeds, Read { scope, mut verb, timeout }: Read, client:
     Ok((kind, response))
 }
 
+fn is_tiny(table: &Table, objects: usize) -> bool {
+    let bytes = || table.objects().filter_map(|object| object.body.size()).sum::<usize>();
+    table.count() < objects && bytes() < objects.saturating_mul(TINY_BYTES_EACH)
+}
+
 /// How far the resource has come: in etcd, or else in the server's watch cache.
 async fn latest(cluster: &Cluster, spec: &FeedSpec, consistent: bool) -> Result<u64, Upstream> {
     warmlog_kube::reached(cluster, spec, consistent).await.map_err(refused)?.number().ok_or(Upstream::Refused)
@@ -110,7 +118,7 @@ impl Reading<'_> {
             VersionMatch::Exactly(version) => {
                 return table.is_at(version).then_some((table, version)).ok_or(Upstream::VersionNotHeld);
             }
-            VersionMatch::Latest if table.count() < self.feeds.settings.tiny_feed => return Err(Upstream::TinyFeed),
+            VersionMatch::Latest if is_tiny(&table, self.feeds.settings.tiny_feed) => return Err(Upstream::TinyFeed),
             VersionMatch::Latest => self.reach(self.latest(true).await?).await?,
             VersionMatch::NotOlderThan(version) => self.reach(version).await?,
         };

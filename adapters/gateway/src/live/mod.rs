@@ -9,6 +9,7 @@
 //! ```
 
 mod counters;
+mod events;
 mod feeds;
 mod forward;
 #[cfg(test)]
@@ -16,6 +17,7 @@ mod fuzz;
 mod list;
 mod local;
 mod metrics;
+mod misses;
 mod negotiation;
 mod pages;
 mod read;
@@ -27,7 +29,7 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tracing::{info, warn};
 use warmlog_engine::Sensitivity;
 use warmlog_engine::driver::Handle;
@@ -40,6 +42,8 @@ use route::Router;
 
 pub use counters::Counters;
 pub use metrics::count_gateway;
+
+const READ_TOKEN_EVERY: Duration = Duration::from_secs(1);
 
 /// A gateway that is listening. It stops when dropped.
 pub struct Gateway {
@@ -72,7 +76,11 @@ impl Gateway {
     /// Tells clients where it is. The store must be held, so that a second process changes nothing.
     pub fn publish(&mut self) -> Result<(), GatewayError> {
         self.settings.publish(&self.router.credentials, &self.namespace)?;
-        info!("the gateway is at {}; set KUBECONFIG={}", self.settings.url(), self.settings.kubeconfig.display());
+        if let Some(account) = &self.router.account {
+            account.publish(&self.router.credentials)?;
+            self.tasks.spawn(follow_rotations(self.router.clone()));
+        }
+        info!("the gateway is at {}; set {}", self.settings.url(), self.settings.directions());
         self.tasks.spawn(warn_if_unused(self.counters(), self.settings.clone()));
         Ok(())
     }
@@ -95,14 +103,28 @@ impl Gateway {
     }
 }
 
+async fn follow_rotations(router: Arc<Router>) {
+    let mut has_failed = false;
+    loop {
+        tokio::time::sleep(READ_TOKEN_EVERY).await;
+        let router = router.clone();
+        let publish = move || router.account.iter().try_for_each(|account| account.publish(&router.credentials));
+        let error = spawn_blocking(publish).await.ok().and_then(Result::err);
+        if let Some(error) = error.as_ref().filter(|_| !has_failed) {
+            warn!("{error}; the token there is not renewed until that is mended");
+        }
+        has_failed = error.is_some();
+    }
+}
+
 async fn warn_if_unused(counters: Arc<Counters>, settings: Settings) {
     tokio::time::sleep(settings.patience).await;
     if counters.report().last_request.is_none() {
         warn!(
-            "no client has used the gateway in {}. Check that the controller has KUBECONFIG={} and may read that \
-             file (mode {:04o}); one that cannot may silently go straight to the API server",
+            "no client has used the gateway in {}. Check that the controller has {}, and may read that \
+             (mode {:04o}); one that cannot may silently go straight to the API server",
             human_duration(settings.patience),
-            settings.kubeconfig.display(),
+            settings.directions(),
             settings.kubeconfig_mode
         );
     }

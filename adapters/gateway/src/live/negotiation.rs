@@ -72,8 +72,10 @@ impl Feeds {
         let open = Vec::from_iter(
             handle.view().feeds().map(|(_, table, _)| table.spec().clone()).filter(|spec| scope.is_of(spec)),
         );
+        let drops_managed_fields = self.settings.drops_managed_fields;
         let is_same = |spec: &Arc<FeedSpec>| {
             (&spec.namespace, &spec.labels, &spec.fields) == (&scope.namespace, &labels, &fields)
+                && spec.drops_managed_fields == drops_managed_fields
                 && scope.forms.contains(&Form::of(spec))
         };
         match (open.iter().any(is_same), may_start) {
@@ -89,7 +91,15 @@ impl Feeds {
                 .ok_or(Upstream::Refused)?,
         };
         let sensitive = sensitivity.covers(&resource);
-        Ok(FeedSpec { resource, namespace: scope.namespace.clone(), labels, fields, sensitive, ..FeedSpec::default() })
+        Ok(FeedSpec {
+            resource,
+            namespace: scope.namespace.clone(),
+            labels,
+            fields,
+            drops_managed_fields,
+            sensitive,
+            ..FeedSpec::default()
+        })
     }
 
     pub(super) async fn negotiated(

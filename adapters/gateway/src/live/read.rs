@@ -11,8 +11,11 @@ use warmlog_inspect::report::Upstream;
 use warmlog_store::Text;
 use warmlog_store::record::{Encoding, FeedSpec};
 
-use crate::protocol::accept::{self, ANY, MediaRange};
+use crate::protocol::accept;
 use crate::protocol::{ListOptions, Verb, VersionMatch};
+
+/// What else an API server may answer in. It passes over any further type.
+const OTHER_ENCODINGS: [&str; 3] = ["application/yaml", "application/cbor", "application/cbor-seq"];
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Read {
@@ -94,25 +97,29 @@ fn is_plain(path: &str) -> bool {
 
 /// `None` if the client would rather have something that no feed holds, such as a Table.
 fn forms(headers: &HeaderMap, is_watch: bool) -> Option<Vec<Form>> {
-    let metadata = format!("as={PARTIAL}{};g=meta.k8s.io;v=v1", if is_watch { "" } else { "List" });
-    let is_wildcard = |range: &MediaRange<'_>| range.media_type == ANY && range.parameters.is_empty();
-    let (wildcards, named): (Vec<_>, Vec<_>) = accept::ranges(headers)?.into_iter().partition(is_wildcard);
+    let kind = format!("{PARTIAL}{}", if is_watch { "" } else { "List" });
+    let metadata = [("as", kind.as_str()), ("g", "meta.k8s.io"), ("v", "v1")];
     let mut forms = Vec::new();
-    for MediaRange { media_type, parameters } in named {
-        let encoding = match media_type {
-            JSON => Encoding::Json,
-            PROTOBUF => Encoding::Protobuf,
-            _ => return None,
+    for range in accept::ranges(headers)? {
+        let encoding = match () {
+            () if range.covers(JSON) => Encoding::Json,
+            () if range.covers(PROTOBUF) => Encoding::Protobuf,
+            () if OTHER_ENCODINGS.iter().any(|other| range.covers(other)) => break,
+            () => continue,
         };
-        let metadata_only = !parameters.is_empty();
-        if metadata_only && parameters.join(";") != metadata {
-            return None;
+        // A parameter that today's servers pass over may mean something to the next.
+        let is_idle = |parameter: &(&str, &str)| matches!(parameter, ("charset", _) | ("stream", "watch"));
+        let parameters = Vec::from_iter(range.parameters.into_iter().filter(|parameter| !is_idle(parameter)));
+        if !parameters.is_empty() && parameters != metadata {
+            break;
         }
-        forms.push(Form { encoding, metadata_only });
+        forms.push(Form { encoding, metadata_only: !parameters.is_empty() });
+        // Every server has this one.
+        if encoding == Encoding::Json && parameters.is_empty() {
+            break;
+        }
     }
-    // The server puts a wildcard behind every named type, wherever it stands.
-    forms.extend(wildcards.first().map(|_| Form { encoding: Encoding::Json, metadata_only: false }));
-    Some(forms).filter(|forms| forms.len() <= 8)
+    Some(forms).filter(|forms| !forms.is_empty())
 }
 
 #[cfg(test)]
@@ -170,8 +177,13 @@ mod tests {
         assert_eq!(forms(&format!("*/*, {PROTOBUF}")), Ok(vec![(Encoding::Protobuf, false), (Encoding::Json, false)]));
         let metadata = format!("{PROTOBUF};g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,{JSON}");
         assert_eq!(forms(&metadata), Ok(vec![(Encoding::Protobuf, true), (Encoding::Json, false)]));
+        for accept in ["application/json, */*;q=0.8", "text/html, *; q=.2", "application/yaml;q=0.5,application/json"] {
+            assert_eq!(forms(accept), Ok(vec![(Encoding::Json, false)]), "{accept}");
+        }
         let table = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
-        for accept in [table, "application/yaml", "application/json;q=0.5", &metadata.replace("List", "")] {
+        for accept in
+            [table, "application/yaml", "application/json;pretty=1", "text/html", &metadata.replace("List", "")]
+        {
             assert_eq!(forms(accept), Err(Upstream::Form), "{accept}");
         }
     }

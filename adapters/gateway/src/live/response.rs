@@ -17,7 +17,8 @@ use warmlog_http::server::Connection;
 
 use super::Counters;
 
-const CHUNK_BYTES: usize = 64 << 10;
+/// hyper queues up to 16 of them for a client that does not read.
+pub(super) const CHUNK_BYTES: usize = 32 << 10;
 
 pub(super) struct Client {
     pub(super) connection: Connection,
@@ -61,6 +62,11 @@ impl ResponseWriter {
     pub(super) async fn flush(&mut self) -> Result<(), Ended> {
         let chunk = mem::take(&mut self.buffer);
         if chunk.is_empty() { Ok(()) } else { self.send(Some(chunk.into())).await }
+    }
+
+    pub(super) async fn write_shared(&mut self, chunk: Bytes) -> Result<(), Ended> {
+        self.flush().await?;
+        self.send(Some(chunk)).await
     }
 
     pub(super) async fn finish(mut self) -> Result<(), Ended> {

@@ -6,28 +6,34 @@ use std::time::Duration;
 use axum::response::Response;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
+use jiff::Timestamp;
 use tracing::{debug, warn};
 use warmlog_engine::text::printable;
 use warmlog_http::server::Connection;
-use warmlog_http::token::has_bearer_token;
+use warmlog_http::token::{bearer_token, is_same_token};
 use warmlog_inspect::report::Upstream;
 use warmlog_kube::{Cluster, Relay};
 
 use super::feeds::Feeds;
 use super::forward::forward;
+use super::misses::Misses;
 use super::read::Read;
 use super::response::Client;
 use super::writes::Writes;
 use super::{Counters, local};
-use crate::endpoint::{Credentials, GatewayError, Settings};
+use crate::endpoint::{Credentials, GatewayError, ServiceAccount, Settings};
 use crate::protocol::refusal;
 
 pub(super) struct Router {
     pub(super) credentials: Credentials,
+    pub(super) account: Option<ServiceAccount>,
     pub(super) counters: Arc<Counters>,
     pub(super) feeds: Arc<Feeds>,
     pub(super) writes: Arc<Writes>,
     relay: Relay,
+    /// For other identities.
+    bare_relay: Relay,
+    misses: Misses,
 }
 
 impl Router {
@@ -38,27 +44,34 @@ impl Router {
         watch_timeout: Duration,
     ) -> Result<Self, GatewayError> {
         let counters = Arc::new(Counters::new(settings));
+        let account = |folder| ServiceAccount::new(folder, settings.kubeconfig_mode, cluster.config());
         Ok(Self {
             credentials,
+            account: settings.service_account.as_deref().map(account).transpose()?,
             feeds: Arc::new(Feeds::new(settings.clone(), cluster.clone(), watch_timeout)),
             writes: Arc::new(Writes::new(counters.clone())),
             counters,
             relay: Relay::to(cluster)?,
+            bare_relay: Relay::without_credentials(cluster)?,
+            misses: Misses::default(),
         })
     }
 
     pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>, connection: Connection) -> Response {
-        if !has_bearer_token(request.headers(), &self.credentials.token) {
-            if self.counters.count(|status| &mut status.unauthorized) == 1 {
-                warn!("the gateway refused a request that lacks its token; `warmlog status` counts further cases");
-            }
+        let Some(token) = bearer_token(request.headers()) else {
+            self.note_unauthorized();
             return refusal(StatusCode::UNAUTHORIZED, "Unauthorized");
+        };
+        let is_own = is_same_token(token, &self.credentials.token)
+            || self.account.as_ref().is_some_and(|account| account.has_token(token, Timestamp::now()));
+        if is_own {
+            self.counters.note_request();
         }
-        self.counters.note_request();
 
         let Settings { bypass, patience, .. } = self.feeds.settings;
         let client = Client { connection, patience, counters: self.counters.clone() };
         let answered = match Read::parse(request.method(), request.uri(), request.headers()) {
+            _ if !is_own => Err(Upstream::OtherIdentity),
             // Its groups would be added to the user that warmlog acts as.
             Err(Upstream::Impersonation) if self.relay.impersonates() => {
                 return refusal(StatusCode::FORBIDDEN, "warmlog impersonates a user itself, so its clients cannot");
@@ -67,6 +80,7 @@ impl Router {
             Ok(read) => local::answer(&self.feeds, read, client).await,
             Err(reason) => Err(reason),
         };
+        self.misses.note(&request, answered.as_ref().err().copied());
         let path = || printable(request.uri().path());
         match answered {
             Ok((kind, response)) => {
@@ -78,8 +92,22 @@ impl Router {
                 debug!("{} {}: upstream, {reason:?}", request.method(), path());
                 self.counters.count(|status| status.upstream.entry(reason).or_default());
                 let write = self.writes.begin(&request);
-                forward(&self.relay, request, write).await
+                if is_own {
+                    return forward(&self.relay, request, write).await;
+                }
+                let response = forward(&self.bare_relay, request, write).await;
+                match response.status() {
+                    StatusCode::UNAUTHORIZED => self.note_unauthorized(),
+                    _ => self.counters.note_request(),
+                }
+                response
             }
+        }
+    }
+
+    fn note_unauthorized(&self) {
+        if self.counters.count(|status| &mut status.unauthorized) == 1 {
+            warn!("a request to the gateway had no valid token; `warmlog status` counts further cases");
         }
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use tokio::time::{Instant, sleep_until};
-use warmlog_engine::cache::{EventType, Table};
+use warmlog_engine::cache::{Cached, EventType, Table};
 use warmlog_engine::health::Condition;
 
 use super::feeds::FeedView;
 use super::negotiation::Negotiated;
-use super::response::{Client, Ended, ResponseWriter};
+use super::response::{CHUNK_BYTES, Client, Ended, ResponseWriter};
 
 /// How many changes are taken from the window at once. A client that is stuck holds on to no more.
 const BATCH: usize = 64;
@@ -50,14 +50,18 @@ pub(super) fn respond(start: Start, negotiated: Arc<Negotiated>, client: Client)
 }
 
 impl Watch {
+    async fn send(&mut self, kind: EventType, object: &Cached) -> Result<(), Ended> {
+        let Negotiated { feed, encoder, .. } = &*self.negotiated;
+        if object.object.body.size() >= Some(CHUNK_BYTES) {
+            return self.writer.write_shared(feed.events.get(kind, object, encoder)?).await;
+        }
+        encoder.change(kind, &object.recorded()?, &mut self.writer.buffer);
+        self.writer.flush_if_full().await
+    }
+
     async fn send_objects(&mut self, table: &Table) -> Result<(), Ended> {
         for object in table.after(None) {
-            self.negotiated.encoder.change(
-                EventType::Added,
-                &table.cached(object).recorded()?,
-                &mut self.writer.buffer,
-            );
-            self.writer.flush_if_full().await?;
+            self.send(EventType::Added, &table.cached(object)).await?;
         }
         if self.bookmarks {
             self.negotiated.encoder.bookmark(self.version, true, &mut self.writer.buffer);
@@ -86,9 +90,8 @@ impl Watch {
             drop(table);
 
             for (kind, version, object) in &changes {
-                self.negotiated.encoder.change(*kind, &object.recorded()?, &mut self.writer.buffer);
+                self.send(*kind, object).await?;
                 self.version = *version;
-                self.writer.flush_if_full().await?;
             }
             if changes.len() == BATCH {
                 continue;

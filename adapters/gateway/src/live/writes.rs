@@ -163,6 +163,10 @@ impl PendingWrite {
 
 impl Drop for PendingWrite {
     fn drop(&mut self) {
+        // Whoever can reach the port could otherwise fill the log.
+        if self.write.status == Some(StatusCode::UNAUTHORIZED.as_u16()) {
+            return;
+        }
         let Identity { name, uid, resource_version } = self.identity().unwrap_or_default();
         let given = |text: &str| (!text.is_empty()).then(|| clipped(text, MAX_TEXT_BYTES));
         let mut write = mem::take(&mut self.write);

@@ -12,7 +12,7 @@ use strum::VariantArray;
 pub struct GatewayStatus {
     pub url: String,
     pub bypass: bool,
-    /// `None` until a client has sent the token.
+    /// `None` until a client has sent a token.
     pub last_request: Option<Timestamp>,
     pub local: BTreeMap<Local, u64>,
     pub upstream: BTreeMap<Upstream, u64>,
@@ -41,6 +41,7 @@ pub enum Upstream {
     Get,
     Discovery,
     Upgrade,
+    OtherIdentity,
     Impersonation,
     Form,
     Parameters,

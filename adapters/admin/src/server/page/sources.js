@@ -114,7 +114,7 @@ export function gatewayPanel(status) {
   if (!status.gateway) return null;
   const { url, bypass, lastRequest, local, upstream, unauthorized, cutOff, writesDropped } = status.gateway;
   const troubles = [
-    [unauthorized, "without the token"],
+    [unauthorized, "without a valid token"],
     [cutOff, "cut off"],
     [writesDropped, "not logged"],
   ];
