@@ -14,6 +14,7 @@ use crate::samples::{Samples, mebibytes};
 struct Sync {
     seconds: Samples,
     server_seconds: Samples,
+    mebibytes: Samples,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +32,14 @@ pub async fn run(cluster: &Cluster) {
     let mut gateway = warmlog.run(&flags).await;
     Sync::default().measure(cluster, &through, Read::List, async {}).await;
 
-    let [mut listed, mut warm, mut restarted, mut streamed, mut quiet] = <[Sync; 5]>::default();
+    let lean = cluster.warmlog();
+    let through_lean = lean.path("gateway.kubeconfig");
+    let lean_flags =
+        format!("--gateway {} --gateway-kubeconfig gateway.kubeconfig --gateway-drop-managed-fields", free_port());
+    let _lean_gateway = lean.run(&lean_flags).await;
+    Sync::default().measure(cluster, &through_lean, Read::List, async {}).await;
+
+    let [mut listed, mut warm, mut stripped, mut restarted, mut streamed, mut quiet] = <[Sync; 6]>::default();
     let mut memory = Samples::default();
     for round in 1..=runs() {
         eprintln!("gateway, round {round} of {}", runs());
@@ -41,6 +49,7 @@ pub async fn run(cluster: &Cluster) {
 
         let lists = cluster.plane.lists_by_anyone("/pods");
         warm.measure(cluster, &through, Read::List, async {}).await;
+        stripped.measure(cluster, &through_lean, Read::List, async {}).await;
         cluster.write_elsewhere().await;
         quiet.measure(cluster, &through, Read::Streaming, async {}).await;
         gateway.kill().await;
@@ -56,16 +65,19 @@ pub async fn run(cluster: &Cluster) {
     }
 
     println!("\nA client-go informer of {} pods, on protobuf; median (range) of {} runs\n", cluster.pods, runs());
-    println!("| | Start to synced, s | Servers' CPU, s | Of direct |\n|---|---|---|---|");
+    println!(
+        "| | Start to synced, s | Servers' CPU, s | Of direct | The informer's peak RSS, MiB |\n|---|---|---|---|---|"
+    );
     for (name, sync, base) in [
         ("List, direct", &listed, &listed),
         ("List, through a warm gateway", &warm, &listed),
+        ("The same, without managedFields", &stripped, &listed),
         ("List, through a gateway that restarts with it", &restarted, &listed),
         ("Consistent streaming list, direct", &streamed, &streamed),
         ("Consistent streaming list, through a warm gateway", &quiet, &streamed),
     ] {
         let share = 100.0 * sync.server_seconds.median() / base.server_seconds.median();
-        println!("| {name} | {:.2} | {:.3} | {share:.1}% |", sync.seconds, sync.server_seconds);
+        println!("| {name} | {:.2} | {:.3} | {share:.1}% | {} |", sync.seconds, sync.server_seconds, sync.mebibytes);
     }
     println!("\nThe restarted gateway's peak RSS is {memory} MiB.");
 }
@@ -87,6 +99,7 @@ impl Sync {
         informer.wait_for(&format!("holds {} pods", cluster.pods)).await;
         self.seconds.add(start.elapsed().as_secs_f64());
         self.server_seconds.add((cluster.plane.cpu_time() - server_time).as_secs_f64());
+        self.mebibytes.add(informer.peak_rss().map_or(f64::NAN, mebibytes));
         informer.kill().await;
         result
     }

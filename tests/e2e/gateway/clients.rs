@@ -19,7 +19,7 @@ use warmlog_harness::{Api, ControlPlane, Run, eventually, until};
 use super::Gate;
 use crate::scene::assert_has;
 
-fn deployment(name: &str, replicas: usize, image: &str) -> Value {
+pub fn deployment(name: &str, replicas: usize, image: &str) -> Value {
     let template =
         json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": image}]}});
     // With no kubelet no pod becomes ready, which a rolling update would wait for.
@@ -41,7 +41,7 @@ impl Gate {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    async fn until_pods(&self, images: &[&str]) {
+    pub async fn until_pods(&self, images: &[&str]) {
         until(&format!("pods of {images:?}"), async || {
             let pods = self.api.items(&self.url("pods")).await;
             pods.iter().map(|pod| pod["spec"]["containers"][0]["image"].as_str().unwrap()).eq(images.iter().copied())
@@ -55,7 +55,7 @@ impl Gate {
 }
 
 /// On a busy machine, the manager's 55 feeds can take longer to catch up than a read waits before it goes upstream.
-fn patient() -> Value {
+pub fn patient() -> Value {
     json!({"gateway": {"tinyFeed": 100, "patience": "1h"}})
 }
 

@@ -296,3 +296,38 @@ async fn a_malformed_request_gets_the_servers_own_status() {
     }
     assert_eq!(gate.feeds().await, ["pods", "pods"]);
 }
+
+#[tokio::test]
+async fn any_accept_header_gets_the_form_that_the_server_would_choose() {
+    let (gate, _) = Gate::shared("negotiated").await;
+    gate.create_sets(&["a"]).await;
+    gate.create_gadget("a", json!({"size": 1})).await;
+    let (_run, gateway) = gate.start().await;
+    let urls = ["pods", "gadgets"].map(|resource| gate.url(&format!("{resource}?resourceVersion=0")));
+    let node = List::get(&gateway, &urls[0], "application/json, */*;q=0.8").await;
+    assert!(node.is_local && node.content_type == JSON);
+
+    let types =
+        [JSON, JSON, PROTOBUF, PROTOBUF, "*/*", "*", "application/*", "application/yaml", "text/html", "a/b/c", ""];
+    let metadata = ";as=PartialObjectMetadataList;v=v1; g=meta.k8s.io";
+    let parameters = ["", "", "", metadata, ";as=Table;v=v1;g=meta.k8s.io", ";charset=utf-8", ";stream=watch", ";x"];
+    let qualities = ["", "", ";q=0.9", "; q=.5", ";q=0", ";q=high"];
+    let mut local = 0;
+    let seeds = warmlog_rounds::seeds(300);
+    for seed in seeds.clone() {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let count = rng.usize(1..5);
+        let mut range = || [&types[..], &parameters, &qualities].map(|choices| *rng.choice(choices).unwrap()).concat();
+        let accept = Vec::from_iter((0..count).map(|_| range())).join(", ");
+        let url = &urls[seed as usize % 2];
+        let [ours, theirs] = [gateway.get(url, accept.trim()).await, gate.server.get(url, accept.trim()).await];
+        assert_eq!(ours.status, theirs.status, "{accept}");
+        if is_local(&ours.headers) {
+            assert_eq!(ours.headers["content-type"], theirs.headers["content-type"], "{accept}");
+            let [ours, theirs] = [ours, theirs].map(|reply| List::parse(&reply));
+            assert_eq!((ours.kind, ours.items), (theirs.kind, theirs.items), "{accept}");
+            local += 1;
+        }
+    }
+    assert!(local >= (seeds.end - seeds.start) / 2, "only {local} were local");
+}

@@ -4,8 +4,11 @@ mod clients;
 mod differential;
 mod faults;
 mod feeds;
+mod identities;
 mod passthrough;
 mod setup;
+mod sizes;
+mod software;
 pub mod wire;
 
 use std::fs;

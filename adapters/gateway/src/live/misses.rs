@@ -83,7 +83,7 @@ fn advice(reason: Upstream) -> Option<&'static str> {
         Upstream::NoFeed => "nothing watches that scope, so it has no feed; an entry of `watch` pins one",
         Upstream::TinyFeed => "the server answers a consistent list of so little sooner; `tinyFeed` sets that size",
         Upstream::FeedLimit => "there is no room for their feed; see --gateway-max-feeds",
-        Upstream::Refused => "the server refuses a feed of that scope, which needs the rights to list and to watch",
+        Upstream::Refused => "the server refuses a feed of that scope and form, as it does without the right to watch",
         Upstream::NotCaughtUp => "their feed does not reach the server's version in time; see `warmlog status`",
         Upstream::VersionNotHeld => "they ask for exactly a version that their feed is not at",
         Upstream::Write | Upstream::Get | Upstream::Discovery | Upstream::Upgrade | Upstream::Bypass => return None,

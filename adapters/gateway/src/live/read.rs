@@ -100,7 +100,10 @@ fn forms(headers: &HeaderMap, is_watch: bool) -> Option<Vec<Form>> {
     let kind = format!("{PARTIAL}{}", if is_watch { "" } else { "List" });
     let metadata = [("as", kind.as_str()), ("g", "meta.k8s.io"), ("v", "v1")];
     let mut forms = Vec::new();
-    for range in accept::ranges(headers)? {
+    let ranges = accept::ranges(headers)?;
+    // The server's router refuses some headers before its negotiation sees them.
+    ranges.iter().find(|range| [JSON, PROTOBUF, "*/*"].contains(&range.spelling))?;
+    for range in ranges {
         let encoding = match () {
             () if range.covers(JSON) => Encoding::Json,
             () if range.covers(PROTOBUF) => Encoding::Protobuf,
@@ -177,7 +180,9 @@ mod tests {
         assert_eq!(forms(&format!("*/*, {PROTOBUF}")), Ok(vec![(Encoding::Protobuf, false), (Encoding::Json, false)]));
         let metadata = format!("{PROTOBUF};g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,{JSON}");
         assert_eq!(forms(&metadata), Ok(vec![(Encoding::Protobuf, true), (Encoding::Json, false)]));
-        for accept in ["application/json, */*;q=0.8", "text/html, *; q=.2", "application/yaml;q=0.5,application/json"] {
+        for accept in
+            ["application/json, */*;q=0.8", "text/html, *; q=.2, */*; q=.2", "application/yaml;q=0.5,application/json"]
+        {
             assert_eq!(forms(accept), Ok(vec![(Encoding::Json, false)]), "{accept}");
         }
         let table = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";

@@ -9,6 +9,7 @@ use http::header::ACCEPT;
 const MAX_RANGES: usize = 12;
 
 pub(crate) struct MediaRange<'a> {
+    pub(crate) spelling: &'a str,
     kind: &'a str,
     subtype: &'a str,
     quality: f32,
@@ -42,7 +43,7 @@ impl<'a> MediaRange<'a> {
         let mut parameters = BTreeMap::from_iter(parts.filter_map(|parameter| pair(parameter, '=')));
         // Zero only puts a range last. The server does not take it for a refusal.
         let quality = parameters.remove("q").map_or(1.0, |quality| quality.parse().unwrap_or(0.0));
-        Some(Self { kind, subtype, quality, parameters })
+        Some(Self { spelling: media_type.trim_matches(' '), kind, subtype, quality, parameters })
     }
 
     fn goes_before(&self, other: &Self) -> bool {
