@@ -32,6 +32,8 @@ pub enum PeerError {
     Silent,
     #[error("the peer tokens have changed")]
     Rotated,
+    #[error("this process's own peer token file is unusable")]
+    NoToken,
     #[error("it has none of this process's peer tokens")]
     Token,
     #[error("it belongs to another cluster")]
@@ -53,14 +55,14 @@ pub enum PeerError {
 impl PeerError {
     /// A peer that is merely away is routine.
     pub fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Unreachable(_) | Self::Closed | Self::Silent | Self::Rotated)
+        !matches!(self, Self::Unreachable(_) | Self::Closed | Self::Silent | Self::Rotated | Self::NoToken)
     }
 }
 
 impl From<io::Error> for PeerError {
     fn from(error: io::Error) -> Self {
         match error.get_ref().map(|cause| (cause.downcast_ref(), cause.is::<LengthDelimitedCodecError>())) {
-            // The last is what rustls says when it has no certificate for the name that a client asks for.
+            // The last is what rustls says when it has no certificate for a client.
             Some((Some(InvalidCertificate(_) | NoCertificatesPresented | General(_)), _)) => Self::Token,
             Some((Some(AlertReceived(AccessDenied | BadCertificate | DecryptError | UnknownCA)), _)) => Self::Token,
             Some((Some(_), _) | (_, true)) => Self::Rubbish(error.to_string()),

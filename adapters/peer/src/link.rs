@@ -57,7 +57,7 @@ impl Station {
         secure: impl AsyncFnOnce(Arc<Trust>) -> Result<TlsStream<TcpStream>, PeerError>,
     ) -> Result<(Link, Hello), PeerError> {
         let mut station = self.clone();
-        let trust = station.trust.borrow_and_update().clone().ok_or(PeerError::Token)?;
+        let trust = station.trust.borrow_and_update().clone().ok_or(PeerError::NoToken)?;
         let greet = async {
             let stream = secure(trust).await?;
             let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(stream);

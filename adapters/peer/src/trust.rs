@@ -1,6 +1,6 @@
 //! From shared tokens to TLS. A token stands for one Ed25519 key, whose certificate is its own and only authority.
 //!
-//! So both ends prove that they have a token, and neither sends it. The dialer says which it has by the server name.
+//! So both ends prove that they have a token, and neither sends it. Each tells the other the labels of those it has.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
 use ring::hkdf::{HKDF_SHA256, Salt};
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
-use rustls::server::{ResolvesServerCertUsingSni, WebPkiClientVerifier};
+use rustls::client::ResolvesClientCert;
+use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use warmlog_http::tls_provider;
@@ -23,24 +24,30 @@ use crate::{PeerError, SetupError};
 
 /// Whoever sees a handshake can try guesses at the token at leisure.
 const MIN_TOKEN_CHARS: usize = 32;
-/// A dialer may try each in turn.
+/// Every handshake names them all.
 const MAX_TOKENS: usize = 8;
 const PROTOCOL: &[u8] = b"warmlog-peer/1";
+const SERVER_NAME: &str = "peer.warmlog.invalid";
 /// RFC 8410's encoding of an Ed25519 key, up to its 32 bytes.
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
 /// The tokens of one reading of the file.
 pub struct Trust {
     tokens: Vec<String>,
-    connectors: Vec<(ServerName<'static>, TlsConnector)>,
+    connector: TlsConnector,
     acceptor: TlsAcceptor,
 }
 
+#[derive(Debug)]
 struct Identity {
-    name: String,
-    certificate: CertificateDer<'static>,
-    key: PrivatePkcs8KeyDer<'static>,
+    /// A hash of the token, and the certificate's subject.
+    label: String,
+    key: Arc<CertifiedKey>,
 }
+
+/// It shows a peer the first that both have.
+#[derive(Debug)]
+struct Identities(Vec<Identity>);
 
 impl Trust {
     pub fn read(path: &Path) -> Result<Self, SetupError> {
@@ -58,39 +65,29 @@ impl Trust {
 
     fn of(tokens: Vec<String>) -> Result<Self, Box<dyn Error>> {
         let provider = tls_provider();
-        let mut connectors = Vec::new();
-        let mut certificates = ResolvesServerCertUsingSni::new();
-        let mut all_roots = RootCertStore::empty();
-        for token in &tokens {
-            let Identity { name, certificate, key } = Identity::of(token)?;
-            let mut root = RootCertStore::empty();
-            root.add(certificate.clone())?;
-            all_roots.add(certificate.clone())?;
-            certificates
-                .add(&name, CertifiedKey::from_der(vec![certificate.clone()], key.clone_key().into(), &provider)?)?;
-            let client = ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13])?;
-            let mut client =
-                client.with_root_certificates(root).with_client_auth_cert(vec![certificate], key.into())?;
-            client.alpn_protocols = vec![PROTOCOL.into()];
-            connectors.push((name.try_into()?, Arc::new(client).into()));
-        }
-        let verifier = WebPkiClientVerifier::builder_with_provider(all_roots.into(), provider.clone()).build()?;
+        let identities =
+            Arc::new(Identities(tokens.iter().map(|token| Identity::of(token)).collect::<Result<_, _>>()?));
+        let mut roots = RootCertStore::empty();
+        identities.0.iter().try_for_each(|identity| roots.add(identity.key.end_entity_cert()?.clone()))?;
+        let roots = Arc::new(roots);
+
+        let client = ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13])?;
+        let mut client = client.with_root_certificates(roots.clone()).with_client_cert_resolver(identities.clone());
+        let labels = identities.0.iter().map(|identity| identity.label.as_bytes());
+        client.alpn_protocols = [PROTOCOL].into_iter().chain(labels).map(Into::into).collect();
+
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build()?;
         let server = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13])?;
-        let mut server = server.with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(certificates));
+        let mut server = server.with_client_cert_verifier(verifier).with_cert_resolver(identities);
         server.alpn_protocols = vec![PROTOCOL.into()];
-        Ok(Self { tokens, connectors, acceptor: Arc::new(server).into() })
+        Ok(Self { tokens, connector: Arc::new(client).into(), acceptor: Arc::new(server).into() })
     }
 
     pub async fn connect(&self, address: SocketAddr) -> Result<TlsStream<TcpStream>, PeerError> {
-        for (name, connector) in &self.connectors {
-            let socket = TcpStream::connect(address).await?;
-            socket.set_nodelay(true)?;
-            match connector.connect(name.clone(), socket).await.map_err(PeerError::from) {
-                Err(PeerError::Token) => {}
-                other => return other.map(Into::into),
-            }
-        }
-        Err(PeerError::Token)
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let name = ServerName::try_from(SERVER_NAME).expect("it is a host's name");
+        Ok(self.connector.connect(name, socket).await?.into())
     }
 
     pub async fn accept(&self, socket: TcpStream) -> Result<TlsStream<TcpStream>, PeerError> {
@@ -106,7 +103,7 @@ impl PartialEq for Trust {
 }
 
 impl Identity {
-    /// Every release must derive the same key and the same name.
+    /// Every release must derive the same key and the same label.
     fn of(token: &str) -> Result<Self, Box<dyn Error>> {
         let secret = Salt::new(HKDF_SHA256, b"warmlog peer").extract(token.as_bytes());
         let derive = |purpose: &[u8]| {
@@ -114,12 +111,52 @@ impl Identity {
             let derived = secret.expand(&[purpose], HKDF_SHA256).and_then(|material| material.fill(&mut bytes));
             derived.map(|()| bytes).map_err(|error| error.to_string())
         };
-        let label = String::from_iter(derive(b"name")?[..8].iter().map(|byte| format!("{byte:02x}")));
-        let name = format!("{label}.peer.warmlog.invalid");
+        let label = String::from_iter(derive(b"label")?[..8].iter().map(|byte| format!("{byte:02x}")));
         let key = PrivatePkcs8KeyDer::from([PKCS8_PREFIX, &derive(b"key")?].concat());
-        let mut params = CertificateParams::new([name.clone()])?;
-        params.distinguished_name.push(DnType::CommonName, &name);
+        let mut params = CertificateParams::new([SERVER_NAME.into()])?;
+        params.distinguished_name.push(DnType::CommonName, &label);
         let certificate = params.self_signed(&KeyPair::from_pkcs8_der_and_sign_algo(&key, &PKCS_ED25519)?)?;
-        Ok(Self { name, certificate: certificate.into(), key })
+        let key = CertifiedKey::from_der(vec![certificate.into()], key.into(), &tls_provider())?;
+        Ok(Self { label, key: key.into() })
+    }
+}
+
+impl Identities {
+    fn named_in(&self, names: &[&[u8]]) -> Option<Arc<CertifiedKey>> {
+        let holds = |name: &[u8], label: &[u8]| name.windows(label.len()).any(|part| part == label);
+        let shared = self.0.iter().find(|identity| names.iter().any(|name| holds(name, identity.label.as_bytes())));
+        shared.map(|identity| identity.key.clone())
+    }
+}
+
+impl ResolvesServerCert for Identities {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.named_in(&Vec::from_iter(hello.alpn()?))
+    }
+}
+
+impl ResolvesClientCert for Identities {
+    fn resolve(&self, subjects: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.named_in(subjects)
+    }
+
+    fn has_certs(&self) -> bool {
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_gives_the_identity_that_other_releases_derive() {
+        let Identity { label, key } = Identity::of("0123456789abcdef0123456789abcdef").unwrap();
+        let public = key.key.public_key().unwrap();
+        let public = String::from_iter(public[public.len() - 32..].iter().map(|byte| format!("{byte:02x}")));
+        assert_eq!(
+            [label, public],
+            ["d82a88a1d93a1695", "b784d35221deed55ffcf8f4646ba467993a997146f4a275ce81a138802235c7b"]
+        );
     }
 }

@@ -147,7 +147,8 @@ async fn tokens_rotate_while_peers_run_and_a_revoked_one_loses_its_link() {
     two.until_peer(ports[0], "linked").await;
     one.set_tokens(&[NEW_TOKEN]);
     first.wait_for("the peer tokens in token have changed").await;
-    assert!(!second.log().contains("is refused"), "{}", second.log());
+    let logs = first.log() + &second.log();
+    assert!(!logs.contains("is refused"), "{logs}");
 
     two.set_tokens(&[TOKEN]);
     assert_has(&two.until_peer(ports[0], "refused").await, &["none of this process's peer tokens"]);
