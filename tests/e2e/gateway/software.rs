@@ -75,8 +75,12 @@ async fn traefik_goes_through_it_by_its_in_cluster_configuration() {
     let until_routed = async |name: &str| {
         until("traefik's port", async || std::net::TcpStream::connect(&api).is_ok()).await;
         let api = Admin { url: format!("http://{api}"), token: String::new() };
-        let rule = format!("PathPrefix(`/{name}`)");
-        until(&rule, async || api.send("GET", "/api/http/routers", "").await.1.contains(&rule)).await;
+        let routes = |router: &Value| router["status"] == "enabled" && router["rule"].to_string().contains(name);
+        until(&format!("a router for {name}"), async || {
+            let routers = api.send("GET", "/api/http/routers", "").await.1;
+            serde_json::from_str::<Vec<Value>>(&routers).is_ok_and(|routers| routers.iter().any(routes))
+        })
+        .await;
     };
     let (run, _) = gate.start_with(config.clone()).await;
     let traefik = start();
