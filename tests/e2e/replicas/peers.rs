@@ -132,7 +132,7 @@ async fn a_new_revision_sweeps_and_a_frozen_standby_holds_nothing_up() {
     let flags = |scene: &Scene, own| {
         scene.candidate("web", &format!("{LONG} --backoff 1h..1h --notify-removed {}", scene.peer(ports[own], &ports)))
     };
-    let (one, first) = busy_leader("revised", |scene| flags(scene, 0)).await;
+    let (one, first) = busy_leader("peers-revised", |scene| flags(scene, 0)).await;
     let two = one.replica().await;
     let second = two.warmlog.run(&flags(&two, 1).replace("--revision 1", "--revision 2")).await;
     until("a report", async || two.election().await["following"]["wouldSweep"] == true).await;

@@ -135,7 +135,7 @@ async fn a_wrong_token_another_cluster_and_another_lease_are_refused_by_name_at_
 
 #[tokio::test]
 async fn tokens_rotate_while_peers_run_and_a_revoked_one_loses_its_link() {
-    let (one, _) = Scene::shared("rotated").await;
+    let (one, _) = Scene::shared("peers-rotated").await;
     let two = one.replica().await;
     let ports = [(); 2].map(|()| free_port());
     let mut first = one.warmlog.run(&one.watch(&format!("pods {}", one.peer(ports[0], &[])))).await;
