@@ -219,7 +219,6 @@ impl Following {
                 }
             }
         }
-        removals.sort_by_key(|(removal, _)| removal.object.envelope.version.number());
 
         let Some(object) = cache.find(&stored.spec.primary, key) else { return Work { removals, ..Work::default() } };
         let live = theirs.and_then(|owed| owed.live.as_ref()).filter(|(uid, _)| *uid == object.envelope().uid);

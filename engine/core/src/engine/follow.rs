@@ -42,7 +42,9 @@ impl Engine {
         }
         for (name, removal) in &granted.removals {
             let named = self.controllers.values_mut().find(|controller| controller.definition.spec.name == *name);
-            named.and_then(|it| it.standing.following.as_mut()).map(|following| following.note_handed_on(removal));
+            if let Some(following) = named.and_then(|controller| controller.standing.following.as_mut()) {
+                following.note_handed_on(removal);
+            }
         }
         for (name, listener) in self.shared_listeners.iter_mut().filter(|(_, listener)| !listener.may_run) {
             if let Some(cursors) = report.summary.listeners.get(name) {

@@ -84,10 +84,8 @@ impl Engine {
             for feed in self.journal.state.feeds_of_controllers() {
                 self.journal.log(Record::WritesPending { feed, pending: true });
             }
-            for name in Vec::from_iter(self.journal.state.listeners.keys().cloned()) {
-                self.shared_listeners
-                    .get_mut(&name)
-                    .map(|listener| listener.take_over(&name, &term, &mut self.journal));
+            for (name, listener) in &mut self.shared_listeners {
+                listener.take_over(name, &term, &mut self.journal);
             }
         }
         let patience_ends = self.journal.now + TAKEOVER_PATIENCE;
@@ -176,9 +174,8 @@ impl Engine {
             !available.feeds.contains(&feed) && self.feeds.get(&feed).is_some_and(|it| it.last_error().is_none())
         };
         for controller in self.controllers.values_mut() {
-            if !controller.is_held(&self.journal)
-                && !(is_patient && controller.definition.spec.feeds().any(is_on_its_way))
-            {
+            let awaits_feed = is_patient && controller.definition.spec.feeds().any(is_on_its_way);
+            if !awaits_feed && !controller.is_held(&self.journal) {
                 controller.take_over(succession, available, &comparable, &mut self.journal);
             }
         }

@@ -111,7 +111,7 @@ mod tests {
     /// A request that is on its way to the server, or an answer on its way back.
     enum Flight {
         Read,
-        Write { record: LeaseRecord, over: Option<LeaseRecord>, sent: Instant },
+        Write { record: Box<LeaseRecord>, over: Option<LeaseRecord>, sent: Instant },
         Answer { record: Option<LeaseRecord>, won: Option<Instant> },
     }
 
@@ -136,7 +136,7 @@ mod tests {
                     Flight::Write { record, over, sent } if over == stored => {
                         takeovers += usize::from(over.is_some_and(|over| over.transitions != record.transitions));
                         let won = (!record.holder.is_empty()).then_some(sent);
-                        Flight::Answer { record: Some(stored.insert(record).clone()), won }
+                        Flight::Answer { record: Some(stored.insert(*record).clone()), won }
                     }
                     Flight::Write { .. } => Flight::Read,
                     Flight::Answer { record: over, won } => {
@@ -145,7 +145,7 @@ mod tests {
                         let release =
                             candidate.release(clock).filter(|_| rng.u8(..40) == 0).inspect(|_| *leads_until = now);
                         let write = release.or_else(|| candidate.claim(now, clock));
-                        write.map_or(Flight::Read, |record| Flight::Write { record, over, sent: now })
+                        write.map_or(Flight::Read, |record| Flight::Write { record: record.into(), over, sent: now })
                     }
                 };
                 assert!(all.iter().filter(|(.., until)| *until > now).count() <= 1, "seed {seed}, step {step}");

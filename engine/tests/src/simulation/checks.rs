@@ -33,7 +33,7 @@ fn debt_of(job: &Job) -> Debt {
     }
 }
 
-fn schedule_of(work: &Work) -> Schedule {
+pub fn schedule_of(work: &Work) -> Schedule {
     let target = |subject| match subject {
         Subject::Live => Target::Live,
         Subject::Removal => Target::Removal,
@@ -47,7 +47,7 @@ fn schedule_of(work: &Work) -> Schedule {
 }
 
 /// A change covers a sweep, so the engine need not keep both.
-fn visible(schedule: &Schedule) -> Schedule {
+pub fn visible(schedule: &Schedule) -> Schedule {
     let mut schedule = schedule.clone();
     schedule.live.is_swept &= schedule.live.changed.is_none();
     schedule

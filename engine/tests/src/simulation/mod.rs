@@ -3,6 +3,7 @@
 //! `chance` picks what happens, `process` runs the engine as the driver does, between a `cluster` and a `disk`, and
 //! after each commit `checks` holds it to the `model` and its `schedule`. Those two use none of the engine's code.
 //! Half of the seeds also run a `reader`, which has a mapping function, caches and overlapping feeds.
+//! `replicas` is a second simulation, of three processes with one lease.
 
 mod chance;
 mod checks;
@@ -12,6 +13,7 @@ mod disk;
 mod model;
 mod process;
 mod reader;
+mod replicas;
 mod schedule;
 
 use std::collections::BTreeMap;
