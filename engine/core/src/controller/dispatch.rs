@@ -15,7 +15,7 @@ use super::outage::Outage;
 use super::overlap::Overlaps;
 use super::requests::Requests;
 use super::skipped::Skipped;
-use super::takeover::Standing;
+use super::takeover::Replication;
 use super::throttle::{Pick, Throttle};
 use super::{Action, Attempt, Availability, Definition, Departure, Failure, Holds, Launch, Need, Reads, Secrets};
 use crate::cache::Cached;
@@ -36,7 +36,7 @@ pub struct Controller {
     pub(super) skipped: Skipped,
     pub(super) deferred: Deferred,
     pub(super) outage: Option<Outage>,
-    pub(crate) standing: Standing,
+    pub(crate) replication: Replication,
 }
 
 /// Names a running attempt.
@@ -70,7 +70,7 @@ impl Controller {
             skipped: Skipped::restored(&journal.state.cache),
             deferred: Deferred::default(),
             outage: None,
-            standing: Standing::default(),
+            replication: Replication::default(),
         };
         controller.overlaps.define(&controller.definition, &journal.state.cache);
         controller.recover_deferred(journal);
@@ -147,7 +147,7 @@ impl Controller {
         journal: &mut Journal,
         launches: &mut Vec<Launch>,
     ) -> Option<Time> {
-        if self.state(journal).paused || self.is_held(journal) || self.standing.following.is_some() {
+        if self.state(journal).paused || self.is_held(journal) || self.replication.following.is_some() {
             return None;
         }
         self.sweep_if_owed(journal);

@@ -3,63 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use imbl::OrdMap;
-use warmlog_store::record::{ControllerId, FeedId, Job, Lane, Removal, SweepReason, Work};
+use warmlog_store::record::{ControllerId, FeedId, Job, Lane, Removal, Running, Subject, SweepReason, Work};
 use warmlog_store::{Key, Position, Record, Stamp, Time, Uid};
 
 use crate::cache::{Cache, Table};
 use crate::feed::Delta;
 use crate::lease::{Dealt, Term};
-use crate::replica::{
-    Comparable, ControllerSummary, Cursor, KeptRemovals, Owed, Report, Scope, Timeline, definition_of, stream_of,
-};
-use crate::state::{ASKED_HERE, CLOCK_TOLERANCE, ControllerState, Journal, as_kept_by, differing_keys};
+use crate::replica::{Comparable, KeptRemovals, Leader, Report, Scope, Summary, Timeline, definition_of, stream_of};
+use crate::state::{ASKED_HERE, ControllerState, Journal, as_kept_by, cut_off, differing_keys};
 
 /// What a controller keeps from when it stands by until its takeover ends.
 pub(crate) struct Following {
     id: ControllerId,
     timeline: Timeline,
-    /// Each key's last trigger, until a leader is known to have had it too.
-    unconfirmed: BTreeMap<Key, Position>,
+    /// Each key's last trigger from each feed, until a leader is known to have had it too. `None` is for any feed.
+    unconfirmed: BTreeMap<(Key, Option<FeedId>), Position>,
     /// The same for a sweep.
     sweep: Option<Position>,
     pub(super) removals: KeptRemovals,
     pub(super) leader: Option<Leader>,
-}
-
-/// The last word from the leader's controller of the same name.
-pub(super) struct Leader {
-    pub(super) term: Term,
-    pub(super) unforeseen: Position,
-    pub(super) summary: ControllerSummary,
-    /// The last that it gave of each feed in this term.
-    cursors: BTreeMap<FeedId, Cursor>,
-    queue: OrdMap<Key, Owed>,
-    pub(super) skew: Skew,
-}
-
-/// Two readings of one moment, by the leader's clock and by this process's.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Skew {
-    theirs: Time,
-    ours: Time,
-}
-
-impl Skew {
-    pub(super) fn local(self, time: Time) -> Time {
-        time + self.ours.since(self.theirs) - self.theirs.since(self.ours)
-    }
-
-    /// A report was made between being asked for and arriving. While that fits, timers are left alone.
-    fn fitted(self, made: Time, asked: Time, now: Time) -> Self {
-        let local = self.local(made);
-        let nearest = local.max(asked).min(now);
-        if nearest.since(local).max(local.since(nearest)) > CLOCK_TOLERANCE {
-            Self { theirs: made, ours: nearest }
-        } else {
-            self
-        }
-    }
 }
 
 impl Following {
@@ -70,7 +32,7 @@ impl Following {
         Self {
             id,
             timeline: Timeline::new(spec.feeds(), cache),
-            unconfirmed: queue.iter().map(|(key, _)| (key.clone(), Position::default())).collect(),
+            unconfirmed: queue.iter().map(|(key, _)| ((key.clone(), None), Position::default())).collect(),
             sweep: is_asked.then_some(ASKED_HERE),
             removals: KeptRemovals::new(Scope::of(spec, cache), queue),
             leader: None,
@@ -82,11 +44,11 @@ impl Following {
     }
 
     /// It comes before the change is noted.
-    pub(super) fn note_removal(&mut self, change: &Delta, journal: &Journal) {
+    pub(super) fn note_removal(&mut self, change: &Delta) {
         let last = change.new.envelope();
         self.removals.note(last, self.timeline.last(change.feed), Some(change.version.unwrap_or(u64::MAX)));
         // So that it is merged with what the leader has said of it.
-        self.note_trigger(&last.key, journal.state.last.position);
+        self.note_trigger(&last.key, change);
     }
 
     /// The leader has queued it, and may have finished with it since.
@@ -98,8 +60,10 @@ impl Following {
         self.leader.as_ref().is_some_and(|leader| leader.term == *term)
     }
 
-    pub(super) fn note_trigger(&mut self, key: &Key, position: Position) {
-        self.unconfirmed.insert(key.clone(), position);
+    pub(super) fn note_trigger(&mut self, key: &Key, change: &Delta) {
+        let position = self.unconfirmed.entry((key.clone(), Some(change.feed))).or_default();
+        // A mapping that was deferred comes after later changes.
+        *position = change.position.max(*position);
     }
 
     pub(super) fn note_sweep(&mut self, position: Position) {
@@ -112,7 +76,7 @@ impl Following {
         self.timeline.note_list(feed, journal.state.cache.table(feed).and_then(Table::version), position);
         let own = journal.state.controllers[&self.id].queue.iter().map(|(key, _)| key);
         for key in own.chain(self.leader.iter().flat_map(|leader| leader.queue.keys())) {
-            self.unconfirmed.entry(key.clone()).or_insert(position);
+            self.unconfirmed.insert((key.clone(), Some(feed)), position);
         }
         if let Some(leader) = &mut self.leader {
             leader.cursors.remove(&feed);
@@ -121,7 +85,7 @@ impl Following {
     }
 
     pub(super) fn set_clock_back(&mut self, by: Duration) {
-        self.leader.iter_mut().for_each(|leader| leader.skew.theirs = leader.skew.theirs + by);
+        self.leader.iter_mut().for_each(|leader| leader.skew.set_back(by));
     }
 
     /// Takes in a report that was `asked` for then.
@@ -131,7 +95,9 @@ impl Following {
         let queue = report.queues.get(&stored.spec.name).cloned().unwrap_or_default();
         let before = self.leader.take();
         let mut changed = BTreeSet::from_iter(before.iter().flat_map(|it| differing_keys(&it.queue, &queue)).cloned());
-        let before = before.filter(|before| before.term == report.summary.term);
+        let Summary { term, started, unforeseen, .. } = report.summary.clone();
+        // A leader that has restarted may have lost records, and with them what it had been told.
+        let before = before.filter(|before| before.term == term && before.started == started);
         let skew =
             before.as_ref().map(|it| it.skew).unwrap_or_default().fitted(report.summary.time, asked, journal.now);
         if before.as_ref().is_none_or(|before| before.skew != skew) {
@@ -151,25 +117,37 @@ impl Following {
 
         for (removal, _) in changed.iter().filter_map(|key| queue.get(key)).flat_map(|owed| &owed.removals) {
             if kept_here(removal, &stored, &journal.state.cache).is_some() {
-                self.removals.note_leaders(removal, summary.removals.as_ref());
+                self.removals.note_leaders(removal);
             }
         }
-        let (term, unforeseen) = (report.summary.term.clone(), report.summary.unforeseen);
-        self.leader = Some(Leader { term, unforeseen, summary, cursors, queue, skew });
+        summary.removals.iter().for_each(|dealt| self.removals.note_seen_by(dealt));
+        self.leader = Some(Leader { term, started, unforeseen, summary, cursors, queue, skew });
         self.merge(changed, comparable, journal);
     }
 
+    /// Another leads in `term`. What an earlier leader owed is this process's own until it hears from that one.
+    pub(super) fn note_term(&mut self, term: &Term, journal: &Journal) {
+        if self.leader.take_if(|leader| leader.term.lease != term.lease || leader.term.number < term.number).is_some() {
+            self.removals.forget_leader();
+            for (key, _) in journal.state.controllers[&self.id].queue.iter() {
+                self.unconfirmed.entry((key.clone(), None)).or_default();
+            }
+        }
+    }
+
+    /// The last merge. The leader may have had an object before this process did, and have a count or a timer for it.
+    pub(super) fn merge_all(&mut self, comparable: &Comparable, journal: &mut Journal) {
+        self.merge(self.unconfirmed.keys().map(|(key, _)| key.clone()).collect(), comparable, journal);
+    }
+
     /// Brings the `changed` keys in line with the leader, and those that it now speaks for.
-    pub(super) fn merge(&mut self, mut changed: BTreeSet<Key>, comparable: &Comparable, journal: &mut Journal) {
+    fn merge(&mut self, mut changed: BTreeSet<Key>, comparable: &Comparable, journal: &mut Journal) {
         let Some(leader) = &self.leader else { return };
         let cache = &journal.state.cache;
-        let horizon = self.timeline.confirm(|feed| leader.routed(feed, cache, comparable)).unwrap_or(journal.next);
-        self.sweep.take_if(|position| *position < horizon);
-        let queue = &journal.state.controllers[&self.id].queue;
-        let is_confirmed = |key: &Key, position: &mut Position| {
-            *position < horizon && queue.get(key).is_none_or(|work| work.running.is_none())
-        };
-        changed.extend(self.unconfirmed.extract_if(.., is_confirmed).map(|(key, _)| key));
+        self.timeline.confirm(|feed| leader.routed(feed, cache, comparable));
+        self.sweep.take_if(|position| *position != ASKED_HERE && self.timeline.is_confirmed(None, *position));
+        let confirmed = self.unconfirmed.extract_if(.., |(_, feed), at| self.timeline.is_confirmed(*feed, *at));
+        changed.extend(confirmed.map(|((key, _), _)| key));
         if let Some(dealt) = &leader.summary.removals {
             changed.extend(self.removals.forget_finished(dealt, &self.timeline, |key, uid| leader.owes(key, uid)));
         }
@@ -184,18 +162,25 @@ impl Following {
         self.save(finished, journal);
     }
 
+    /// Forgets the oldest removals until `limit` are left, besides those that a leader is known to owe. Gives their keys.
+    pub(super) fn drop_removals(&mut self, limit: usize, marked: Option<&Dealt>, journal: &mut Journal) -> Vec<Key> {
+        let owes = |key: &Key, uid: &Uid| self.leader.as_ref().is_some_and(|leader| leader.owes(key, uid));
+        let dropped = self.removals.forget_oldest(limit, marked, owes);
+        self.save(dropped.iter().cloned(), journal);
+        dropped
+    }
+
     /// Logs the work that each of `keys` is now owed.
-    pub(super) fn save(&mut self, keys: impl IntoIterator<Item = Key>, journal: &mut Journal) {
+    fn save(&self, keys: impl IntoIterator<Item = Key>, journal: &mut Journal) {
         for key in keys {
             let stored = &journal.state.controllers[&self.id];
-            let own = stored.queue.get(&key).cloned().unwrap_or_default();
-            if own.running.is_some() {
-                // It has been cut off, and is merged once it is back.
-                self.unconfirmed.entry(key).or_default();
-                continue;
-            }
-            let work = self.work_for(&key, &own, stored, journal);
-            if work != own {
+            let before = stored.queue.get(&key).cloned().unwrap_or_default();
+            // An attempt that is not back has been cut off with its tenure, so its outcome no longer counts.
+            let running = before.running.map(|running| Running { subject: Subject::Gone, ..running });
+            let mut own = before.clone();
+            cut_off(&mut own);
+            let work = Work { running, ..self.work_for(&key, &own, stored, journal) };
+            if work != before {
                 journal.log(Record::KeySaved { controller: self.id, key, work });
             }
         }
@@ -223,14 +208,17 @@ impl Following {
         let Some(object) = cache.find(&stored.spec.primary, key) else { return Work { removals, ..Work::default() } };
         let live = theirs.and_then(|owed| owed.live.as_ref()).filter(|(uid, _)| *uid == object.envelope().uid);
         let mut live = live.map(|(_, job)| leader.local(job)).unwrap_or_default();
-        let is_owed_here =
-            |(_, since): &(Lane, Stamp)| since.position == ASKED_HERE || self.unconfirmed.contains_key(key);
+        let is_owed_here = |(_, since): &(Lane, Stamp)| since.position == ASKED_HERE || self.is_unconfirmed(key);
         // The removal handler may undo what was done for a successor.
         let after_removal = (Lane::Change, Stamp { time: journal.now, position: Position::default() });
         let own_due = own.live.due.filter(|due| has_own_removal || is_owed_here(due));
         live.due =
             own_due.or(has_own_removal.then_some(after_removal)).into_iter().chain(live.due).min_by_key(|due| due.0);
         Work { removals, live, running: None }
+    }
+
+    fn is_unconfirmed(&self, key: &Key) -> bool {
+        self.unconfirmed.range((key.clone(), None)..).next().is_some_and(|((first, _), _)| first == key)
     }
 
     /// Why a takeover would run every key, as far as the leader's last word goes.
@@ -266,24 +254,6 @@ impl Following {
 
     pub(super) fn since(&self, earlier: Option<&Dealt>) -> u64 {
         self.removals.since(earlier, &self.timeline)
-    }
-}
-
-impl Leader {
-    fn routed(&self, feed: FeedId, cache: &Cache, comparable: &Comparable) -> Option<u64> {
-        self.cursors.get(&feed)?.version_for(feed, cache, comparable)
-    }
-
-    fn owes(&self, key: &Key, uid: &Uid) -> bool {
-        self.queue.get(key).is_some_and(|owed| owed.removals.iter().any(|(it, _)| it.object.envelope.uid == *uid))
-    }
-
-    /// On this process's clock, and without the leader's positions.
-    fn local(&self, job: &Job) -> Job {
-        let mut job = job.clone();
-        job.timer.iter_mut().for_each(|timer| timer.at = self.skew.local(timer.at));
-        let since = |theirs: Stamp| Stamp { time: self.skew.local(theirs.time), position: Position::default() };
-        Job { due: job.due.map(|(lane, theirs)| (lane, since(theirs))), ..job }
     }
 }
 

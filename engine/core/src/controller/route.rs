@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 use warmlog_store::record::{Cause, ControllerId, FeedId, FeedSpec, Removal, Resource};
-use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record, Text};
+use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Position, Record, Text};
 
 use super::mapping::Mapping;
 use super::{Availability, Controller, Reads};
@@ -53,7 +53,7 @@ impl Controller {
     pub fn route(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         self.compare_with_triggers(change, &journal.state.cache);
         self.route_along_relations(change, available, journal);
-        self.standing.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
+        self.replication.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
     }
 
     fn route_along_relations(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
@@ -66,19 +66,17 @@ impl Controller {
         }
         let lagging = self.overlaps.expect(change, &journal.state.cache);
         let key = &change.new.envelope().key;
-        let itself = Cause::Itself(change.position);
         for relation in relations {
             match relation {
-                Relation::Primary if !change.removed => self.trigger_and_hold([key.clone()], itself, journal),
+                Relation::Primary if !change.removed => {
+                    self.trigger_and_hold([key.clone()], change, Cause::Itself, journal)
+                }
                 Relation::Primary => {
                     self.release(key);
                     if self.definition.spec.removals {
                         journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
-                        self.overlaps.hold(key, itself);
-                        self.standing
-                            .following
-                            .iter_mut()
-                            .for_each(|following| following.note_removal(change, journal));
+                        self.overlaps.hold(key, Cause::Itself(change.position));
+                        self.note_removal(change);
                     }
                 }
                 Relation::Owned => {
@@ -86,7 +84,7 @@ impl Controller {
                     let owners = primary.iter().flat_map(|primary| {
                         change.states().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
                     });
-                    self.trigger_and_hold(owners, Cause::Owned(change.position), journal);
+                    self.trigger_and_hold(owners, change, Cause::Owned, journal);
                 }
                 Relation::Watched(mapper) => {
                     self.map(Mapping { mapper, change: change.clone(), lagging: lagging.clone() }, available, journal)
@@ -99,10 +97,13 @@ impl Controller {
     pub(super) fn trigger_and_hold(
         &mut self,
         keys: impl IntoIterator<Item = Key>,
-        cause: Cause,
+        change: &Delta,
+        cause: fn(Position) -> Cause,
         journal: &mut Journal,
     ) {
+        let cause = cause(change.position);
         for key in self.trigger(keys, cause, journal) {
+            self.replication.following.iter_mut().for_each(|following| following.note_trigger(&key, change));
             self.overlaps.hold(&key, cause);
         }
     }

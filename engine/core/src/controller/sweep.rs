@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracing::info;
 use warmlog_store::Record;
-use warmlog_store::record::{FeedId, SweepReason};
+use warmlog_store::record::{ControllerProgress, FeedId, SweepReason};
 
 use super::Controller;
 use super::holds::namespace_served_by;
@@ -17,11 +17,18 @@ const MAPPING_SWEEP_GAP: Duration = Duration::from_secs(10);
 impl Controller {
     pub(crate) fn owe_sweep(&mut self, reason: SweepReason, journal: &mut Journal) {
         let is_asked = matches!(reason, SweepReason::Asked | SweepReason::Admin);
-        if let Some(following) = &mut self.standing.following {
+        if let Some(following) = &mut self.replication.following {
             following.note_sweep(if is_asked { ASKED_HERE } else { journal.state.last.position });
         }
-        if self.state(journal).progress.owed_sweep != Some(reason) {
-            journal.log(Record::SweepOwed { controller: self.id, reason });
+        let progress = self.state(journal).progress.clone();
+        if progress.owed_sweep == Some(reason) {
+            return;
+        }
+        journal.log(Record::SweepOwed { controller: self.id, reason });
+        // A takeover may call off a sweep for any other reason, so this one must be the reason that is stored.
+        if is_asked && self.replication.following.is_some() && progress.owed_sweep.is_some() {
+            let progress = ControllerProgress { owed_sweep: Some(reason), ..progress };
+            journal.log(Record::ControllerSaved { controller: self.id, progress });
         }
     }
 

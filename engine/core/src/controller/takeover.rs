@@ -1,35 +1,47 @@
 //! From standing by to leading, and back.
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use tracing::{error, info, warn};
 use warmlog_store::record::{Cause, ControllerProgress, FeedId, Removal, SweepReason, Work};
-use warmlog_store::{Key, Record, Stamp, Time};
+use warmlog_store::{Key, Record, Stamp, Time, Uid};
 
 use super::following::{Following, kept_here};
 use super::{Availability, Controller};
 use crate::cache::Table;
+use crate::feed::Delta;
 use crate::lease::{Dealt, Mark, Term};
-use crate::replica::{Comparable, Report};
+use crate::replica::{Comparable, Report, removals_in};
 use crate::state::{ASKED_HERE, Journal};
 use crate::text::{counted, printable};
 
 /// Each holds a whole object. A leader that is warmlog's finishes with them long before.
 const MAX_KEPT_REMOVALS: usize = 50_000;
+/// A standby hands a removal on within moments, so a leader need remember only its last ones.
+const MAX_RECENT_REMOVALS: usize = 10_000;
 /// The leader is taken to have dealt with older changes, so they wait for the sweep.
 const RECENT_CHANGES: Duration = Duration::from_mins(5);
 
 /// What a controller knows as one of several replicas.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct Replication {
     /// It is set while the controller may start nothing.
     pub(crate) following: Option<Following>,
     /// [`Dealt::since`], once it has taken over.
     pub(crate) since: Option<u64>,
-    /// The feeds that had not caught up by then.
-    late: BTreeSet<FeedId>,
+    /// The last removals that it has queued as the leader, which a standby cannot tell from those that it missed.
+    recent_removals: VecDeque<Uid>,
     pub(crate) dropped_removals: u64,
+}
+
+impl Replication {
+    fn remember_removal(&mut self, uid: &Uid) {
+        if self.recent_removals.len() == MAX_RECENT_REMOVALS {
+            self.recent_removals.pop_front();
+        }
+        self.recent_removals.push_back(uid.clone());
+    }
 }
 
 /// How a term began.
@@ -45,43 +57,60 @@ pub(crate) struct Succession {
 
 impl Controller {
     pub(crate) fn stand_by(&mut self, journal: &Journal) {
-        self.standing.following = Some(Following::new(self.id, journal));
-        self.standing.since = None;
+        self.replication.following = Some(Following::new(self.id, journal));
+        self.replication.since = None;
+        self.replication.recent_removals = VecDeque::new();
     }
 
     /// What it has heard was of other feeds, or of another cluster.
     pub(super) fn follow_anew(&mut self, journal: &Journal) {
-        if self.standing.following.is_some() {
+        if self.replication.following.is_some() {
             self.stand_by(journal);
         }
     }
 
     pub(crate) fn follow(&mut self, report: &Report, asked: Time, comparable: &Comparable, journal: &mut Journal) {
-        self.standing.following.iter_mut().for_each(|following| following.follow(report, asked, comparable, journal));
+        self.replication
+            .following
+            .iter_mut()
+            .for_each(|following| following.follow(report, asked, comparable, journal));
     }
 
     pub(crate) fn follow_mark(&mut self, mark: &Mark, journal: &mut Journal) {
         if let Some((following, dealt)) =
-            self.standing.following.as_mut().zip(mark.removals.get(&self.definition.spec.name))
+            self.replication.following.as_mut().zip(mark.removals.get(&self.definition.spec.name))
         {
             following.follow_mark(dealt, journal);
         }
     }
 
+    pub(crate) fn note_term(&mut self, term: &Term, journal: &Journal) {
+        self.replication.following.iter_mut().for_each(|following| following.note_term(term, journal));
+    }
+
+    /// Its own feed has just queued a removal.
+    pub(super) fn note_removal(&mut self, change: &Delta) {
+        match &mut self.replication.following {
+            Some(following) => following.note_removal(change),
+            None if self.replication.since.is_some() => self.replication.remember_removal(&change.new.envelope().uid),
+            None => {}
+        }
+    }
+
     pub(crate) fn set_clock_back(&mut self, by: Duration) {
-        self.standing.following.iter_mut().for_each(|following| following.set_clock_back(by));
+        self.replication.following.iter_mut().for_each(|following| following.set_clock_back(by));
     }
 
     /// Keeps a standby's queue in bounds, while a leader is seen to be alive.
     pub(crate) fn shed(&mut self, mark: Option<&Mark>, journal: &mut Journal) {
         let (controller, name) = (self.id, &self.definition.spec.name);
-        let Some(following) = &mut self.standing.following else { return };
+        let Some(following) = &mut self.replication.following else { return };
         let (changes, removals) = (journal.now - RECENT_CHANGES, Time::default());
         let queue = &journal.state.controllers[&controller].queue;
         if following.leader.is_none() && queue.stale(changes, removals).next().is_some() {
             journal.log(Record::Shed { controller, changes, removals });
         }
-        let dropped = following.removals.forget_oldest(MAX_KEPT_REMOVALS, mark.and_then(|it| it.removals.get(name)));
+        let dropped = following.drop_removals(MAX_KEPT_REMOVALS, mark.and_then(|it| it.removals.get(name)), journal);
         if !dropped.is_empty() {
             error!(
                 "controller {name}: no leader says that it has dealt with over {MAX_KEPT_REMOVALS} removals, so this \
@@ -89,28 +118,26 @@ impl Controller {
                 dropped.len(),
                 printable(&Vec::from_iter(dropped.iter().take(10).map(Key::to_string)).join(", "))
             );
-            self.standing.dropped_removals += dropped.len() as u64;
-            following.save(dropped, journal);
+            self.replication.dropped_removals += dropped.len() as u64;
         }
     }
 
     /// No leader has heard of a trigger that the program or an operator gave this standby, so it waits for a takeover.
-    pub(super) fn keep_trigger(&mut self, key: &Key, cause: Cause, journal: &mut Journal) {
-        let Some(following) = &mut self.standing.following else { return };
-        following.note_trigger(key, journal.state.last.position);
-        if let (Cause::Outside | Cause::Admin, Some(work)) = (cause, self.state(journal).queue.get(key)) {
+    pub(super) fn keep_trigger(&self, key: &Key, cause: Cause, journal: &mut Journal) {
+        let is_asked = matches!(cause, Cause::Outside | Cause::Admin) && self.replication.following.is_some();
+        if let Some(work) = self.state(journal).queue.get(key).filter(|_| is_asked) {
             let mut work = Work::clone(work);
             work.live.due = work.live.due.map(|(lane, since)| (lane, Stamp { position: ASKED_HERE, ..since }));
             journal.log(Record::KeySaved { controller: self.id, key: key.clone(), work });
         }
     }
 
-    /// `feed` has listed, and may have skipped a whole life of an object that an earlier leader knew.
+    /// `feed` has listed, and may have skipped the whole life of an object that another replica saw.
     pub(super) fn note_gap(&mut self, feed: FeedId, journal: &Journal) {
-        let Standing { following, since, late, .. } = &mut self.standing;
+        let Replication { following, since, .. } = &mut self.replication;
         following.iter_mut().for_each(|following| following.note_list(feed, journal));
-        if late.remove(&feed) {
-            *since = journal.state.cache.table(feed).and_then(Table::version).max(*since);
+        if let Some(since) = since.as_mut().filter(|_| self.definition.spec.primary.contains(&feed)) {
+            *since = journal.state.cache.table(feed).and_then(Table::version).unwrap_or_default().max(*since);
         }
     }
 
@@ -122,17 +149,17 @@ impl Controller {
         comparable: &Comparable,
         journal: &mut Journal,
     ) {
-        let Some(mut following) = self.standing.following.take() else { return };
+        let Some(mut following) = self.replication.following.take() else { return };
         let spec = self.definition.spec.clone();
-        following.merge(BTreeSet::new(), comparable, journal);
+        following.merge_all(comparable, journal);
         self.throttle.rewind();
 
         let mark = succession.mark.as_ref();
         let last = following.leader.as_ref().filter(|leader| succession.term.follows(&leader.term));
         let marked = mark.and_then(|mark| mark.removals.get(&spec.name));
         let reported = last.and_then(|leader| leader.summary.removals.as_ref());
-        self.standing.since = Some(following.since(reported.or(marked)));
-        self.standing.late = spec.primary.iter().copied().filter(|feed| !available.feeds.contains(feed)).collect();
+        self.replication.since = Some(following.since(reported.or(marked)));
+        removals_in(&self.state(journal).queue).for_each(|removed| self.replication.remember_removal(&removed.uid));
         if !succession.took_over {
             return;
         }
@@ -168,18 +195,15 @@ impl Controller {
         }
     }
 
-    /// Takes in that `available` feeds have caught up.
-    pub(crate) fn review_late_feeds(&mut self, available: &Availability) {
-        self.standing.late.retain(|feed| !available.feeds.contains(feed));
-    }
-
     /// Queues a removal that a standby has seen and this leader has not.
     pub(crate) fn take_removal(&mut self, removal: &Removal, journal: &mut Journal) -> Option<()> {
         let stored = self.state(journal);
-        let removal = kept_here(removal, stored, &journal.state.cache).filter(|_| self.standing.since.is_some())?;
+        let removal = kept_here(removal, stored, &journal.state.cache).filter(|_| self.replication.since.is_some())?;
         let (key, uid) = (removal.object.envelope.key.clone(), removal.object.envelope.uid.clone());
         let queued = stored.queue.get(&key).into_iter().flat_map(|work| &work.removals);
-        if queued.into_iter().all(|(queued, _)| queued.object.envelope.uid != uid) {
+        let is_queued = queued.into_iter().any(|(queued, _)| queued.object.envelope.uid == uid);
+        if !is_queued && !self.replication.recent_removals.contains(&uid) {
+            self.replication.remember_removal(&uid);
             journal.log(Record::RemovalQueued { controller: self.id, removal });
             // The handler may undo what was done for a successor.
             self.trigger([key], Cause::Outside, journal);

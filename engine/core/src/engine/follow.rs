@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warmlog_store::record::Removal;
+use warmlog_store::record::{Removal, SweepReason};
 use warmlog_store::{Text, Time};
 
 use super::Engine;
@@ -42,7 +42,7 @@ impl Engine {
         }
         for (name, removal) in &granted.removals {
             let named = self.controllers.values_mut().find(|controller| controller.definition.spec.name == *name);
-            if let Some(following) = named.and_then(|controller| controller.standing.following.as_mut()) {
+            if let Some(following) = named.and_then(|controller| controller.replication.following.as_mut()) {
                 following.note_handed_on(removal);
             }
         }
@@ -57,7 +57,8 @@ impl Engine {
         self.wishes(term, &comparable)
     }
 
-    /// Does what a standby has asked of the leader of `term`. Says whether this is still that leader.
+    /// Does what a standby has asked of the leader of `term`. Says whether this is still that leader, and has taken
+    /// every removal.
     pub fn grant(&mut self, term: &Term, wishes: &Wishes) -> bool {
         if self.election.as_ref().and_then(|election| election.term.as_ref()) != Some(term) {
             return false;
@@ -81,7 +82,9 @@ impl Engine {
         let mut wishes = Wishes::default();
         let cache = &self.journal.state.cache;
         for controller in self.controllers.values() {
-            let Some(following) = controller.standing.following.as_ref().filter(|it| it.is_of(term)) else { continue };
+            let Some(following) = controller.replication.following.as_ref().filter(|it| it.is_of(term)) else {
+                continue;
+            };
             let unmet = following.unmet(comparable, cache).filter(|(_, version)| *version != u64::MAX);
             wishes
                 .versions
@@ -102,11 +105,14 @@ impl Engine {
 
     pub(super) fn leadership(&self) -> Option<Leadership> {
         let running = self.shared_listeners.iter().filter(|(_, listener)| listener.may_run);
+        let election = self.election.as_ref()?;
+        let is_in_step = |feed: &Feed| feed.is_following() && feed.is_fresh_since(self.fresh_since());
         Some(Leadership {
-            term: self.election.as_ref()?.term.clone()?,
-            in_step: Arc::unwrap_or_clone(self.available(Feed::is_following).feeds),
+            term: election.term.clone()?,
+            started: election.started,
+            in_step: Arc::unwrap_or_clone(self.available(is_in_step).feeds),
             comparable: self.comparable(),
-            since: self.controllers.iter().map(|(id, controller)| (*id, controller.standing.since)).collect(),
+            since: self.controllers.iter().map(|(id, controller)| (*id, controller.replication.since)).collect(),
             listeners: running.map(|(name, _)| name.clone()).collect(),
         })
     }
@@ -116,9 +122,9 @@ impl Engine {
         let election = self.election.as_ref().filter(|_| self.is_standing_by())?;
         let (term, asked) = election.followed.as_ref().filter(|(term, _)| !election.has_seen_later_than(term))?;
         let comparable = self.comparable();
-        let sweep = |controller: &Controller| match &controller.standing.following {
+        let sweep = |controller: &Controller| match &controller.replication.following {
             Some(following) if following.is_of(term) => following.sweep_owed(&comparable, &self.journal),
-            _ => Some(warmlog_store::record::SweepReason::TookOver),
+            _ => Some(SweepReason::TookOver),
         };
         Some(FollowingStatus {
             leader: term.holder.clone(),

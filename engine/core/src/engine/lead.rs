@@ -20,6 +20,8 @@ const TAKEOVER_PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(super) struct Election {
     status: LeaseStatus,
+    /// [`Summary::started`](crate::replica::Summary::started).
+    pub(super) started: Position,
     tenure: Option<Tenure>,
     /// Its own, from when it wins until it sees another lead.
     pub(super) term: Option<Term>,
@@ -53,7 +55,8 @@ impl Engine {
     /// From now on controllers run only during a tenure. It must come before any is attached.
     pub fn require_lease(&mut self, lease: String, identity: String) {
         let status = LeaseStatus { name: lease, identity, ..LeaseStatus::default() };
-        self.election = Some(Election { status, last_shed: self.now(), ..Election::default() });
+        self.election =
+            Some(Election { status, started: self.journal.next, last_shed: self.now(), ..Election::default() });
     }
 
     pub fn observe_lease(&mut self, LeaseObservation { record, is_led_by_another, error }: LeaseObservation) {
@@ -66,6 +69,7 @@ impl Engine {
         mark.inspect(|mark| self.follow_mark(mark));
         if let Some(leader) = record.as_ref().filter(|_| is_led_by_another) {
             self.stand_by_for(&leader.holder);
+            self.controllers.values_mut().for_each(|controller| controller.note_term(&leader.term(), &self.journal));
             self.shed(mark);
         }
     }
@@ -81,7 +85,10 @@ impl Engine {
         if took_over {
             election.fresh_since = self.journal.next;
             // The lease can be won before any feed is open, and a restart would follow its own term.
-            for feed in self.journal.state.feeds_of_controllers() {
+            let shared = self.shared_listeners.keys().filter_map(|name| self.journal.state.listeners.get(name));
+            let mut feeds = self.journal.state.feeds_of_controllers();
+            feeds.extend(shared.flat_map(|listener| &listener.spec.feeds));
+            for feed in feeds {
                 self.journal.log(Record::WritesPending { feed, pending: true });
             }
             for (name, listener) in &mut self.shared_listeners {
@@ -89,11 +96,10 @@ impl Engine {
             }
         }
         let patience_ends = self.journal.now + TAKEOVER_PATIENCE;
-        // A tenure that lapsed before the takeover had ended goes on with it.
-        let earlier = election.succession.take().filter(|_| !took_over);
-        let succession = earlier.unwrap_or(Succession { term: term.clone(), mark, took_over, patience_ends });
-        (election.seen, election.term) = (Some(term.clone()), Some(term));
-        (election.succession, election.tenure) = (Some(succession), Some(tenure));
+        election.succession = Some(Succession { term: term.clone(), mark, took_over, patience_ends });
+        election.seen = Some(term.clone());
+        election.term = Some(term);
+        election.tenure = Some(tenure);
         let how = if took_over { "" } else { " again, and nobody else has meanwhile" };
         info!("lease {}: leading{how}", election.status.name);
     }
@@ -134,7 +140,7 @@ impl Engine {
         Some(LeaseStatus {
             leading: election.tenure.is_some(),
             following: self.following_status(),
-            dropped_removals: self.controllers.values().map(|it| it.standing.dropped_removals).sum(),
+            dropped_removals: self.controllers.values().map(|it| it.replication.dropped_removals).sum(),
             ..election.status.clone()
         })
     }
@@ -166,8 +172,7 @@ impl Engine {
             let mut feeds = self.journal.state.listeners.get(name).into_iter().flat_map(|stored| &stored.spec.feeds);
             listener.may_run |= feeds.all(|feed| available.feeds.contains(feed));
         }
-        self.controllers.values_mut().for_each(|controller| controller.review_late_feeds(available));
-        self.controllers.values().find(|controller| controller.standing.following.is_some())?;
+        self.controllers.values().find(|controller| controller.replication.following.is_some())?;
         let comparable = self.comparable();
         let is_patient = self.journal.now < succession.patience_ends;
         let is_on_its_way = |feed| {
@@ -201,7 +206,8 @@ impl Engine {
 
     fn stand_by_for(&mut self, leader: &str) {
         let Some(Election { status, term, succession, .. }) = &mut self.election else { return };
-        (*term, *succession) = (None, None);
+        *term = None;
+        *succession = None;
         let role = Role::StoodBy { leader: leader.into() };
         if self.journal.state.role != role {
             info!("lease {}: standing by for {}", status.name, printable(leader));
@@ -211,7 +217,7 @@ impl Engine {
 
     /// A process that led has nothing to go by but what its feeds bring from now on.
     fn begin_to_follow(&mut self) {
-        for controller in self.controllers.values_mut().filter(|it| it.standing.following.is_none()) {
+        for controller in self.controllers.values_mut().filter(|it| it.replication.following.is_none()) {
             controller.stand_by(&self.journal);
         }
     }

@@ -295,7 +295,7 @@ impl Engine {
         let state_of = |controller: &Controller| match self.stop_by {
             Some(_) => ControllerState::Stopping,
             None if self.is_standing_by() => ControllerState::Standby,
-            None if controller.standing.following.is_some() => ControllerState::Waiting,
+            None if controller.replication.following.is_some() => ControllerState::Waiting,
             None if controller.is_held(&self.journal) || controller.holds.is_unreachable() => ControllerState::Waiting,
             None => ControllerState::Running,
         };

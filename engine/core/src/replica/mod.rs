@@ -4,14 +4,16 @@
 //! still owes there. A standby may then forget what it queued for the changes up to those versions, and nothing else.
 //! Positions belong to one store, so replicas speak of keys, UIDs and resourceVersions.
 
+mod leader;
 mod listener;
 mod removals;
 mod report;
 mod summary;
 mod timeline;
 
+pub(crate) use leader::Leader;
 pub(crate) use listener::SharedListener;
-pub(crate) use removals::{KeptRemovals, Scope};
+pub(crate) use removals::{KeptRemovals, Scope, removals_in};
 pub use report::{Owed, Report, Update};
 pub(crate) use summary::{Comparable, Leadership, definition_of, stream_of};
 pub use summary::{ControllerSummary, Cursor, Cursors, Summary};

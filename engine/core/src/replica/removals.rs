@@ -38,6 +38,10 @@ impl Scope {
         self.feeds.values().map(|(feed, _)| *feed)
     }
 
+    fn through(&self, key: &Key, dealt: &Dealt) -> Option<u64> {
+        dealt.through(self.feed_of(key).filter(|_| dealt.scope == self.hash)?.1)
+    }
+
     fn feed_of(&self, key: &Key) -> Option<(FeedId, usize)> {
         self.feeds.get(&None).or_else(|| self.feeds.get(&key.namespace().map(Text::from))).copied()
     }
@@ -48,13 +52,16 @@ pub(crate) struct KeptRemovals {
     scope: Scope,
     by_key: BTreeMap<Key, Vec<Kept>>,
     count: usize,
+    /// It has dropped the removals of objects that existed up to just before this version.
+    whole_since: u64,
 }
 
 struct Kept {
     uid: Uid,
     /// The object existed at this version.
     existed: u64,
-    /// It had gone by this one. `None` for no later than where its feed's events begin.
+    /// It had gone by this one. `None` for no later than where its feed's events begin, and [`UNKNOWN`] until a
+    /// leader says how far it has come.
     gone_by: Option<u64>,
     /// The leader that is followed has it in its queue.
     is_leaders: bool,
@@ -62,7 +69,7 @@ struct Kept {
 
 impl KeptRemovals {
     pub(crate) fn new(scope: Scope, queue: &Queue) -> Self {
-        let mut kept = Self { scope, by_key: BTreeMap::new(), count: 0 };
+        let mut kept = Self { scope, by_key: BTreeMap::new(), count: 0, whole_since: 0 };
         removals_in(queue).for_each(|envelope| kept.note(envelope, 0, None));
         kept
     }
@@ -71,7 +78,10 @@ impl KeptRemovals {
     pub(crate) fn note(&mut self, envelope: &Envelope, seen: u64, gone_by: Option<u64>) {
         let existed = envelope.version.number().unwrap_or_default().saturating_sub(1).max(seen);
         match self.find(envelope) {
-            Some(kept) => (kept.existed, kept.gone_by) = (existed.max(kept.existed), gone_by),
+            Some(kept) => {
+                kept.existed = existed.max(kept.existed);
+                kept.gone_by = gone_by;
+            }
             None => {
                 let kept = Kept { uid: envelope.uid.clone(), existed, gone_by, is_leaders: false };
                 self.by_key.entry(envelope.key.clone()).or_default().push(kept);
@@ -80,13 +90,21 @@ impl KeptRemovals {
         }
     }
 
-    /// The leader owes it, and by `dealt` has seen it happen.
-    pub(crate) fn note_leaders(&mut self, Removal { object, .. }: &Removal, dealt: Option<&Dealt>) {
-        if self.find(&object.envelope).is_none() {
-            let through = dealt.and_then(|dealt| self.through(&object.envelope.key, dealt));
-            self.note(&object.envelope, 0, through.or(object.envelope.version.number()));
+    /// The leader owes it. The version in its envelope may be from long before it went.
+    pub(crate) fn note_leaders(&mut self, Removal { object, .. }: &Removal) {
+        if !self.has(&object.envelope) {
+            self.note(&object.envelope, 0, Some(UNKNOWN));
         }
         self.note_handed_on(&object.envelope);
+    }
+
+    /// What this leader or an earlier one has had in its queue had happened by the versions that it reports.
+    pub(crate) fn note_seen_by(&mut self, dealt: &Dealt) {
+        for (key, all) in &mut self.by_key {
+            for kept in all.iter_mut().filter(|kept| kept.gone_by == Some(UNKNOWN)) {
+                kept.gone_by = self.scope.through(key, dealt).or(kept.gone_by);
+            }
+        }
     }
 
     pub(crate) fn note_handed_on(&mut self, envelope: &Envelope) {
@@ -124,16 +142,24 @@ impl KeptRemovals {
         self.all().filter(is_unknown).map(|(key, kept)| (key, &kept.uid))
     }
 
-    /// Forgets the oldest until `limit` are left, besides those that a leader is known to owe. Gives their keys.
-    pub(crate) fn forget_oldest(&mut self, limit: usize, dealt: Option<&Dealt>) -> Vec<Key> {
+    /// Forgets the oldest until `limit` are left, besides those that `dealt` names or that are `owed`. Gives their keys.
+    pub(crate) fn forget_oldest(
+        &mut self,
+        limit: usize,
+        dealt: Option<&Dealt>,
+        owed: impl Fn(&Key, &Uid) -> bool,
+    ) -> Vec<Key> {
         if self.count <= limit {
             return Vec::new();
         }
-        let is_owed = |kept: &Kept| kept.is_leaders || dealt.is_some_and(|it| it.except.contains(&hash(&kept.uid)));
-        let unowed = self.all().filter(|(_, kept)| !is_owed(kept));
+        let is_named = |uid: &Uid| dealt.is_some_and(|dealt| dealt.except.contains(&hash(uid)));
+        let unowed = self.all().filter(|(key, kept)| !is_named(&kept.uid) && !owed(key, &kept.uid));
         let mut oldest = Vec::from_iter(unowed.map(|(key, kept)| (kept.existed, key.clone(), kept.uid.clone())));
         oldest.sort_unstable_by_key(|(existed, ..)| *existed);
         oldest.truncate(oldest.len().saturating_sub(limit));
+        // Another standby may still have them, and must not take this one's word that they are done.
+        let newest = oldest.last().map_or(0, |(existed, ..)| existed.saturating_add(1));
+        self.whole_since = self.whole_since.max(newest);
         oldest.into_iter().map(|(_, key, uid)| self.forget(key, &uid)).collect()
     }
 
@@ -158,16 +184,15 @@ impl KeptRemovals {
                 && feeds.all(|(feed, turn)| Some(timeline.unbroken_since(*feed)) <= earlier.through(*turn))
                 && self.lacks(earlier) == 0
         };
-        earlier.filter(joins_up).map_or(own, |earlier| earlier.since.min(own))
+        earlier.filter(joins_up).map_or(own, |earlier| earlier.since.min(own)).max(self.whole_since)
     }
 
     fn is_past(&self, key: &Key, kept: &Kept, dealt: &Dealt, timeline: &Timeline) -> bool {
         let start = || Some(timeline.unbroken_since(self.scope.feed_of(key)?.0).max(kept.existed));
-        kept.gone_by.or_else(start).zip(self.through(key, dealt)).is_some_and(|(gone_by, through)| gone_by <= through)
-    }
-
-    fn through(&self, key: &Key, dealt: &Dealt) -> Option<u64> {
-        dealt.through(self.scope.feed_of(key).filter(|_| dealt.scope == self.scope.hash)?.1)
+        kept.gone_by
+            .or_else(start)
+            .zip(self.scope.through(key, dealt))
+            .is_some_and(|(gone_by, through)| gone_by <= through)
     }
 
     fn all(&self) -> impl Iterator<Item = (&Key, &Kept)> {
@@ -200,7 +225,7 @@ pub(super) fn without_owed(seen: Dealt, queue: &Queue) -> Dealt {
     }
 }
 
-fn removals_in(queue: &Queue) -> impl Iterator<Item = &Envelope> {
+pub(crate) fn removals_in(queue: &Queue) -> impl Iterator<Item = &Envelope> {
     queue.iter().flat_map(|(_, work)| &work.removals).map(|(removal, _)| &removal.object.envelope)
 }
 

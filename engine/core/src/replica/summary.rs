@@ -18,6 +18,8 @@ pub struct Summary {
     pub term: Term,
     /// By the leader's clock.
     pub time: Time,
+    /// A position that tells this run of the leader from its others.
+    pub started: Position,
     pub unforeseen: Position,
     pub controllers: BTreeMap<Text, ControllerSummary>,
     /// How far each listener that runs only on the leader has been served.
@@ -61,6 +63,7 @@ impl Cursor {
 #[derive(Clone)]
 pub(crate) struct Leadership {
     pub(crate) term: Term,
+    pub(crate) started: Position,
     /// The feeds that have missed nothing, as far as can be known.
     pub(crate) in_step: BTreeSet<FeedId>,
     pub(crate) comparable: Comparable,
@@ -90,6 +93,7 @@ impl Leadership {
         Summary {
             term: self.term.clone(),
             time,
+            started: self.started,
             unforeseen,
             controllers: self.controllers(state).map(controller).collect(),
             listeners: self.listeners.iter().filter_map(listener).collect(),

@@ -47,7 +47,7 @@ pub fn schedule_of(work: &Work) -> Schedule {
 }
 
 /// A change covers a sweep, so the engine need not keep both.
-pub fn visible(schedule: &Schedule) -> Schedule {
+fn visible(schedule: &Schedule) -> Schedule {
     let mut schedule = schedule.clone();
     schedule.live.is_swept &= schedule.live.changed.is_none();
     schedule

@@ -21,9 +21,9 @@ impl Fleet {
         let kind = self.rng.usize(..2);
         // Most of what matters happens on the leader.
         let busy = self.leader().filter(|_| self.rng.u8(..4) > 0).unwrap_or(at);
-        let may_fail = self.rng.u8(..4) >= self.calm;
+        let may_fail = self.rng.u8(..4) >= self.calm[1];
         match self.rng.u16(..1000) {
-            0..70 => self.change_an_object(kind),
+            0..70 if self.rng.u8(..4) >= self.calm[0] => self.change_an_object(kind),
             70..100 => self.cluster.cached = self.cluster.version(),
             100..108 if may_fail => self.upset_the_cluster(),
             108..140 => self.move_the_clock(at),
@@ -149,7 +149,10 @@ impl Fleet {
             0..2 if self.process(at).is_leading() => Intervention::Pause { controller },
             0..7 if self.process(at).is_leading() => Intervention::Resume { controller },
             7 => Intervention::Retry { controller, key: None },
-            8 if self.process(at).is_leading() => Intervention::Trigger { controller, key: None },
+            8 if self.rng.bool() => {
+                self.replicas[at].store.is_sweep_asked = true;
+                Intervention::Trigger { controller, key: None }
+            }
             _ => {
                 self.replicas[at].store.asked.insert(name);
                 Intervention::Trigger { controller, key: Some(key(name).to_string()) }

@@ -29,8 +29,8 @@ pub const REPLICAS: usize = 3;
 pub struct Fleet {
     pub rng: Rng,
     pub setup: Setup,
-    /// Out of four, how often a fault is passed over.
-    pub calm: u8,
+    /// Out of four, how often a change and a fault are passed over.
+    pub calm: [u8; 2],
     /// The true time, which no replica knows.
     pub elapsed: Duration,
     pub cluster: Cluster,
@@ -72,7 +72,7 @@ impl Fleet {
             Replica { synced: store.clone(), store, process, clock, lag: [1, 1] }
         });
         Self {
-            calm: rng.u8(..4),
+            calm: [rng.u8(..4), rng.u8(..4)],
             rng,
             setup,
             elapsed: Duration::ZERO,
@@ -131,6 +131,7 @@ impl Fleet {
             {
                 store.removals.insert(uid_of(&object.envelope));
             }
+            store.is_sweep_asked &= !matches!(record, Record::Swept { .. });
             self.trace.push((at, store.disk.append(process.engine.now(), &record), record));
         }
         if self.trace.len() > first {
@@ -223,7 +224,7 @@ impl Fleet {
 
     pub fn lose_power(&mut self, at: usize) {
         let Replica { store, synced, .. } = &self.replicas[at];
-        let mut store_after = Store { asked: store.asked.clone(), ..synced.clone() };
+        let mut store_after = synced.clone();
         let mut state = store_after.disk.restore();
         store_after.disk.begin_epoch(&mut state, self.now(at), store.disk.next_position(), EpochCause::PowerLoss);
         self.reach("power loss");

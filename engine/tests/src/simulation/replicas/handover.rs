@@ -9,7 +9,6 @@ use warmlog_store::{Record, Time};
 use super::chance::NAMES;
 use super::fleet::{Fleet, REPLICAS};
 use crate::secs;
-use crate::simulation::checks::visible;
 use crate::simulation::cluster::{Name, name_of};
 use crate::simulation::schedule::{Debt, Ending, Schedule, Wait};
 use crate::world::{LISTENER, PODS, SETS};
@@ -30,6 +29,11 @@ struct Legacy {
 impl Fleet {
     pub fn hand_over(&mut self) {
         let leader = self.drain();
+        for _ in 0..self.rng.u8(..20) {
+            self.end_an_attempt(leader);
+            self.commit(leader);
+        }
+        self.drain();
         let heir = (leader + self.rng.usize(1..REPLICAS)) % REPLICAS;
         if self.rng.u8(..6) == 0 {
             self.replace(heir, Some(leader));
@@ -101,6 +105,7 @@ impl Fleet {
     /// Says whether it could be held to the legacy.
     fn take_over(&mut self, heir: usize, mut legacy: Legacy) -> bool {
         let first = self.trace.len();
+        let is_sweep_asked = self.replicas[heir].store.is_sweep_asked;
         // Nobody has answered a change that comes while nobody leads.
         let name = self.rng.u8(..NAMES[SETS] * 2);
         if name < NAMES[SETS] {
@@ -122,8 +127,8 @@ impl Fleet {
             assert!(sweeps, "a sweep that was owed was lost");
             return false;
         }
-        // A list skips states that the leader may have acted on.
-        if records.iter().any(|record| matches!(record, Record::Listed { .. })) {
+        // A list skips states that the leader may have acted on, and no leader answers a sweep that was asked here.
+        if is_sweep_asked || records.iter().any(|record| matches!(record, Record::Listed { .. })) {
             return false;
         }
         assert!(!sweeps, "settled work was swept");
@@ -162,6 +167,8 @@ impl Fleet {
             self.note_kept(name, &owed);
             for (held, owed) in debts(&mut held).zip(debts(&mut owed)) {
                 owed.changed = owed.changed.and(held.changed.or(owed.changed));
+                // A change covers a sweep.
+                owed.is_swept &= owed.changed.is_none();
                 if let Some(((_, held), (_, owed))) = held.wait.zip(owed.wait.as_mut())
                     && held.since(*owed).max(owed.since(held)) <= CLOCK_ERROR
                 {
@@ -169,7 +176,7 @@ impl Fleet {
                 }
             }
             owed.running = held.running;
-            assert_eq!(visible(&held), visible(&owed), "{name} is not owed what the leader owed it");
+            assert_eq!(held, owed, "{name} is not owed what the leader owed it");
         }
     }
 

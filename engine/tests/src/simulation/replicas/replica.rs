@@ -42,6 +42,8 @@ pub struct Store {
     pub removals: BTreeSet<u64>,
     /// The keys that were triggered here by hand, which no other replica's attempt answers.
     pub asked: BTreeSet<Name>,
+    /// The same for a sweep, until one has begun here.
+    pub is_sweep_asked: bool,
     /// It was seeded, and has not led since.
     pub is_seeded: bool,
 }
@@ -80,7 +82,14 @@ impl Setup {
 impl Store {
     pub fn empty(identity: String, setup: Setup) -> Self {
         let disk = Disk::new(setup.encrypts);
-        Self { identity, disk, removals: BTreeSet::new(), asked: BTreeSet::new(), is_seeded: false }
+        Self {
+            identity,
+            disk,
+            removals: BTreeSet::new(),
+            asked: BTreeSet::new(),
+            is_sweep_asked: false,
+            is_seeded: false,
+        }
     }
 
     /// `state` is that of the process on this store.
