@@ -4,6 +4,7 @@
 mod audits;
 mod cache;
 mod demand;
+mod failover;
 mod feeds;
 mod fuzz;
 mod history;

@@ -37,6 +37,8 @@ pub struct World {
     pub indexers: Vec<Indexer>,
     /// With it, the controller runs only after [`World::lead`].
     pub has_lease: bool,
+    /// Its name in the Lease.
+    pub identity: &'static str,
     /// Whether the disk keeps sensitive bodies.
     pub encrypts: bool,
     pub now: Time,
@@ -107,6 +109,7 @@ impl World {
             filter: None,
             indexers: Vec::new(),
             has_lease: false,
+            identity: "this",
             encrypts: false,
             now,
             engine: Engine::new(State::default(), Position::default(), now, Rng::with_seed(0)),
@@ -168,7 +171,7 @@ impl World {
         self.engine = Engine::new(self.restored(), next, self.now, Rng::with_seed(0));
         self.engine.set_encrypts(self.encrypts);
         if self.has_lease {
-            self.engine.require_lease("ns/lease".into(), "this".into());
+            self.engine.require_lease("ns/lease".into(), self.identity.into());
         }
         self.running.clear();
         self.feeds.clear();

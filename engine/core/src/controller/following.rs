@@ -16,8 +16,8 @@ use crate::state::{ASKED_HERE, ControllerState, Journal, as_kept_by, cut_off, di
 pub(crate) struct Following {
     id: ControllerId,
     timeline: Timeline,
-    /// Each key's last trigger from each feed, until a leader is known to have had it too. `None` is for any feed.
-    unconfirmed: BTreeMap<(Key, Option<FeedId>), Position>,
+    /// Each key's last trigger, until a leader is known to have routed every change before it.
+    unconfirmed: BTreeMap<Key, Position>,
     /// The same for a sweep.
     sweep: Option<Position>,
     pub(super) removals: KeptRemovals,
@@ -32,7 +32,7 @@ impl Following {
         Self {
             id,
             timeline: Timeline::new(spec.feeds(), cache),
-            unconfirmed: queue.iter().map(|(key, _)| ((key.clone(), None), Position::default())).collect(),
+            unconfirmed: queue.iter().map(|(key, _)| (key.clone(), Position::default())).collect(),
             sweep: is_asked.then_some(ASKED_HERE),
             removals: KeptRemovals::new(Scope::of(spec, cache), queue),
             leader: None,
@@ -44,11 +44,11 @@ impl Following {
     }
 
     /// It comes before the change is noted.
-    pub(super) fn note_removal(&mut self, change: &Delta) {
+    pub(super) fn note_removal(&mut self, change: &Delta, journal: &Journal) {
         let last = change.new.envelope();
         self.removals.note(last, self.timeline.last(change.feed), Some(change.version.unwrap_or(u64::MAX)));
         // So that it is merged with what the leader has said of it.
-        self.note_trigger(&last.key, change);
+        self.note_trigger(&last.key, journal.state.last.position);
     }
 
     /// The leader has queued it, and may have finished with it since.
@@ -60,10 +60,8 @@ impl Following {
         self.leader.as_ref().is_some_and(|leader| leader.term == *term)
     }
 
-    pub(super) fn note_trigger(&mut self, key: &Key, change: &Delta) {
-        let position = self.unconfirmed.entry((key.clone(), Some(change.feed))).or_default();
-        // A mapping that was deferred comes after later changes.
-        *position = change.position.max(*position);
+    pub(super) fn note_trigger(&mut self, key: &Key, position: Position) {
+        self.unconfirmed.insert(key.clone(), position);
     }
 
     pub(super) fn note_sweep(&mut self, position: Position) {
@@ -73,10 +71,12 @@ impl Following {
     /// A first list triggers nothing, and any list may have met another history.
     pub(super) fn note_list(&mut self, feed: FeedId, journal: &Journal) {
         let position = journal.state.last.position;
+        // No trigger stands for the changes that other feeds brought while these objects were not in the cache.
+        self.note_sweep(position);
         self.timeline.note_list(feed, journal.state.cache.table(feed).and_then(Table::version), position);
         let own = journal.state.controllers[&self.id].queue.iter().map(|(key, _)| key);
         for key in own.chain(self.leader.iter().flat_map(|leader| leader.queue.keys())) {
-            self.unconfirmed.insert((key.clone(), Some(feed)), position);
+            self.unconfirmed.insert(key.clone(), position);
         }
         if let Some(leader) = &mut self.leader {
             leader.cursors.remove(&feed);
@@ -130,24 +130,23 @@ impl Following {
         if self.leader.take_if(|leader| leader.term.lease != term.lease || leader.term.number < term.number).is_some() {
             self.removals.forget_leader();
             for (key, _) in journal.state.controllers[&self.id].queue.iter() {
-                self.unconfirmed.entry((key.clone(), None)).or_default();
+                self.unconfirmed.entry(key.clone()).or_default();
             }
         }
     }
 
     /// The last merge. The leader may have had an object before this process did, and have a count or a timer for it.
     pub(super) fn merge_all(&mut self, comparable: &Comparable, journal: &mut Journal) {
-        self.merge(self.unconfirmed.keys().map(|(key, _)| key.clone()).collect(), comparable, journal);
+        self.merge(self.unconfirmed.keys().cloned().collect(), comparable, journal);
     }
 
     /// Brings the `changed` keys in line with the leader, and those that it now speaks for.
     fn merge(&mut self, mut changed: BTreeSet<Key>, comparable: &Comparable, journal: &mut Journal) {
         let Some(leader) = &self.leader else { return };
         let cache = &journal.state.cache;
-        self.timeline.confirm(|feed| leader.routed(feed, cache, comparable));
-        self.sweep.take_if(|position| *position != ASKED_HERE && self.timeline.is_confirmed(None, *position));
-        let confirmed = self.unconfirmed.extract_if(.., |(_, feed), at| self.timeline.is_confirmed(*feed, *at));
-        changed.extend(confirmed.map(|((key, _), _)| key));
+        let horizon = self.timeline.confirm(|feed| leader.routed(feed, cache, comparable)).unwrap_or(journal.next);
+        self.sweep.take_if(|position| *position < horizon);
+        changed.extend(self.unconfirmed.extract_if(.., |_, position| *position < horizon).map(|(key, _)| key));
         if let Some(dealt) = &leader.summary.removals {
             changed.extend(self.removals.forget_finished(dealt, &self.timeline, |key, uid| leader.owes(key, uid)));
         }
@@ -208,17 +207,14 @@ impl Following {
         let Some(object) = cache.find(&stored.spec.primary, key) else { return Work { removals, ..Work::default() } };
         let live = theirs.and_then(|owed| owed.live.as_ref()).filter(|(uid, _)| *uid == object.envelope().uid);
         let mut live = live.map(|(_, job)| leader.local(job)).unwrap_or_default();
-        let is_owed_here = |(_, since): &(Lane, Stamp)| since.position == ASKED_HERE || self.is_unconfirmed(key);
+        let is_owed_here =
+            |(_, since): &(Lane, Stamp)| since.position == ASKED_HERE || self.unconfirmed.contains_key(key);
         // The removal handler may undo what was done for a successor.
         let after_removal = (Lane::Change, Stamp { time: journal.now, position: Position::default() });
         let own_due = own.live.due.filter(|due| has_own_removal || is_owed_here(due));
         live.due =
             own_due.or(has_own_removal.then_some(after_removal)).into_iter().chain(live.due).min_by_key(|due| due.0);
         Work { removals, live, running: None }
-    }
-
-    fn is_unconfirmed(&self, key: &Key) -> bool {
-        self.unconfirmed.range((key.clone(), None)..).next().is_some_and(|((first, _), _)| first == key)
     }
 
     /// Why a takeover would run every key, as far as the leader's last word goes.

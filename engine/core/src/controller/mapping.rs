@@ -47,7 +47,7 @@ impl Controller {
         }
         let is_swept = |key: &Key| change.is_from_first_list && self.is_in_namespace_of(change, key, journal);
         let keys = Vec::from_iter(mapped.into_iter().flatten().flatten().filter(|key| !is_swept(key)));
-        self.trigger_and_hold(keys, change, Cause::Mapped, journal);
+        self.trigger_and_hold(keys, Cause::Mapped(change.position), journal);
     }
 
     /// Maps the changes that were waiting for what is now in step.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 use warmlog_store::record::{Cause, ControllerId, FeedId, FeedSpec, Removal, Resource};
-use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Position, Record, Text};
+use warmlog_store::{Body, Dictionaries, Envelope, Key, Object, Packer, Record, Text};
 
 use super::mapping::Mapping;
 use super::{Availability, Controller, Reads};
@@ -66,17 +66,16 @@ impl Controller {
         }
         let lagging = self.overlaps.expect(change, &journal.state.cache);
         let key = &change.new.envelope().key;
+        let itself = Cause::Itself(change.position);
         for relation in relations {
             match relation {
-                Relation::Primary if !change.removed => {
-                    self.trigger_and_hold([key.clone()], change, Cause::Itself, journal)
-                }
+                Relation::Primary if !change.removed => self.trigger_and_hold([key.clone()], itself, journal),
                 Relation::Primary => {
                     self.release(key);
                     if self.definition.spec.removals {
                         journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
-                        self.overlaps.hold(key, Cause::Itself(change.position));
-                        self.note_removal(change);
+                        self.overlaps.hold(key, itself);
+                        self.note_removal(change, journal);
                     }
                 }
                 Relation::Owned => {
@@ -84,7 +83,7 @@ impl Controller {
                     let owners = primary.iter().flat_map(|primary| {
                         change.states().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
                     });
-                    self.trigger_and_hold(owners, change, Cause::Owned, journal);
+                    self.trigger_and_hold(owners, Cause::Owned(change.position), journal);
                 }
                 Relation::Watched(mapper) => {
                     self.map(Mapping { mapper, change: change.clone(), lagging: lagging.clone() }, available, journal)
@@ -97,13 +96,10 @@ impl Controller {
     pub(super) fn trigger_and_hold(
         &mut self,
         keys: impl IntoIterator<Item = Key>,
-        change: &Delta,
-        cause: fn(Position) -> Cause,
+        cause: Cause,
         journal: &mut Journal,
     ) {
-        let cause = cause(change.position);
         for key in self.trigger(keys, cause, journal) {
-            self.replication.following.iter_mut().for_each(|following| following.note_trigger(&key, change));
             self.overlaps.hold(&key, cause);
         }
     }

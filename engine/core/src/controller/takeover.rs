@@ -89,9 +89,9 @@ impl Controller {
     }
 
     /// Its own feed has just queued a removal.
-    pub(super) fn note_removal(&mut self, change: &Delta) {
+    pub(super) fn note_removal(&mut self, change: &Delta, journal: &Journal) {
         match &mut self.replication.following {
-            Some(following) => following.note_removal(change),
+            Some(following) => following.note_removal(change, journal),
             None if self.replication.since.is_some() => self.replication.remember_removal(&change.new.envelope().uid),
             None => {}
         }
@@ -123,9 +123,10 @@ impl Controller {
     }
 
     /// No leader has heard of a trigger that the program or an operator gave this standby, so it waits for a takeover.
-    pub(super) fn keep_trigger(&self, key: &Key, cause: Cause, journal: &mut Journal) {
-        let is_asked = matches!(cause, Cause::Outside | Cause::Admin) && self.replication.following.is_some();
-        if let Some(work) = self.state(journal).queue.get(key).filter(|_| is_asked) {
+    pub(super) fn keep_trigger(&mut self, key: &Key, cause: Cause, journal: &mut Journal) {
+        let Some(following) = &mut self.replication.following else { return };
+        following.note_trigger(key, journal.state.last.position);
+        if let (Cause::Outside | Cause::Admin, Some(work)) = (cause, self.state(journal).queue.get(key)) {
             let mut work = Work::clone(work);
             work.live.due = work.live.due.map(|(lane, since)| (lane, Stamp { position: ASKED_HERE, ..since }));
             journal.log(Record::KeySaved { controller: self.id, key: key.clone(), work });
@@ -211,3 +212,6 @@ impl Controller {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests;

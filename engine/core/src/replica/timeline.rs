@@ -53,20 +53,18 @@ impl Timeline {
         *line = Line { unbroken_since: version, floor: version, last, changes: [(version, first)].into() };
     }
 
-    /// Forgets the changes that a leader has routed.
-    pub(crate) fn confirm(&mut self, routed: impl Fn(FeedId) -> Option<u64>) {
+    /// Forgets the changes that a leader has routed, and gives the position of the first that is left.
+    ///
+    /// It is one position for all feeds. A child's change triggers nothing while its owner is not in the cache, so the
+    /// owner's own trigger stands for it too, and so for every earlier change of any feed.
+    pub(crate) fn confirm(&mut self, routed: impl Fn(FeedId) -> Option<u64>) -> Option<Position> {
         for (feed, line) in &mut self.0 {
             let routed = routed(*feed).filter(|routed| *routed != UNKNOWN);
             while let Some((version, _)) = line.changes.pop_front_if(|(version, _)| Some(*version) <= routed) {
                 line.floor = line.floor.max(version);
             }
         }
-    }
-
-    /// Whether a leader has routed every change up to `position` of `feed`, or with `None` of all feeds.
-    pub(crate) fn is_confirmed(&self, feed: Option<FeedId>, position: Position) -> bool {
-        let mut lines = self.0.iter().filter(|(id, _)| feed.is_none_or(|feed| feed == **id));
-        lines.all(|(_, line)| line.changes.front().is_none_or(|(_, first)| position < *first))
+        self.0.values().filter_map(|line| Some(line.changes.front()?.1)).min()
     }
 
     /// The feeds of which a leader has not come as far as this knows nothing, each with that version.

@@ -32,7 +32,8 @@ impl Fleet {
             166..174 if may_fail => _ = self.links.remove(&(at, busy)),
             174..214 => self.replicas[at].process.is_frozen = false,
             214..218 if self.setup.has_links => self.hand_over(),
-            218..420 => self.move_link(at, busy),
+            218..222 if self.setup.has_links => self.race(),
+            222..420 => self.move_link(at, busy),
             420..580 => self.work(busy),
             _ => self.run(at, kind, may_fail),
         }
@@ -41,6 +42,43 @@ impl Fleet {
             if !self.process(at).is_frozen && self.rng.u8(..3) > 0 {
                 self.commit(at);
             }
+        }
+    }
+
+    /// A takeover soon after the links had drained, with the feeds of both replicas out of step with each other. Few
+    /// of the others do without a sweep, which would hide a lost trigger.
+    fn race(&mut self) {
+        let leader = self.drain();
+        let heir = (leader + self.rng.usize(1..REPLICAS)) % REPLICAS;
+        match self.rng.u8(..6) {
+            0 => self.replace(heir, None),
+            1 => self.kill(heir),
+            _ => {}
+        }
+        self.replicas[heir].process.is_frozen = false;
+        self.declare(heir);
+        self.observe_lease(heir);
+        let [theirs, ours] = [(); 2].map(|()| self.rng.usize(..2));
+        for _ in 0..self.rng.u8(5..60) {
+            let kind = self.rng.usize(..2);
+            match self.rng.u8(..16) {
+                0..3 => self.change_an_object(kind),
+                3..6 => _ = self.exchange(leader, theirs),
+                6 => _ = self.exchange(leader, kind),
+                7..10 => _ = self.exchange(heir, ours),
+                10..12 => _ = self.exchange(heir, kind),
+                12 => self.drain_link(heir, leader),
+                _ => self.end_an_attempt(leader),
+            }
+            self.cluster.cached = self.cluster.version();
+            self.commit(leader);
+        }
+        self.catch_up(heir);
+        self.drain_link(heir, leader);
+        self.kill(leader);
+        self.campaign(heir);
+        if self.rng.bool() {
+            self.finish_all_work();
         }
     }
 

@@ -69,7 +69,7 @@ impl Fleet {
             let store = Store::empty(format!("replica-{at}"), setup);
             let clock = Time::default() + Duration::from_hours(500_000) + secs(rng.u64(..2) * rng.u64(..5000));
             let process = Process::start(&store, setup, Some(0), clock, rng.fork());
-            Replica { synced: store.clone(), store, process, clock, lag: [1, 1] }
+            Replica { synced: store.clone(), store, process, clock, lag: [1, rng.u8(1..4)] }
         });
         Self {
             calm: [rng.u8(..4), rng.u8(..4)],
@@ -131,7 +131,13 @@ impl Fleet {
             {
                 store.removals.insert(uid_of(&object.envelope));
             }
-            store.is_sweep_asked &= !matches!(record, Record::Swept { .. });
+            match &record {
+                Record::Swept { .. } => store.is_sweep_asked = false,
+                Record::ControllerSaved { progress, .. } => {
+                    store.is_sweep_asked |= progress.owed_sweep == Some(SweepReason::Admin)
+                }
+                _ => {}
+            }
             self.trace.push((at, store.disk.append(process.engine.now(), &record), record));
         }
         if self.trace.len() > first {

@@ -40,7 +40,7 @@ impl Fleet {
             self.drain();
         }
         let lags = self.rng.u8(..3) == 0 && self.run_ahead_of(heir, leader);
-        let legacy = self.legacy(leader, heir);
+        let mut legacy = self.legacy(leader, heir);
         let case = match self.rng.u8(..3) {
             0 => {
                 self.stop(leader);
@@ -57,6 +57,12 @@ impl Fleet {
                 "handover after a freeze"
             }
         };
+        // Nobody has answered this change. A standby that lags would have to run all that it gets after it, too.
+        if !lags && self.rng.bool() {
+            let name = self.rng.u8(..NAMES[SETS]);
+            self.cluster.put(SETS, name, None);
+            legacy.queue.entry(name).or_default().live.changed = Some(Time::default());
+        }
         let is_seeded = self.replicas[heir].store.is_seeded;
         if self.take_over(heir, legacy) {
             self.reach(case);
@@ -103,15 +109,9 @@ impl Fleet {
     }
 
     /// Says whether it could be held to the legacy.
-    fn take_over(&mut self, heir: usize, mut legacy: Legacy) -> bool {
+    fn take_over(&mut self, heir: usize, legacy: Legacy) -> bool {
         let first = self.trace.len();
         let is_sweep_asked = self.replicas[heir].store.is_sweep_asked;
-        // Nobody has answered a change that comes while nobody leads.
-        let name = self.rng.u8(..NAMES[SETS] * 2);
-        if name < NAMES[SETS] {
-            self.cluster.put(SETS, name, None);
-            legacy.queue.entry(name).or_default().live.changed = Some(Time::default());
-        }
         self.campaign(heir);
         self.catch_up(heir);
         let records = Vec::from_iter(self.trace[first..].iter().filter(|(at, ..)| *at == heir).map(|it| it.2.clone()));

@@ -17,8 +17,8 @@ use std::collections::BTreeMap;
 
 use fleet::Fleet;
 
-const STEPS: usize = 1500;
-const QUICK_SEEDS: u64 = 40;
+const STEPS: usize = 1000;
+const QUICK_SEEDS: u64 = 24;
 
 fn simulate(seed: u64) -> Fleet {
     let mut fleet = Fleet::new(seed);

@@ -32,7 +32,7 @@ impl Fleet {
     }
 
     /// Lets every attempt succeed, and every timer run out.
-    fn finish_all_work(&mut self) {
+    pub fn finish_all_work(&mut self) {
         let leader = self.drain();
         self.engine(leader).intervene(Intervention::Resume { controller: CONTROLLER.into() }).unwrap();
         loop {
