@@ -46,7 +46,8 @@ impl Following {
     /// It comes before the change is noted.
     pub(super) fn note_removal(&mut self, change: &Delta, journal: &Journal) {
         let last = change.new.envelope();
-        self.removals.note(last, self.timeline.last(change.feed), Some(change.version.unwrap_or(u64::MAX)));
+        // After an etcd restore, the successor that a list finds may be older than the object that it replaces.
+        self.removals.note(last, self.timeline.last(change.feed), event_version(change, &journal.state.cache));
         // So that it is merged with what the leader has said of it.
         self.note_trigger(&last.key, journal.state.last.position);
     }

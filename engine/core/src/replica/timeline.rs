@@ -40,7 +40,10 @@ impl Timeline {
     /// `version` is `None` for what a list has found.
     pub(crate) fn note_change(&mut self, feed: FeedId, version: Option<u64>, position: Position) {
         let Some(line) = self.0.get_mut(&feed) else { return };
-        line.last = line.last.max(version.unwrap_or_default());
+        match version {
+            Some(version) => line.last = line.last.max(version),
+            None => line.unbroken_since = UNKNOWN,
+        }
         line.push(version.unwrap_or(UNKNOWN), position);
     }
 

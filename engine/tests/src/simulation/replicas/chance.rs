@@ -130,8 +130,13 @@ impl Fleet {
     }
 
     fn upset_the_cluster(&mut self) {
-        match self.rng.u8(..4) {
+        match self.rng.u8(..8) {
             0 => self.cluster.forget_events(),
+            1 => self.cluster.restore(self.rng.u64(..=self.cluster.version())),
+            2 => {
+                self.cluster.release += 1;
+                self.cluster.is_upgrading = self.rng.bool();
+            }
             // Only the feeds that lag have a gap.
             _ => self.cluster.compacted = self.rng.u64(self.cluster.compacted..=self.cluster.cached),
         }

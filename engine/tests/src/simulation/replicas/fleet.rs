@@ -19,7 +19,7 @@ use super::model::{Input, Model};
 use super::replica::{Process, Setup, Store};
 use crate::secs;
 use crate::simulation::checks::objects_of;
-use crate::simulation::cluster::{Cluster, Object, name_of, uid_of};
+use crate::simulation::cluster::{Cluster, Object, default_of, key, name_of, uid_of};
 use crate::simulation::connection::Scope;
 use crate::simulation::schedule::Ending;
 use crate::world::{LISTENER, PODS, SETS};
@@ -158,6 +158,7 @@ impl Fleet {
             let case = match record {
                 Record::RepairStarted { .. } => "repair",
                 Record::Swept { reason: SweepReason::TookOver, .. } => "takeover with a sweep",
+                Record::RefreshStarted { .. } => "upgrade",
                 Record::RoleChanged { took_over: true, .. } => "takeover",
                 _ => continue,
             };
@@ -177,10 +178,11 @@ impl Fleet {
         let Replica { store, process, .. } = &mut self.replicas[at];
         let name = name_of(attempt.key());
         assert!(process.is_leading(), "{name} ran on replica {at}, which does not lead");
-        let [sets, pods] = [SETS, PODS].map(|kind| objects_of(attempt.view.table(process.wires[kind].id).unwrap()));
+        let tables = [SETS, PODS].map(|kind| attempt.view.table(process.wires[kind].id).unwrap());
+        let default = |kind: usize, name| default_of(tables[kind].get(&key(name)).unwrap().envelope());
         let input = match attempt.departure {
             Some(_) => Input::Removal { uid: uid_of(attempt.object.envelope()) },
-            None => Input::live(name, process.revision, &sets, &pods),
+            None => Input::live(name, process.revision, tables.map(objects_of).each_ref(), default),
         };
         store.is_seeded = false;
         self.model.start(name, input);
@@ -285,6 +287,9 @@ impl Fleet {
     fn advance(&mut self, at: usize, kind: usize, reply: Reply) {
         let process = &mut self.replicas[at].process;
         let wire = &mut process.wires[kind];
+        if let Reply::Identified(identity) = &reply {
+            wire.release = identity.schema.server.parse().ok();
+        }
         wire.connection.take_reply(&reply);
         wire.request = process.engine.advance(wire.id, reply).unwrap().request;
         wire.connection.take_request(&wire.request);

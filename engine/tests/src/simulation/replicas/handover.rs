@@ -8,10 +8,9 @@ use warmlog_store::{Record, Time};
 
 use super::chance::NAMES;
 use super::fleet::{Fleet, REPLICAS};
-use crate::secs;
 use crate::simulation::cluster::{Name, name_of};
 use crate::simulation::schedule::{Debt, Ending, Schedule, Wait};
-use crate::world::{LISTENER, PODS, SETS};
+use crate::world::{LISTENER, SETS};
 
 /// Two clocks are compared only as well as a round trip allows, and smaller errors than a second are left alone.
 const CLOCK_ERROR: Duration = Duration::from_secs(2);
@@ -190,44 +189,6 @@ impl Fleet {
             (*owed == Schedule::default() && self.cluster.newest(SETS).contains_key(&name), "settled key left alone"),
         ];
         cases.into_iter().filter(|(holds, _)| *holds).for_each(|(_, case)| self.reach(case));
-    }
-
-    /// Ends the faults, and lets every feed and link catch up. Gives the leader.
-    pub fn drain(&mut self) -> usize {
-        for at in 0..REPLICAS {
-            self.replicas[at].process.is_frozen = false;
-            self.declare(at);
-            self.abandon_attempts(at);
-        }
-        let leader = self.leader().unwrap_or_else(|| self.rng.usize(..REPLICAS));
-        self.campaign(leader);
-        self.elapsed += secs(1);
-        for _ in 0..2 {
-            (0..REPLICAS).for_each(|at| self.catch_up(at));
-            while self.listen(leader) {}
-            self.campaign(leader);
-            for at in (0..REPLICAS).filter(|at| *at != leader) {
-                self.observe_lease(at);
-                self.drain_link(at, leader);
-            }
-        }
-        self.campaign(leader);
-        (0..REPLICAS).for_each(|at| self.drain_link(at, leader));
-        leader
-    }
-
-    /// Exchanges with the server until the replica's feeds have all that there is.
-    pub fn catch_up(&mut self, at: usize) {
-        self.cluster.cached = self.cluster.version();
-        for _ in 0..500 {
-            let has_moved = self.exchange(at, SETS) | self.exchange(at, PODS);
-            let process = self.process(at);
-            let version = |kind: usize| process.engine.state().cache.table(process.wires[kind].id).unwrap().version();
-            if !has_moved && !process.is_dirty && [SETS, PODS].map(version) == [Some(self.cluster.version()); 2] {
-                return;
-            }
-        }
-        panic!("the feeds of replica {at} never caught up");
     }
 }
 

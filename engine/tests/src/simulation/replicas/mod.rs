@@ -5,6 +5,7 @@
 //! code. Now and then a `handover` lets the links drain, and holds the next leader to exactly what the last one owed.
 
 mod chance;
+mod drain;
 mod election;
 mod fleet;
 mod handover;
@@ -41,7 +42,7 @@ fn no_takeover_loses_work_and_one_over_a_drained_link_repeats_none() {
         handover to a seeded store,handover to a standby that lags,handover to another revision,\
         failure count kept,retry time kept,timer kept,pause kept,removal kept,settled key left alone,\
         listener goes on,listener reset,removal handed on,removal forgotten by the mark,removal outlived its leader,\
-        late report,repair,takeover with a sweep,empty store,power loss";
+        late report,repair,upgrade,takeover with a sweep,empty store,power loss";
     let missing = Vec::from_iter(expected.split(',').filter(|case| !reached.contains_key(case)));
     assert!(missing.is_empty() || seeds.end - seeds.start < QUICK_SEEDS, "no seed came to {missing:?}");
 }

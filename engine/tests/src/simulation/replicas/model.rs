@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::simulation::cluster::{Name, Objects};
 use crate::simulation::schedule::Ending;
+use crate::world::{PODS, SETS};
 
 /// What one attempt was given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Removal { uid: u64 },
-    Live { revision: Option<u8>, set: (u64, u64), pods: Vec<(u64, u64)> },
+    Live { revision: Option<u8>, set: [u64; 3], pods: Vec<[u64; 3]> },
 }
 
 #[derive(Debug, Default)]
@@ -25,10 +26,16 @@ pub struct Model {
 }
 
 impl Input {
-    /// An object counts by its UID and its content.
-    pub fn live(name: Name, revision: Option<u8>, sets: &Objects, pods: &Objects) -> Self {
-        let pods = pods.values().filter(|pod| pod.owner == Some(name)).map(|pod| (pod.uid, pod.content)).collect();
-        Self::Live { revision, set: (sets[&name].uid, sets[&name].content), pods }
+    /// An object counts by its UID, its content, and the `default` that the server has added to it.
+    pub fn live(
+        name: Name,
+        revision: Option<u8>,
+        objects: [&Objects; 2],
+        default: impl Fn(usize, Name) -> u64,
+    ) -> Self {
+        let state = |kind: usize, name| [objects[kind][&name].uid, objects[kind][&name].content, default(kind, name)];
+        let pods = objects[PODS].iter().filter(|(_, pod)| pod.owner == Some(name)).map(|(name, _)| state(PODS, *name));
+        Self::Live { revision, set: state(SETS, name), pods: pods.collect() }
     }
 }
 
@@ -48,9 +55,14 @@ impl Model {
         }
     }
 
-    pub fn check_at_rest(&self, revision: Option<u8>, sets: &Objects, pods: &Objects) {
+    pub fn check_at_rest(
+        &self,
+        revision: Option<u8>,
+        [sets, pods]: [&Objects; 2],
+        default: impl Fn(usize, Name) -> u64,
+    ) {
         for &name in sets.keys() {
-            let last = Input::live(name, revision, sets, pods);
+            let last = Input::live(name, revision, [sets, pods], &default);
             assert_eq!(self.settled_on.get(&name), Some(&last), "{name} did not settle on the final state");
         }
         let contents = |pods: &Objects| Vec::from_iter(pods.iter().map(|(name, pod)| (*name, pod.uid, pod.content)));

@@ -70,6 +70,8 @@ pub struct Wire {
     pub id: FeedId,
     pub request: Request,
     pub connection: Connection,
+    /// That of the server which it last reached.
+    pub release: Option<u64>,
 }
 
 impl Setup {
@@ -126,7 +128,9 @@ impl Process {
     /// Opens the feeds, which a real run does only after discovery.
     pub fn declare(&mut self, setup: Setup) {
         let ids = [SETS, PODS].map(|kind| self.engine.open_feed(setup.spec(kind), secs(300)).0);
-        self.wires = ids.map(|id| Wire { id, request: Request::Identify, connection: Connection::default() }).into();
+        self.wires = ids
+            .map(|id| Wire { id, request: Request::Identify, connection: Connection::default(), release: None })
+            .into();
         let route = |kind: usize, relation| Route { feeds: vec![ids[kind]], relation, filter: None };
         self.engine.attach(Definition {
             spec: ControllerSpec {

@@ -4,6 +4,7 @@ use warmlog_engine::Intervention;
 
 use super::fleet::{Fleet, REPLICAS};
 use crate::secs;
+use crate::simulation::cluster::default_for;
 use crate::simulation::process::CONTROLLER;
 use crate::simulation::schedule::{Debt, Ending};
 use crate::world::{PODS, SETS};
@@ -49,7 +50,8 @@ impl Fleet {
         }
         self.drain();
         let revision = self.process(leader).revision;
-        self.model.check_at_rest(revision, self.cluster.newest(SETS), self.cluster.newest(PODS));
+        let default = |kind, name| default_for(name, &self.setup.spec(kind), self.cluster.release);
+        self.model.check_at_rest(revision, [SETS, PODS].map(|kind| self.cluster.newest(kind)), default);
     }
 
     fn check_standbys_are_idle(&self) {
