@@ -104,7 +104,7 @@ impl Following {
         if before.as_ref().is_none_or(|before| before.skew != skew) {
             changed.extend(queue.keys().cloned());
         }
-        // An operator's pause of this replica stands until the leader's changes.
+        // An operator's pause of this replica stands until the leader's changes, or another run leads.
         if before.as_ref().is_none_or(|it| it.summary.paused != summary.paused) && stored.paused != summary.paused {
             journal.log(Record::ControllerPaused { controller: self.id, paused: summary.paused });
         }
@@ -168,6 +168,13 @@ impl Following {
         let dropped = self.removals.forget_oldest(limit, marked, owes);
         self.save(dropped.iter().cloned(), journal);
         dropped
+    }
+
+    /// With no leader to confirm them, the triggers of objects that have gone would pile up.
+    pub(super) fn forget_idle_keys(&mut self, journal: &Journal) {
+        let own = &journal.state.controllers[&self.id].queue;
+        let is_leaders = |key: &Key| self.leader.as_ref().is_some_and(|leader| leader.queue.contains_key(key));
+        self.unconfirmed.retain(|key, _| own.get(key).is_some() || is_leaders(key));
     }
 
     /// Logs the work that each of `keys` is now owed.

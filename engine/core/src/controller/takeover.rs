@@ -110,6 +110,7 @@ impl Controller {
         if following.leader.is_none() && queue.stale(changes, removals).next().is_some() {
             journal.log(Record::Shed { controller, changes, removals });
         }
+        following.forget_idle_keys(journal);
         let dropped = following.drop_removals(MAX_KEPT_REMOVALS, mark.and_then(|it| it.removals.get(name)), journal);
         if !dropped.is_empty() {
             error!(
@@ -135,6 +136,9 @@ impl Controller {
 
     /// `feed` has listed, and may have skipped the whole life of an object that another replica saw.
     pub(super) fn note_gap(&mut self, feed: FeedId, journal: &Journal) {
+        if self.definition.spec.feeds().all(|own| own != feed) {
+            return;
+        }
         let Replication { following, since, .. } = &mut self.replication;
         following.iter_mut().for_each(|following| following.note_list(feed, journal));
         if let Some(since) = since.as_mut().filter(|_| self.definition.spec.primary.contains(&feed)) {

@@ -279,7 +279,7 @@ impl Fleet {
 
     pub fn reply(&mut self, at: usize, kind: usize, reply: Reply) {
         let now = self.now(at);
-        // An interruption at this commit would take the place of the reply.
+        // Its callers have just committed, and another commit could interrupt the request that this answers.
         self.replicas[at].process.engine.set_time(now);
         self.advance(at, kind, reply);
     }
@@ -321,7 +321,7 @@ impl Fleet {
 impl Drop for Fleet {
     fn drop(&mut self) {
         if thread::panicking() {
-            for (at, stamp, record) in &self.trace[self.trace.len().saturating_sub(3000)..] {
+            for (at, stamp, record) in &self.trace[self.trace.len().saturating_sub(300)..] {
                 println!("replica {at}: {} {:?} {record:?}", stamp.position, stamp.time);
             }
             println!("{:?}\n{:?}\n{:?}", self.setup, self.lease, self.model);

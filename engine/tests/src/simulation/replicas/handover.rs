@@ -21,7 +21,6 @@ struct Legacy {
     queue: BTreeMap<Name, Schedule>,
     is_paused: bool,
     owes_sweep: bool,
-    owes_reset: bool,
     revision: Option<u8>,
 }
 
@@ -96,13 +95,10 @@ impl Fleet {
                 .for_each(|(_, at)| *at = *at + ours.since(theirs) - theirs.since(ours));
         }
         let controller = process.controller().unwrap();
-        let listener = &process.engine.state().listeners[LISTENER];
         Legacy {
             queue,
             is_paused: controller.paused,
             owes_sweep: controller.progress.owed_sweep.is_some(),
-            // The changes that a repair has found are in no order of versions.
-            owes_reset: listener.phase != ListenerPhase::Following || listener.backlog.len() > 3,
             revision: process.revision,
         }
     }
@@ -133,11 +129,9 @@ impl Fleet {
         assert!(!sweeps, "settled work was swept");
         legacy.is_paused.then(|| self.reach("pause kept"));
         self.check_queue(heir, legacy.queue);
-        if !legacy.owes_reset {
-            let phase = self.process(heir).engine.state().listeners[LISTENER].phase;
-            assert_eq!(phase, ListenerPhase::Following, "the listener gets a reset");
-            self.reach("listener goes on");
-        }
+        let phase = self.process(heir).engine.state().listeners[LISTENER].phase;
+        assert_eq!(phase, ListenerPhase::Following, "the listener gets a reset");
+        self.reach("listener goes on");
         true
     }
 

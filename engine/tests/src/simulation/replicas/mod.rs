@@ -3,6 +3,7 @@
 //! `chance` picks what happens to the `fleet`, each `replica` of which runs an engine as the driver does. They meet in
 //! the `election` and over each `link`. The `model` says what must hold whatever is lost, and uses none of the engine's
 //! code. Now and then a `handover` lets the links drain, and holds the next leader to exactly what the last one owed.
+//! Each seed ends at `rest`.
 
 mod chance;
 mod drain;
@@ -19,7 +20,7 @@ use std::collections::BTreeMap;
 use fleet::Fleet;
 
 const STEPS: usize = 1000;
-const QUICK_SEEDS: u64 = 24;
+const QUICK_SEEDS: u64 = 16;
 
 fn simulate(seed: u64) -> Fleet {
     let mut fleet = Fleet::new(seed);

@@ -73,6 +73,10 @@ impl Fleet {
         self.finish_all_work();
         for at in 0..REPLICAS {
             assert!(!self.process(at).queued_removals().contains(&uid), "replica {at} keeps a finished removal");
+            for (name, schedule) in self.process(at).queue() {
+                let exists = self.cluster.newest(SETS).contains_key(&name);
+                assert!(exists || !schedule.removals.is_empty(), "replica {at} holds work for {name}, which has gone");
+            }
         }
         self.reach("removal forgotten by the mark");
     }
