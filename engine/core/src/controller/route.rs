@@ -53,7 +53,7 @@ impl Controller {
     pub fn route(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         self.compare_with_triggers(change, &journal.state.cache);
         self.route_along_relations(change, available, journal);
-        self.standing.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
+        self.replication.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
     }
 
     fn route_along_relations(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
@@ -75,10 +75,7 @@ impl Controller {
                     if self.definition.spec.removals {
                         journal.log(Record::RemovalQueued { controller: self.id, removal: removal(&change.new) });
                         self.overlaps.hold(key, itself);
-                        self.standing
-                            .following
-                            .iter_mut()
-                            .for_each(|following| following.note_removal(change, journal));
+                        self.note_removal(change, journal);
                     }
                 }
                 Relation::Owned => {

@@ -40,7 +40,10 @@ impl Timeline {
     /// `version` is `None` for what a list has found.
     pub(crate) fn note_change(&mut self, feed: FeedId, version: Option<u64>, position: Position) {
         let Some(line) = self.0.get_mut(&feed) else { return };
-        line.last = line.last.max(version.unwrap_or_default());
+        match version {
+            Some(version) => line.last = line.last.max(version),
+            None => line.unbroken_since = UNKNOWN,
+        }
         line.push(version.unwrap_or(UNKNOWN), position);
     }
 
@@ -54,6 +57,9 @@ impl Timeline {
     }
 
     /// Forgets the changes that a leader has routed, and gives the position of the first that is left.
+    ///
+    /// It is one position for all feeds. A child's change triggers nothing while its owner is not in the cache, so the
+    /// owner's own trigger stands for it too, and so for every earlier change of any feed.
     pub(crate) fn confirm(&mut self, routed: impl Fn(FeedId) -> Option<u64>) -> Option<Position> {
         for (feed, line) in &mut self.0 {
             let routed = routed(*feed).filter(|routed| *routed != UNKNOWN);

@@ -33,7 +33,7 @@ fn debt_of(job: &Job) -> Debt {
     }
 }
 
-fn schedule_of(work: &Work) -> Schedule {
+pub fn schedule_of(work: &Work) -> Schedule {
     let target = |subject| match subject {
         Subject::Live => Target::Live,
         Subject::Removal => Target::Removal,
