@@ -60,14 +60,17 @@ impl View {
         Some(self.leadership.as_ref()?.summary(&self.state, self.unforeseen, now))
     }
 
-    /// What it writes into the Lease for `term`. What `earlier` says of removals stands until it knows better.
+    /// What it writes into the Lease for `term`. What `earlier` says of controllers stands until it knows better.
     pub fn mark(&self, term: Term, earlier: Option<Mark>) -> Mark {
-        let mut removals = earlier.unwrap_or_default().removals;
-        let is_known = |name: &Text| self.state.controllers.values().any(|stored| stored.spec.name == *name);
-        removals.retain(|name, _| !self.declared || is_known(name));
-        let own = self.leadership.iter().filter(|own| own.term == term);
-        removals.extend(own.flat_map(|own| own.finished_removals(&self.state)));
-        Mark { term, unforeseen: self.unforeseen, removals }
+        let Mark { mut removals, mut paused, .. } = earlier.unwrap_or_default();
+        let is_kept = |name: &Text| !self.declared || self.state.controllers.values().any(|it| it.spec.name == *name);
+        removals.retain(|name, _| is_kept(name));
+        paused.retain(|name, _| is_kept(name));
+        if let Some(own) = self.leadership.as_ref().filter(|own| own.term == term) {
+            removals.extend(own.finished_removals(&self.state));
+            paused.extend(own.pauses(&self.state));
+        }
+        Mark { term, unforeseen: self.unforeseen, removals, paused }
     }
 
     /// A feed's objects, once it has caught up. As with an informer, its last whole state stands while it recovers.

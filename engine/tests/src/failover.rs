@@ -238,3 +238,54 @@ fn what_an_operator_asks_of_a_standby_outlasts_its_restart_and_runs_when_it_lead
         assert_eq!(pair.take_over().succeed_all(), runs);
     }
 }
+
+#[test]
+fn a_repair_at_a_takeover_costs_no_sweep_if_the_leader_stopped_with_the_same_objects() {
+    for (has_stopped, has_changed, runs) in [(true, false, 0), (true, true, 2), (false, false, 2)] {
+        let mut pair = Pair::settled(&["a", "b"]);
+        if has_stopped {
+            pair.leader.engine.stop(secs(1));
+        }
+        pair.link();
+        // The standby cannot tell whether a leader that was killed saw this Pod.
+        pair.leader.put_pod("brief", "a");
+        if !has_changed {
+            pair.leader.server.delete("Pod", &key("brief"));
+        }
+        pair.leader.server.compact();
+        assert_eq!(pair.take_over().succeed_all().len(), runs, "{has_stopped} {has_changed}");
+    }
+}
+
+#[test]
+fn a_pause_and_its_end_reach_a_standby_that_was_down_by_the_lease_alone() {
+    let controller = || "sets".to_owned();
+    for ends in [false, true] {
+        let mut pair = Pair::settled(&["a"]);
+        pair.leader.engine.intervene(Intervention::Pause { controller: controller() }).unwrap();
+        if ends {
+            pair.pass(secs(2));
+            assert!(pair.standby.engine.state().controllers.values().all(|stored| stored.paused));
+            pair.leader.engine.intervene(Intervention::Resume { controller: controller() }).unwrap();
+        }
+        pair.leader.step();
+        pair.lease.mark = Some(pair.leader.engine.view().mark(pair.lease.term(), pair.lease.mark.take()));
+        pair.standby.boot();
+        assert_eq!(pair.take_over().succeed_all().len(), usize::from(ends));
+    }
+}
+
+#[test]
+fn a_leaders_error_is_withheld_by_a_standby_to_which_more_is_sensitive() {
+    for is_sensitive in [false, true] {
+        let mut pair = Pair::settled(&["a"]);
+        pair.standby.specs[PODS].sensitive = is_sensitive;
+        pair.restart_standby();
+        pair.leader.touch("a");
+        pair.sync();
+        pair.leader.finish("a", failure());
+        pair.link();
+        assert_eq!(pair.standby.work("a").unwrap().live.failures, 1);
+        assert_eq!(format!("{:?}", pair.standby.log).contains("no: because"), !is_sensitive);
+    }
+}

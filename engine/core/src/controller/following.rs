@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use tracing::info;
 use warmlog_store::record::{ControllerId, FeedId, Job, Lane, Removal, Running, Subject, SweepReason, Work};
 use warmlog_store::{Key, Position, Record, Stamp, Time, Uid};
 
 use crate::cache::{Cache, Table};
 use crate::feed::Delta;
-use crate::lease::{Dealt, Term};
-use crate::replica::{Comparable, KeptRemovals, Leader, Report, Scope, Summary, Timeline, definition_of, stream_of};
+use crate::lease::{Dealt, Mark, Term};
+use crate::replica::{
+    Comparable, KeptRemovals, Leader, Report, Scope, Summary, Timeline, definition_of, sensitive_in, stream_of,
+};
 use crate::state::{ASKED_HERE, ControllerState, Journal, as_kept_by, cut_off, differing_keys};
+use crate::text::printable;
 
 /// What a controller keeps from when it stands by until its takeover ends.
 pub(crate) struct Following {
@@ -22,6 +26,8 @@ pub(crate) struct Following {
     sweep: Option<Position>,
     pub(super) removals: KeptRemovals,
     pub(super) leader: Option<Leader>,
+    /// The last that it took over, from a report or a mark.
+    leaders_pause: Option<(bool, Term)>,
 }
 
 impl Following {
@@ -36,6 +42,7 @@ impl Following {
             sweep: is_asked.then_some(ASKED_HERE),
             removals: KeptRemovals::new(Scope::of(spec, cache), queue),
             leader: None,
+            leaders_pause: None,
         }
     }
 
@@ -72,8 +79,10 @@ impl Following {
     /// A first list triggers nothing, and any list may have met another history.
     pub(super) fn note_list(&mut self, feed: FeedId, journal: &Journal) {
         let position = journal.state.last.position;
-        // No trigger stands for the changes that other feeds brought while these objects were not in the cache.
-        self.note_sweep(position);
+        if !self.timeline.has_listed(feed) {
+            // No trigger stands for the changes that other feeds brought while these objects were not in the cache.
+            self.note_sweep(position);
+        }
         self.timeline.note_list(feed, journal.state.cache.table(feed).and_then(Table::version), position);
         let own = journal.state.controllers[&self.id].queue.iter().map(|(key, _)| key);
         for key in own.chain(self.leader.iter().flat_map(|leader| leader.queue.keys())) {
@@ -105,8 +114,8 @@ impl Following {
             changed.extend(queue.keys().cloned());
         }
         // An operator's pause of this replica stands until the leader's changes, or another run leads.
-        if before.as_ref().is_none_or(|it| it.summary.paused != summary.paused) && stored.paused != summary.paused {
-            journal.log(Record::ControllerPaused { controller: self.id, paused: summary.paused });
+        if before.as_ref().is_none_or(|it| it.summary.paused != summary.paused) {
+            self.take_pause(summary.paused, term.clone(), journal);
         }
         if before.is_none() {
             self.removals.forget_leader();
@@ -122,7 +131,8 @@ impl Following {
             }
         }
         summary.removals.iter().for_each(|dealt| self.removals.note_seen_by(dealt));
-        self.leader = Some(Leader { term, started, unforeseen, summary, cursors, queue, skew });
+        let is_less_discreet = !sensitive_in(&journal.state.cache).is_subset(&report.summary.sensitive);
+        self.leader = Some(Leader { term, started, unforeseen, summary, cursors, queue, skew, is_less_discreet });
         self.merge(changed, comparable, journal);
     }
 
@@ -138,6 +148,9 @@ impl Following {
 
     /// The last merge. The leader may have had an object before this process did, and have a count or a timer for it.
     pub(super) fn merge_all(&mut self, comparable: &Comparable, journal: &mut Journal) {
+        for feed in journal.state.controllers[&self.id].spec.feeds() {
+            self.leader.as_mut().and_then(|leader| leader.match_last_contents(feed, &journal.state.cache));
+        }
         self.merge(self.unconfirmed.keys().cloned().collect(), comparable, journal);
     }
 
@@ -152,6 +165,26 @@ impl Following {
             changed.extend(self.removals.forget_finished(dealt, &self.timeline, |key, uid| leader.owes(key, uid)));
         }
         self.save(changed, journal);
+    }
+
+    /// Takes in the pause in another replica's mark, unless a report is as new.
+    pub(super) fn follow_marked_pause(&mut self, paused: bool, mark: &Mark, journal: &mut Journal) {
+        let is_reported = |it: &Leader| it.term == mark.term && it.unforeseen >= mark.unforeseen;
+        let is_later = |it: &Leader| it.term.lease == mark.term.lease && it.term.number > mark.term.number;
+        let is_known = self.leader.as_ref().is_some_and(|leader| is_reported(leader) || is_later(leader));
+        if !is_known && self.leaders_pause != Some((paused, mark.term.clone())) {
+            self.take_pause(paused, mark.term.clone(), journal);
+        }
+    }
+
+    fn take_pause(&mut self, paused: bool, term: Term, journal: &mut Journal) {
+        let stored = &journal.state.controllers[&self.id];
+        if stored.paused != paused {
+            let state = if paused { "paused" } else { "resumed" };
+            info!("controller {}: {state}, as it is on {}", stored.spec.name, printable(&term.holder));
+            journal.log(Record::ControllerPaused { controller: self.id, paused });
+        }
+        self.leaders_pause = Some((paused, term));
     }
 
     /// Takes in the mark in the Lease, which may be older than a report of the same leader's.

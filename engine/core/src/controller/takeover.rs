@@ -84,6 +84,13 @@ impl Controller {
         }
     }
 
+    pub(crate) fn follow_marked_pause(&mut self, mark: &Mark, journal: &mut Journal) {
+        let paused = mark.paused.get(&self.definition.spec.name);
+        if let Some((following, paused)) = self.replication.following.as_mut().zip(paused) {
+            following.follow_marked_pause(*paused, mark, journal);
+        }
+    }
+
     pub(crate) fn note_term(&mut self, term: &Term, journal: &Journal) {
         self.replication.following.iter_mut().for_each(|following| following.note_term(term, journal));
     }
@@ -193,7 +200,7 @@ impl Controller {
         let unknown = marked.map_or(0, |dealt| following.removals.lacks(dealt));
         if unknown > 0 {
             warn!(
-                "controller {}: the last leader still owed {} that this store never saw; replicas that are peers hand those on",
+                "controller {}: the last leader still owed at least {} that this store never saw; replicas that are peers hand those on",
                 self.definition.spec.name,
                 counted(unknown, "removal")
             );

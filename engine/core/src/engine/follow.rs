@@ -110,6 +110,7 @@ impl Engine {
         Some(Leadership {
             term: election.term.clone()?,
             started: election.started,
+            has_wound_down: self.has_wound_down,
             in_step: Arc::unwrap_or_clone(self.available(is_in_step).feeds),
             comparable: self.comparable(),
             since: self.controllers.iter().map(|(id, controller)| (*id, controller.replication.since)).collect(),

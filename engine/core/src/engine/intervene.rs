@@ -12,6 +12,8 @@ use crate::state::{next_job, places};
 use crate::text::{counted, printable};
 use crate::{NoAnswer, State, resolve};
 
+const UNTIL_IT_HEARS: &str = "only until it takes the leader's state again, so give the action to the leader";
+
 /// A key is `namespace/name`, or the name of a cluster-scoped object.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", deny_unknown_fields, rename_all = "camelCase")]
@@ -53,7 +55,7 @@ impl Engine {
             Some(work) if work.running.is_some() => Err(NoAnswer::Invalid(format!("{key} is running now"))),
             Some(work) if next_job(work).1.failures > 0 => {
                 self.end_wait(controller, &key);
-                Ok(self.describe(controller, &format!("{key} is due"), Some(&key)))
+                Ok(self.describe(controller, &format!("{key} is due"), Some(&key)) + &self.retry_caveat())
             }
             _ => {
                 self.require_object(controller, &key)?;
@@ -66,7 +68,11 @@ impl Engine {
         let controller = self.controller_named(name)?;
         let failing = self.journal.state.controllers[&controller].queue.failing();
         failing.iter().for_each(|key| self.end_wait(controller, key));
-        Ok(self.describe(controller, &keys_are_due(failing.len(), "failing key"), None))
+        Ok(self.describe(controller, &keys_are_due(failing.len(), "failing key"), None) + &self.retry_caveat())
+    }
+
+    fn retry_caveat(&self) -> String {
+        if self.is_standing_by() { format!("; that holds on this standby {UNTIL_IT_HEARS}") } else { String::new() }
     }
 
     fn end_wait(&mut self, controller: ControllerId, key: &Key) {
@@ -112,8 +118,11 @@ impl Engine {
         self.journal.log(Record::ControllerPaused { controller, paused });
         let state =
             if paused { "paused, also after a restart; attempts under way run to their end" } else { "resumed" };
-        let scope = if self.is_standing_by() { "; this replica does not lead, and the leader is not told" } else { "" };
-        Ok(format!("controller {name} is {state}{scope}"))
+        if self.is_standing_by() {
+            let state = if paused { "paused" } else { "resumed" };
+            return Ok(format!("controller {name} is {state} on this standby, {UNTIL_IT_HEARS}"));
+        }
+        Ok(format!("controller {name} is {state}"))
     }
 
     fn relist(&mut self, name: &str, namespace: Option<&str>) -> Result<String, NoAnswer> {

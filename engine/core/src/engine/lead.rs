@@ -66,7 +66,8 @@ impl Engine {
         status.holder = seen.as_ref().map(|seen| seen.holder.clone()).filter(|holder| !holder.is_empty());
         status.last_error = error.map(|message| FeedError { time: now.into(), message }).or(status.last_error.take());
         let mark = record.as_ref().and_then(|record| record.mark.as_ref());
-        mark.inspect(|mark| self.follow_mark(mark));
+        mark.zip(record.as_ref())
+            .inspect(|(mark, record)| self.follow_mark(mark, mark.term.number == record.transitions));
         if let Some(leader) = record.as_ref().filter(|_| is_led_by_another) {
             self.stand_by_for(&leader.holder);
             self.controllers.values_mut().for_each(|controller| controller.note_term(&leader.term(), &self.journal));
@@ -77,7 +78,7 @@ impl Engine {
     /// Begins a tenure. `after` is the term that it follows, if that may have been this process's own, and `mark` is
     /// what the Lease held then.
     pub fn lead(&mut self, after: Option<&Term>, term: Term, mark: Option<Mark>, tenure: Tenure) {
-        mark.iter().for_each(|mark| self.follow_mark(mark));
+        mark.iter().for_each(|mark| self.follow_mark(mark, term.follows(&mark.term)));
         let Some(election) = &mut self.election else { return };
         let was_own = after.map(|after| Role::Led { term: after.to_string().into() });
         let took_over = was_own.as_ref() != Some(&self.journal.state.role);
@@ -200,8 +201,16 @@ impl Engine {
         is_news
     }
 
-    fn follow_mark(&mut self, mark: &Mark) {
-        self.controllers.values_mut().for_each(|controller| controller.follow_mark(mark, &mut self.journal));
+    /// A mark is the last word unless another program has held the Lease since.
+    fn follow_mark(&mut self, mark: &Mark, is_last: bool) {
+        // This store is ahead of its own mark.
+        let is_own = self.election.as_ref().is_some_and(|election| election.status.identity == mark.term.holder);
+        for controller in self.controllers.values_mut() {
+            controller.follow_mark(mark, &mut self.journal);
+            if is_last && !is_own {
+                controller.follow_marked_pause(mark, &mut self.journal);
+            }
+        }
     }
 
     fn stand_by_for(&mut self, leader: &str) {

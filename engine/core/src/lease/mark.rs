@@ -37,6 +37,8 @@ pub struct Mark {
     pub unforeseen: Position,
     /// By the controller's name.
     pub removals: BTreeMap<Text, Dealt>,
+    /// Whether each controller is paused.
+    pub paused: BTreeMap<Text, bool>,
 }
 
 /// The removals that a controller's leaders have finished with.

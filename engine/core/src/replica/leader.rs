@@ -7,10 +7,12 @@ use imbl::OrdMap;
 use warmlog_store::record::{FeedId, Job};
 use warmlog_store::{Key, Position, Stamp, Time, Uid};
 
-use super::{Comparable, ControllerSummary, Cursor, Owed};
+use super::{Comparable, ControllerSummary, Cursor, Owed, contents_of, stream_of};
 use crate::cache::Cache;
 use crate::lease::Term;
 use crate::state::CLOCK_TOLERANCE;
+
+const WITHHELD: &str = "the error of another replica is withheld, as it may quote a sensitive object";
 
 pub(crate) struct Leader {
     pub(crate) term: Term,
@@ -21,6 +23,8 @@ pub(crate) struct Leader {
     pub(crate) cursors: BTreeMap<FeedId, Cursor>,
     pub(crate) queue: OrdMap<Key, Owed>,
     pub(crate) skew: Skew,
+    /// Whether its errors may quote a resource that is sensitive here, and not there.
+    pub(crate) is_less_discreet: bool,
 }
 
 /// Two readings of one moment, by the leader's clock and by this process's.
@@ -36,6 +40,15 @@ impl Leader {
         self.cursors.get(&feed)?.version_for(feed, cache, comparable)
     }
 
+    /// A leader that stopped with exactly the objects that are here now has acted on no state that a list skipped.
+    pub(crate) fn match_last_contents(&mut self, feed: FeedId, cache: &Cache) -> Option<()> {
+        let table = cache.table(feed)?;
+        let last = self.summary.cursors.get(&stream_of(&table.spec))?;
+        (last.last_contents? == contents_of(table)).then_some(())?;
+        self.cursors.insert(feed, Cursor { version: table.version()?, ..last.clone() });
+        Some(())
+    }
+
     pub(crate) fn owes(&self, key: &Key, uid: &Uid) -> bool {
         self.queue.get(key).is_some_and(|owed| owed.removals.iter().any(|(it, _)| it.object.envelope.uid == *uid))
     }
@@ -44,6 +57,9 @@ impl Leader {
     pub(crate) fn local(&self, job: &Job) -> Job {
         let mut job = job.clone();
         job.timer.iter_mut().for_each(|timer| timer.at = self.skew.local(timer.at));
+        if self.is_less_discreet {
+            job.last_error = job.last_error.map(|_| WITHHELD.into());
+        }
         let since = |theirs: Stamp| Stamp { time: self.skew.local(theirs.time), position: Position::default() };
         Job { due: job.due.map(|(lane, theirs)| (lane, since(theirs))), ..job }
     }

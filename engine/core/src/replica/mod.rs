@@ -15,6 +15,6 @@ pub(crate) use leader::Leader;
 pub(crate) use listener::SharedListener;
 pub(crate) use removals::{KeptRemovals, Scope, removals_in};
 pub use report::{Owed, Report, Update};
-pub(crate) use summary::{Comparable, Leadership, definition_of, stream_of};
+pub(crate) use summary::{Comparable, Leadership, contents_of, definition_of, sensitive_in, stream_of};
 pub use summary::{ControllerSummary, Cursor, Cursors, Summary};
 pub(crate) use timeline::Timeline;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{ControllerId, ControllerSpec, FeedId, FeedSpec, ListenerPhase, Schema, SweepReason};
-use warmlog_store::{Position, Text, Time};
+use warmlog_store::{Envelope, Position, Text, Time};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Scope;
 use crate::State;
-use crate::cache::Cache;
+use crate::cache::{Cache, Table};
 use crate::lease::{Dealt, Term};
 use crate::state::{ControllerState, ListenerState};
 
@@ -24,6 +25,8 @@ pub struct Summary {
     pub controllers: BTreeMap<Text, ControllerSummary>,
     /// How far each listener that runs only on the leader has been served.
     pub listeners: BTreeMap<Text, Cursors>,
+    /// The resources that its errors do not quote.
+    pub sensitive: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,6 +50,8 @@ pub struct Cursor {
     pub version: u64,
     /// Equal versions have equal bodies only under one schema.
     pub schema: Schema,
+    /// A hash of the objects, once the leader has stopped and will see no more.
+    pub last_contents: Option<u64>,
 }
 
 /// The feeds whose bodies are those of their schema, and so can be compared with another replica's by version.
@@ -64,6 +69,7 @@ impl Cursor {
 pub(crate) struct Leadership {
     pub(crate) term: Term,
     pub(crate) started: Position,
+    pub(crate) has_wound_down: bool,
     /// The feeds that have missed nothing, as far as can be known.
     pub(crate) in_step: BTreeSet<FeedId>,
     pub(crate) comparable: Comparable,
@@ -97,6 +103,7 @@ impl Leadership {
             unforeseen,
             controllers: self.controllers(state).map(controller).collect(),
             listeners: self.listeners.iter().filter_map(listener).collect(),
+            sensitive: sensitive_in(&state.cache),
         }
     }
 
@@ -106,6 +113,10 @@ impl Leadership {
             let seen = self.seen_removals(stored, since, &state.cache)?;
             Some((stored.spec.name.clone(), super::removals::without_owed(seen, &stored.queue)))
         })
+    }
+
+    pub(crate) fn pauses(&self, state: &State) -> impl Iterator<Item = (Text, bool)> {
+        self.controllers(state).map(|(stored, _)| (stored.spec.name.clone(), stored.paused))
     }
 
     fn controllers<'a>(&self, state: &'a State) -> impl Iterator<Item = (&'a ControllerState, Option<u64>)> {
@@ -136,9 +147,23 @@ impl Leadership {
 
     fn cursor(&self, feed: FeedId, cache: &Cache, at_most: u64) -> Option<(String, Cursor)> {
         let table = cache.table(feed).filter(|_| self.in_step.contains(&feed) && self.comparable.contains(&feed))?;
-        let cursor = Cursor { version: table.version()?.min(at_most), schema: table.schema()?.clone() };
+        let last_contents = self.has_wound_down.then(|| contents_of(table));
+        let cursor = Cursor { version: table.version()?.min(at_most), schema: table.schema()?.clone(), last_contents };
         Some((stream_of(&table.spec), cursor))
     }
+}
+
+/// The same for two tables that have the same objects at the same versions.
+pub(crate) fn contents_of(table: &Table) -> u64 {
+    let mut hash = Xxh3::new();
+    for Envelope { key, uid, version, .. } in table.objects().map(|object| &object.envelope) {
+        hash.update(format!("{key} {uid} {version}\n").as_bytes());
+    }
+    hash.digest()
+}
+
+pub(crate) fn sensitive_in(cache: &Cache) -> BTreeSet<String> {
+    cache.tables().filter(|(_, table)| table.spec.sensitive).map(|(_, table)| table.spec.resource.to_string()).collect()
 }
 
 /// Names a feed alike in every replica, however it is encoded or stored.
@@ -154,5 +179,5 @@ pub(crate) fn stream_of(spec: &FeedSpec) -> String {
 pub(crate) fn definition_of(spec: &ControllerSpec, cache: &Cache) -> String {
     let streams = |feeds| BTreeSet::from_iter(cache.tables_of(feeds).map(|table| stream_of(&table.spec)));
     let feeds = [&spec.primary, &spec.owned, &spec.watched].map(|feeds| Vec::from_iter(streams(feeds)).join("\n"));
-    format!("{:x} {}", xxhash_rust::xxh3::xxh3_64(feeds.join("\0").as_bytes()), spec.removals)
+    format!("{:x} {}", xxh3_64(feeds.join("\0").as_bytes()), spec.removals)
 }

@@ -76,6 +76,10 @@ impl Timeline {
         floors.filter(move |(feed, floor)| *floor == UNKNOWN || routed(*feed) < Some(*floor))
     }
 
+    pub(crate) fn has_listed(&self, feed: FeedId) -> bool {
+        self.0.get(&feed).is_some_and(|line| line.floor != UNKNOWN)
+    }
+
     pub(crate) fn unbroken_since(&self, feed: FeedId) -> u64 {
         self.0.get(&feed).map_or(UNKNOWN, |line| line.unbroken_since)
     }
