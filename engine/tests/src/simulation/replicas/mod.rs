@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use fleet::Fleet;
 
 const STEPS: usize = 1000;
-const QUICK_SEEDS: u64 = 16;
+const QUICK_SEEDS: u64 = 24;
 
 fn simulate(seed: u64) -> Fleet {
     let mut fleet = Fleet::new(seed);
