@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Installs the clients that the tests run, where they are missing: kopf, k9s, Chromium and promtool.
+# Installs the programs that the tests run, where they are missing: kopf, k9s, Helm, traefik, kube-scheduler, the Node
+# client, Chromium and promtool.
 #
 #   client-tools.sh DIR
 set -euo pipefail
 KOPF=1.45.2
+NODE_CLIENT=1.3.0
 
 dir=${1:?give a folder}
 mkdir -p "$dir/bin"
-dir=$(cd "$dir" && pwd)
+dir=$(cd "$dir" && pwd -P)
 environment=$dir/kopf-$KOPF
 
 if ! "$environment/bin/kopf" --version >/dev/null 2>&1; then
@@ -18,16 +20,36 @@ if ! "$environment/bin/kopf" --version >/dev/null 2>&1; then
 fi
 ln -sf "$environment/bin/kopf" "$dir/bin/kopf"
 
-if ! PATH=$dir/bin:$PATH command -v k9s >/dev/null; then
+has() { PATH=$dir/bin:$PATH command -v "$1" >/dev/null; }
+
+# from_conda PROGRAM PACKAGE
+from_conda() {
+  local conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    { echo "client-tools: the tests need k9s on PATH, or micromamba, mamba or conda to fetch it" >&2; exit 1; }
-  echo "fetching k9s from conda-forge" >&2
-  rm -rf "$dir/k9s"
-  "$conda" create --yes --quiet --prefix "$dir/k9s" --override-channels --channel conda-forge k9s >&2
-  ln -sf "$dir/k9s/bin/k9s" "$dir/bin/k9s"
+    { echo "client-tools: the tests need $2 on PATH, or micromamba, mamba or conda to fetch it" >&2; exit 1; }
+  echo "fetching $2 from conda-forge" >&2
+  rm -rf "${dir:?}/$1"
+  "$conda" create --yes --quiet --prefix "$dir/$1" --override-channels --channel conda-forge "$2" >&2
+  ln -sf "$dir/$1/bin/$1" "$dir/bin/$1"
+}
+
+has k9s || from_conda k9s k9s
+has traefik || from_conda traefik traefik
+[[ $(PATH=$dir/bin:$PATH helm version --short 2>/dev/null) == v4.* ]] || from_conda helm kubernetes-helm=4
+
+# The control plane's package has it, if that came from conda-forge.
+if [[ -x $dir/conda/bin/kube-scheduler ]]; then
+  ln -sf "$dir/conda/bin/kube-scheduler" "$dir/bin/kube-scheduler"
+fi
+has kube-scheduler || from_conda kube-scheduler kubernetes-server=1.34.3
+
+if ! grep -qsF "\"version\": \"$NODE_CLIENT\"" "$dir/node/node_modules/@kubernetes/client-node/package.json"; then
+  has npm || { echo "client-tools: the tests need Node.js 20 or later, with npm" >&2; exit 1; }
+  echo "installing @kubernetes/client-node $NODE_CLIENT" >&2
+  npm install --prefix "$dir/node" --save-exact --ignore-scripts --no-audit --no-fund --no-update-notifier \
+    --loglevel error "@kubernetes/client-node@$NODE_CLIENT" >&2
 fi
 
-has() { PATH=$dir/bin:$PATH command -v "$1" >/dev/null; }
 needs_apt() {
   [[ $(id -u) == 0 ]] && command -v apt-get >/dev/null ||
     { echo "client-tools: the tests need $1 on PATH; on Debian, install $2" >&2; exit 1; }
