@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that the tests run, where they are missing: kopf, k9s, Helm, traefik, kube-scheduler, the Node
-# client, Chromium and promtool.
+# client, umoci, Chromium and promtool.
 #
 #   client-tools.sh DIR
 set -euo pipefail
@@ -48,6 +48,11 @@ if ! grep -qsF "\"version\": \"$NODE_CLIENT\"" "$dir/node/node_modules/@kubernet
   echo "installing @kubernetes/client-node $NODE_CLIENT" >&2
   npm install --prefix "$dir/node" --save-exact --ignore-scripts --no-audit --no-fund --no-update-notifier \
     --loglevel error "@kubernetes/client-node@$NODE_CLIENT" >&2
+fi
+
+if ! has umoci; then
+  umoci=$("$(dirname "$0")/debian-program.sh" umoci "$dir")
+  ln -sf "$umoci" "$dir/bin/umoci"
 fi
 
 needs_apt() {
