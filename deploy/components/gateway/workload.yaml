@@ -7,11 +7,9 @@ spec:
     spec:
       initContainers:
         - name: warmlog
-          env:
-            - {name: GATEWAY_KUBECONFIG, value: /run/warmlog/kubeconfig}
           volumeMounts:
             - {name: warmlog-gateway, mountPath: /run/warmlog}
       volumes:
-        # In memory, so that a full disk cannot keep the kubeconfig from being written.
+        # In memory, so that the token stays off the disk.
         - name: warmlog-gateway
           emptyDir: {medium: Memory, sizeLimit: 1Mi}

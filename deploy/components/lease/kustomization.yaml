@@ -4,14 +4,14 @@ kind: Component
 resources: [rbac.yaml]
 configurations: [names.yaml]
 patches:
-  - target: {group: apps}
+  - target: {group: apps, labelSelector: warmlog/sidecar=enabled}
     path: workload.yaml
-  - target: {group: apps}
+  - target: {group: apps, labelSelector: warmlog/sidecar=enabled}
     patch: |
       - {op: test, path: /spec/template/spec/initContainers/0/name, value: warmlog}
       - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "--lease=$(LEASE)"}
 replacements:
-  - source: {group: apps, fieldPath: spec.template.spec.serviceAccountName}
+  - source: {name: workload-labelled-for-warmlog, fieldPath: spec.template.spec.serviceAccountName}
     targets:
       - select: {kind: RoleBinding, name: warmlog-lease}
         fieldPaths: [subjects.0.name]

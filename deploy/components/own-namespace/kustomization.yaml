@@ -2,9 +2,9 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
-  - target: {group: apps}
+  - target: {group: apps, labelSelector: warmlog/sidecar=enabled}
     path: workload.yaml
-  - target: {group: apps}
+  - target: {group: apps, labelSelector: warmlog/sidecar=enabled}
     patch: |
       - {op: test, path: /spec/template/spec/initContainers/0/name, value: warmlog}
       - {op: add, path: /spec/template/spec/initContainers/0/args/-, value: "--namespace=$(POD_NAMESPACE)"}

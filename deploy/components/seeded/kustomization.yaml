@@ -3,5 +3,5 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 components: [../peers]
 patches:
-  - target: {group: apps}
+  - target: {group: apps, labelSelector: warmlog/sidecar=enabled}
     path: workload.yaml

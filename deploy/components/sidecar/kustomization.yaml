@@ -1,6 +1,4 @@
-# The container, which every other component builds on. Its settings are warmlog.yaml in your ConfigMap `warmlog`.
+# The container, for an overlay with one workload. Every other component builds on it.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-patches:
-  - target: {group: apps}
-    path: workload.yaml
+components: [label, ../aimed-sidecar]

@@ -1,13 +1,19 @@
 //! The manifests in `deploy/`: applied to a real server, and run as they are rendered.
 #![cfg(target_os = "linux")]
 
+mod aiming;
+mod alerts;
+mod chart;
+mod helm;
+mod image;
 mod pod;
+mod release;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 
-use pod::{Pod, build_image};
+use pod::Pod;
+use release::Release;
 use serde_json::{Value, json};
 use tokio::process::Command;
 use warmlog_harness::{Answer, Api, ControlPlane, Protocol, Raw, free_port, until};
@@ -16,12 +22,6 @@ use crate::gateway::wire::{JSON, List, PROTOBUF};
 use crate::scene::{Scene, assert_has};
 
 const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
-
-/// An example, applied in a namespace that enforces the restricted Pod Security Standard.
-struct Release {
-    scene: Scene,
-    objects: Vec<Value>,
-}
 
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -41,91 +41,11 @@ async fn succeed(command: &mut Command) -> Vec<u8> {
     output.stdout
 }
 
-impl Release {
-    /// `edits` are a file of the example, a text in it, and what takes its place.
-    async fn of(example: &str, namespace: &'static str, edits: &[(&str, &str, &str)]) -> (Self, &'static ControlPlane) {
-        let (scene, plane) = Scene::shared(namespace).await;
-        let copy = scene.warmlog.path("deploy");
-        succeed(Command::new("cp").args(["-R", DEPLOY]).arg(&copy)).await;
-        for (file, old, new) in edits {
-            let path = copy.join("examples").join(example).join(file);
-            let content = fs::read_to_string(&path).unwrap();
-            assert_has(&content, &[old]);
-            fs::write(path, content.replacen(old, new, 1)).unwrap();
-        }
-        let overlay = copy.join("overlay");
-        let kustomization = json!({"namespace": namespace, "resources": [format!("../examples/{example}")]});
-        fs::create_dir(&overlay).unwrap();
-        fs::write(overlay.join("kustomization.yaml"), kustomization.to_string()).unwrap();
-
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        scene.api.patch(&format!("/api/v1/namespaces/{namespace}"), json!({"metadata": {"labels": labels}})).await;
-        let token = json!({"token": format!("{:032x}", fastrand::u128(..))});
-        scene
-            .api
-            .create(&scene.url("secrets"), json!({"metadata": {"name": "warmlog-peers"}, "stringData": token}))
-            .await;
-        let mut kubectl = Command::new("kubectl");
-        kubectl.env("KUBECONFIG", plane.kubeconfig()).env("HOME", &copy);
-        let applied = succeed(kubectl.args(["apply", "--warnings-as-errors", "-o", "json", "-k"]).arg(overlay)).await;
-
-        let objects = items(&serde_json::from_slice::<Value>(&applied).unwrap()["items"]).to_vec();
-        let release = Self { scene, objects };
-        build_image(&release.image()).await;
-        for (_, rule, verb) in release.rights() {
-            release.until_allowed(rule, verb, true).await;
-        }
-        (release, plane)
-    }
-
-    fn image(&self) -> PathBuf {
-        self.scene.warmlog.path("image")
-    }
-
-    fn workload(&self) -> &Value {
-        self.objects.iter().find(|object| object["apiVersion"] == "apps/v1").unwrap()
-    }
-
-    /// Each verb that is granted, with its Role and its rule.
-    fn rights(&self) -> Vec<(&Value, &Value, &Value)> {
-        assert!(self.objects.iter().all(|object| object["metadata"]["namespace"] == self.scene.namespace));
-        let rules = self.objects.iter().flat_map(|role| items(&role["rules"]).iter().map(move |rule| (role, rule)));
-        rules.flat_map(|(role, rule)| items(&rule["verbs"]).iter().map(move |verb| (role, rule, verb))).collect()
-    }
-
-    /// The authorizer learns of a Role through a watch of its own.
-    async fn until_allowed(&self, rule: &Value, verb: &Value, is_allowed: bool) {
-        let namespace = self.scene.namespace;
-        let pod = &self.workload()["spec"]["template"]["spec"];
-        let attributes = json!({
-            "namespace": namespace, "verb": verb,
-            "group": rule["apiGroups"][0], "resource": rule["resources"][0], "name": rule["resourceNames"][0],
-        });
-        let user = format!("system:serviceaccount:{namespace}:{}", text(&pod["serviceAccountName"]));
-        let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-        until("the Role to take effect", async || {
-            let answer = self.scene.api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review.clone());
-            answer.await["status"]["allowed"] == is_allowed
-        })
-        .await;
-    }
-
-    async fn lease(&self) -> Option<Value> {
-        self.scene.api.items(&self.leases()).await.pop()
-    }
-
-    fn leases(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.scene.namespace)
-    }
-}
-
-/// A client with what the pod's first container is given.
-async fn controller_of(pod: &Pod) -> Raw {
-    let controller = &pod.object["spec"]["containers"][0];
-    let variable = items(&controller["env"]).iter().find(|variable| variable["name"] == "KUBECONFIG").unwrap();
-    let kubeconfig = pod.file(controller, text(&variable["value"]));
-    assert_eq!(fs::metadata(&kubeconfig).unwrap().permissions().mode() & 0o777, 0o644);
-    Raw::new(&kubeconfig, Protocol::Http2).await
+/// The message of a command that must fail.
+async fn refusal(command: &mut Command) -> String {
+    let output = command.output().await.unwrap();
+    assert!(!output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stdout));
+    String::from_utf8(output.stderr).unwrap()
 }
 
 #[tokio::test]
@@ -133,7 +53,7 @@ async fn a_deployments_new_pod_is_seeded_by_its_peer_and_serves_its_controller()
     let (release, plane) = Release::of("deployment", "deploy-seeded", &[]).await;
     let scene = &release.scene;
     let old = Pod::create(&release, None).await;
-    let service = release.objects.iter().find(|object| object["kind"] == "Service").unwrap();
+    let service = release.object("Service");
     assert!(items(&old.sidecar()["env"]).contains(&json!({"name": "PEERS", "value": service["metadata"]["name"]})));
     assert_eq!(service["spec"]["selector"], old.object["metadata"]["labels"]);
     let mut lax = json!({"metadata": {"name": "lax"}, "spec": old.object["spec"]});
@@ -152,7 +72,7 @@ async fn a_deployments_new_pod_is_seeded_by_its_peer_and_serves_its_controller()
 
     let new = Pod::create(&release, Some(&old)).await;
     let mut second = new.start().await;
-    let controller = controller_of(&new).await;
+    let controller = new.controller().await;
     second.wait_for("from peer 127.0.0.1").await;
     first.stop().await;
     until("the new pod's own object", async || {
@@ -247,7 +167,7 @@ async fn the_pod_starts_and_is_ready_while_a_feed_waits_for_its_conversion_webho
 
     let mut run = pod.start().await;
     assert!(pod.sidecar()["readinessProbe"].is_null());
-    assert!(List::get(&controller_of(&pod).await, &scene.url("pods?resourceVersion=0"), PROTOBUF).await.is_local);
+    assert!(List::get(&pod.controller().await, &scene.url("pods?resourceVersion=0"), PROTOBUF).await.is_local);
     run.wait_for("conversion webhook").await;
     assert_eq!(pod.get("9470", "/readyz").await, 503);
 
@@ -262,8 +182,10 @@ async fn the_components_keep_what_an_operator_has() {
         - {name: prepare, image: tool, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
       volumes: [{name: certs, emptyDir: {}}]
       containers:
-        - env: [{name: MODE, value: fast}]
-          volumeMounts: [{name: certs, mountPath: /certs}]
+        - env: [{name: MODE, value: fast}, {name: KUBERNETES_SERVICE_HOST, value: api}]
+          volumeMounts:
+            - {name: certs, mountPath: /certs}
+            - {name: certs, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}
           name: hook";
     let claim =
         "[{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]";
@@ -279,6 +201,36 @@ async fn the_components_keep_what_an_operator_has() {
     assert_eq!(names(&spec["volumeClaimTemplates"]), ["data", "warmlog-store"]);
     assert_eq!(names(&pod["initContainers"]), ["warmlog", "prepare"]);
     assert_eq!(names(&pod["volumes"]), ["warmlog-peers", "warmlog-gateway", "warmlog-config", "certs"]);
-    assert_eq!(names(&controller["env"]), ["MODE", "KUBECONFIG"]);
+    assert_eq!(names(&controller["env"]), ["MODE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]);
+    assert_eq!(controller["env"][1]["value"], "127.0.0.1");
     assert_eq!(names(&controller["volumeMounts"]), ["certs", "warmlog-gateway"]);
+}
+
+#[tokio::test]
+async fn admission_gives_the_real_service_account_to_every_container_but_the_controller() {
+    let mut plane = ControlPlane::start().await;
+    let scene = Scene::on(&plane, "deploy-admission").await;
+    // The tests' usual API server has this plugin turned off.
+    let wrapper = scene.warmlog.path("kube-apiserver");
+    let script = r#"#!/bin/sh
+        for flag; do shift; case $flag in --disable-admission-plugins=*) ;; *) set -- "$@" "$flag" ;; esac; done
+        exec kube-apiserver "$@"
+    "#;
+    fs::write(&wrapper, script).unwrap();
+    fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+    let release = Release::apply(scene, "aimed", &[]).await;
+    plane.stop_server();
+    let _server = plane.start_server(wrapper.to_str().unwrap(), plane.port()).await;
+
+    let mut pod = release.workload()["spec"]["template"].clone();
+    pod["metadata"]["name"] = "operator".into();
+    let pod = plane.api().await.create(&release.scene.url("pods"), pod).await;
+    let containers = items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
+    let accounts = Vec::from_iter(containers.map(|container| {
+        let mount = items(&container["volumeMounts"]).iter().find(|mount| mount["mountPath"] == pod::ACCOUNT).unwrap();
+        (text(&container["name"]), text(&mount["name"]))
+    }));
+    let real = items(&pod["spec"]["volumes"]).iter().find(|volume| volume["projected"].is_object()).unwrap();
+    let real = text(&real["name"]);
+    assert_eq!(accounts, [("warmlog", real), ("manager", "warmlog-gateway"), ("metrics-proxy", real)]);
 }

@@ -3,20 +3,21 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
-use warmlog_harness::{Admin, Run, free_port, until};
+use warmlog_harness::{Admin, Protocol, Raw, Run, free_port, until};
 
 use super::{DEPLOY, Release, items, succeed, text};
 
-const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+pub const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// The probes', the peers' and the gateway's. Each pod gets free ones in their place.
 const PORTS: [&str; 3] = ["9470", "9471", "9472"];
 /// Takes the root, pairs of a folder and its place, `--`, and the command.
-const ENTER: &str = r#"
+pub const ENTER: &str = r#"
     root=$1; shift
     mount -n --bind "$root" "$root"
     while [ "$1" != -- ]; do mkdir -p "$root$2"; mount -n --rbind "$1" "$root$2"; shift 2; done; shift
@@ -34,13 +35,16 @@ pub struct Pod {
     peer: String,
 }
 
-pub async fn build_image(folder: &Path) {
+async fn build_image(folder: &Path) {
     succeed(Command::new(format!("{DEPLOY}/image-root.sh")).arg(env!("CARGO_BIN_EXE_warmlog")).arg(folder)).await;
 }
 
 impl Pod {
     /// Has the server admit a pod of the release's template, and fills its volumes.
     pub async fn create(release: &Release, peer: Option<&Pod>) -> Self {
+        if !release.image().exists() {
+            build_image(&release.image()).await;
+        }
         let scene = &release.scene;
         let workload = release.workload();
         let mut object = workload["spec"]["template"].clone();
@@ -69,8 +73,34 @@ impl Pod {
         &self.object["spec"]["initContainers"][0]
     }
 
+    /// An in-cluster client, which has only the controller's two variables and its service account's folder.
+    pub async fn controller(&self) -> Raw {
+        let containers = items(&self.object["spec"]["containers"]);
+        let controller = containers.iter().find(|container| container["name"] == "manager").unwrap();
+        let variable = |name: &str| {
+            text(&items(&controller["env"]).iter().find(|variable| variable["name"] == name).unwrap()["value"])
+        };
+        let [token, authority, namespace] = ["token", "ca.crt", "namespace"].map(|name| {
+            let path = self.file(controller, &format!("{ACCOUNT}/{name}"));
+            assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o644);
+            path
+        });
+        assert_eq!(fs::read_to_string(namespace).unwrap(), self.object["metadata"]["namespace"]);
+        let port = &self.ports[variable("KUBERNETES_SERVICE_PORT")];
+        let server = format!("https://{}:{port}", variable("KUBERNETES_SERVICE_HOST"));
+        let config = json!({
+            "current-context": "pod",
+            "contexts": [{"name": "pod", "context": {"cluster": "pod", "user": "pod"}}],
+            "clusters": [{"name": "pod", "cluster": {"server": server, "certificate-authority": authority}}],
+            "users": [{"name": "pod", "user": {"token": fs::read_to_string(token).unwrap()}}],
+        });
+        let kubeconfig = self.volumes.path().join("kubeconfig");
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        Raw::new(&kubeconfig, Protocol::Http2).await
+    }
+
     /// Where a container's path is on this machine.
-    pub fn file(&self, container: &Value, path: &str) -> PathBuf {
+    fn file(&self, container: &Value, path: &str) -> PathBuf {
         let within = |mount: &Value| {
             let rest = Path::new(path).strip_prefix(text(&mount["mountPath"])).ok()?;
             Some(self.volumes.path().join(text(&mount["name"])).join(rest))

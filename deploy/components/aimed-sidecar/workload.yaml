@@ -23,7 +23,7 @@ spec:
             - {name: LISTEN_ON, value: 0.0.0.0}
           ports:
             - {name: warmlog-probes, containerPort: 9470}
-          # /livez waits for the gateway's kubeconfig, and not for the API server, the store or any feed.
+          # /livez waits for the gateway's files, and not for the API server, the store or any feed.
           startupProbe:
             httpGet: {path: /livez, port: 9470}
             periodSeconds: 1
