@@ -17,8 +17,10 @@ git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root"
 cd "$copy"
 
 simulate() {
+  local test=simulation::the_engine_agrees
+  [[ $3 != replicas-* ]] || test=simulation::replicas::no_takeover
   WARMLOG_SEED=$1 WARMLOG_ROUNDS=$2 RUST_BACKTRACE=0 cargo test --quiet --locked -p warmlog-engine-tests \
-    -p warmlog-store --lib -- simulation::the_engine_agrees >output 2>&1
+    -p warmlog-store --lib -- "$test" >output 2>&1
 }
 
 fail() {
@@ -30,15 +32,16 @@ seeds=()
 for patch in scripts/planted-bugs/*.patch; do
   name=$(basename "$patch" .patch)
   git apply "$patch" || fail "$name: no longer applies"
-  ! simulate "$first" "$rounds" || fail "$name: missed in $rounds seeds"
+  ! simulate "$first" "$rounds" "$name" || fail "$name: missed in $rounds seeds"
   seed=$(sed -n 's/^seed \([0-9]*\) failed.*/\1/p' output)
   [[ $seed ]] || fail "$(tail -n 40 output)"$'\n'"$name: failed, and not for a seed"
   echo "$name: found after $((seed - first + 1)) seeds: $(sed -n '/panicked at/{n;p;q}' output | cut -c-100)"
-  seeds+=("$seed")
+  seeds+=("$seed $name")
   git apply --reverse "$patch"
 done
 
-for seed in "${seeds[@]}"; do
-  simulate "$seed" 1 || fail "seed $seed fails with no bug planted"
+for found in "${seeds[@]}"; do
+  read -r seed name <<<"$found"
+  simulate "$seed" 1 "$name" || fail "seed $seed fails with no bug planted"
 done
 echo "all ${#seeds[@]} were found, by seeds that pass without them"
