@@ -4,6 +4,7 @@
 mod admin;
 mod campaign;
 mod cli;
+mod connect;
 mod deploy;
 mod dev;
 mod feeds;

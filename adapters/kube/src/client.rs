@@ -1,15 +1,14 @@
-//! Requests with a deadline, on a client that is renewed when it stops working.
+//! Requests with a deadline, on connections that are replaced when they stop working.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures::TryFutureExt;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use kube::Config;
 use kube::client::Body;
+use kube::{Client, Config};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
@@ -19,17 +18,19 @@ use warmlog_engine::text::human_duration;
 use warmlog_store::record::FeedId;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::connect::Pool;
+use crate::connect::{Credential, Credentials, Pool, SignInError, Transport};
+use crate::error::first_cause;
 use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES};
 use crate::link::{Link, Links};
-use crate::renewed::Renewed;
 use crate::{ApiError, ConnectError};
 
 pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Cluster {
-    pool: Arc<Renewed<Arc<Pool>>>,
+    transport: Arc<Transport>,
+    pub(crate) credentials: Arc<Credentials>,
+    pool: Arc<Pool<Client>>,
     links: Arc<Links>,
     /// With one, every request reaches the same API server.
     link: Option<Arc<Link>>,
@@ -44,18 +45,19 @@ impl Cluster {
         if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
             config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
         }
-        Ok(Self { pool: Arc::new(Renewed::new(config, Pool::new)?), links: Arc::default(), link: None })
+        let transport = Arc::new(Transport::new(config)?);
+        let credentials = Credentials::new(&transport.config)?;
+        Ok(Self { transport, credentials, pool: Arc::default(), links: Arc::default(), link: None })
     }
 
     /// The same on connections of its own, which no other request can hold up.
     pub fn apart(&self) -> Result<Self, ConnectError> {
-        let pool = Pool::with(self.config().clone(), self.pool.get().credentials.clone())?;
-        let pool = Arc::new(Renewed::starting_with(pool, self.config().clone(), Pool::new));
-        Ok(Self { pool, links: Arc::default(), link: None })
+        Ok(Self { pool: Arc::default(), links: Arc::default(), link: None, ..self.clone() })
     }
 
     /// The same on a link that others use too, unless it has one.
     pub(crate) async fn linked(&self) -> Result<Self, ApiError> {
+        self.sign_in().await?;
         match self.link.clone().or_else(|| self.links.find(|_| true)) {
             Some(link) => Ok(self.on(link)),
             None => Ok(self.on(self.open_link().await?)),
@@ -84,8 +86,9 @@ impl Cluster {
         Self { link: link.filter(|link| link.is_usable()), ..self.clone() }
     }
 
-    pub(crate) fn has_usable_link(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| link.is_usable())
+    pub(crate) async fn has_usable_link(&self) -> Result<bool, ApiError> {
+        self.sign_in().await?;
+        Ok(self.link.as_ref().is_some_and(|link| link.is_usable()))
     }
 
     fn on(&self, link: Arc<Link>) -> Self {
@@ -95,8 +98,10 @@ impl Cluster {
     async fn open_link(&self) -> Result<Arc<Link>, ApiError> {
         let cluster = Self { link: None, ..self.clone() };
         let open = async move {
-            let pool = cluster.pool.get();
-            let open = Link::open(cluster.config(), &pool.credentials).map_err(|error| cluster.unreachable(&*error));
+            let open = async {
+                let credential = cluster.credential().await.map_err(|error| cluster.unreachable(&error))?;
+                Link::open(&cluster.transport, credential).await.map_err(|error| cluster.unreachable(&*error))
+            };
             let link = Arc::new(cluster.within(SHORT_DEADLINE, open).await?);
             cluster.links.add(&link);
             Ok(link)
@@ -104,14 +109,28 @@ impl Cluster {
         self.links.opening.run((), open).await
     }
 
-    /// Takes up new credentials, and leaves connections that may have gone silent.
-    fn renew(&self) {
+    /// Leaves connections that were refused, or may have gone silent.
+    fn reconnect(&self) {
         self.link.iter().for_each(|link| link.retire());
-        self.pool.renew();
+        self.pool.clear();
+    }
+
+    /// It also retires the links that have an earlier client certificate.
+    async fn credential(&self) -> Result<Arc<Credential>, SignInError> {
+        let credential = self.credentials.current().await?;
+        self.links.retire(|link| !link.has_certificate_of(&credential));
+        Ok(credential)
+    }
+
+    async fn sign_in(&self) -> Result<(), ApiError> {
+        self.within(SHORT_DEADLINE, async {
+            self.credential().await.map(drop).map_err(|error| self.unreachable(&error))
+        })
+        .await
     }
 
     pub fn config(&self) -> &Config {
-        &self.pool.config
+        &self.transport.config
     }
 
     pub fn url(&self) -> String {
@@ -122,12 +141,18 @@ impl Cluster {
         self.config().root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
     }
 
-    pub async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let pool = self.pool.get();
-        let linked = self.link.as_ref().and_then(|link| link.client(self.config(), &pool.credentials)).transpose()?;
-        let response = linked.as_ref().unwrap_or(&pool.client).send(request).await?;
+    pub async fn send(&self, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+        let credential = self.credential().await.map_err(|error| kube::Error::Service(error.into()))?;
+        credential.authorize(request.headers_mut());
+        let pooled = || self.pool.client(&credential, || self.transport.client(self.transport.pooled(&credential)));
+        let client = self.link.as_ref().and_then(|link| link.client(&self.transport)).unwrap_or_else(pooled);
+        let response = client.send(request).await?;
+        // The refusal of an earlier certificate says nothing about this one.
+        if self.link.as_ref().is_none_or(|link| link.has_certificate_of(&credential)) {
+            self.credentials.answered(&credential, response.status());
+        }
         if response.status() == StatusCode::UNAUTHORIZED {
-            self.renew();
+            self.reconnect();
         }
         Ok(response)
     }
@@ -195,19 +220,27 @@ impl Cluster {
         deadline: Duration,
         work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
+        // The first sign-in may wait for a person, so it is outside the deadline.
+        if !self.credentials.has_signed_in() {
+            self.credential().await.map_err(|error| self.unreachable(&error))?;
+        }
         timeout(deadline, work).await.unwrap_or_else(|_| {
-            self.renew();
-            Err(ApiError::Unreachable(format!(
-                "the connection to {} went silent for {}",
-                self.url(),
-                human_duration(deadline)
-            )))
+            self.reconnect();
+            let url = self.url();
+            let waited = human_duration(deadline);
+            Err(ApiError::Unreachable(if self.credentials.is_renewing() {
+                format!("cannot sign in to {url}: no new credentials came in {waited}")
+            } else {
+                format!("the connection to {url} went silent for {waited}")
+            }))
         })
     }
 
     pub(crate) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
-        // The layers above the first cause only say which library noticed.
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let cause = first_cause(error);
+        if cause.is::<SignInError>() {
+            return ApiError::Unreachable(format!("cannot sign in to {}: {cause}", self.url()));
+        }
         // HTTP/2 has a dozen ways to say it.
         let was_connected = self.link.as_ref().is_some_and(|link| link.is_http2());
         let cause = if was_connected { "the connection was closed or reset".into() } else { cause.to_string() };

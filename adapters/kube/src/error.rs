@@ -1,5 +1,6 @@
 //! A failed request, and what it means.
 
+use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -73,6 +74,11 @@ impl From<Malformed> for ApiError {
             _ => Self::Malformed(error.to_string()),
         }
     }
+}
+
+/// The layers above the first cause only say which library noticed.
+pub(crate) fn first_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
 impl ApiError {

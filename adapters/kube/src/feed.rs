@@ -120,7 +120,7 @@ impl FeedClient {
 
     /// Only here does the feed move to another connection, and so perhaps to another server.
     async fn identify(&mut self) -> Result<Reply, ApiError> {
-        if !self.cluster.has_usable_link() {
+        if !self.cluster.has_usable_link().await? {
             let (cluster, seat) = self.cluster.seated(self.feed).await?;
             self.cluster = cluster;
             self.seat = Some(seat);

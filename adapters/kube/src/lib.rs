@@ -19,7 +19,6 @@ mod list;
 pub mod ops;
 mod outcome;
 mod relay;
-mod renewed;
 mod sample;
 mod single_flight;
 mod watch;

@@ -9,20 +9,20 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::{Request, Uri};
+use futures::FutureExt;
+use http::Request;
 use hyper::client::conn::http2::{self, SendRequest};
-use hyper::rt::{Read, Write};
 use hyper_util::client::legacy::connect::Connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::Client;
 use kube::client::Body;
-use kube::{Client, Config};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tower::{BoxError, Service, ServiceExt, service_fn};
+use tower::{BoxError, ServiceExt, service_fn};
 use warmlog_store::record::FeedId;
 
 use crate::ApiError;
-use crate::connect::{Credentials, tcp, tunnel};
+use crate::connect::{Credential, Transport};
 use crate::limits::MAX_HEADER_BYTES;
 use crate::single_flight::SingleFlight;
 
@@ -43,6 +43,8 @@ pub(crate) struct Link {
     pub(crate) seats: Arc<Semaphore>,
     /// By path and `Accept`.
     pub(crate) documents: SingleFlight<(String, String), Result<Bytes, ApiError>>,
+    /// The one that it was opened with.
+    credential: Arc<Credential>,
     opened: Instant,
     is_retired: AtomicBool,
 }
@@ -62,6 +64,15 @@ impl Links {
         *self.newest.lock() = Some(link.clone());
     }
 
+    pub(crate) fn retire(&self, is_outdated: impl Fn(&Link) -> bool) {
+        self.open
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|link| is_outdated(link))
+            .for_each(|link| link.retire());
+    }
+
     pub(crate) fn find(&self, fits: impl Fn(&Link) -> bool) -> Option<Arc<Link>> {
         let mut open = self.open.lock();
         open.retain(|link| link.strong_count() > 0);
@@ -70,22 +81,10 @@ impl Links {
 }
 
 impl Link {
-    pub(crate) async fn open(config: &Config, credentials: &Credentials) -> Result<Self, BoxError> {
-        match &config.proxy_url {
-            None => Self::open_by(tcp(config), config, credentials).await,
-            Some(url) => Self::open_by(tunnel(config, url)?, config, credentials).await,
-        }
-    }
-
-    async fn open_by<C>(connector: C, config: &Config, credentials: &Credentials) -> Result<Self, BoxError>
-    where
-        C: Service<Uri, Error: Into<BoxError>, Future: Send + 'static>,
-        C::Response: Read + Write + Connection + Send + Unpin + 'static,
-    {
-        let https = credentials.https(config)?.enable_all_versions().wrap_connector(connector);
-        let socket = https.oneshot(config.cluster_url.clone()).await?;
+    pub(crate) async fn open(transport: &Transport, credential: Arc<Credential>) -> Result<Self, BoxError> {
+        let socket = transport.connector(&credential).oneshot(transport.config.cluster_url.clone()).boxed().await?;
         if !socket.connected().is_negotiated_h2() {
-            return Ok(Self::new(None, Semaphore::MAX_PERMITS));
+            return Ok(Self::new(None, Semaphore::MAX_PERMITS, credential));
         }
         let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -99,34 +98,42 @@ impl Link {
             .await?;
         // The server's limit on streams comes before its first answer. It closes the connection after that answer if the
         // client is anonymous or its credentials are refused, which only a second request shows.
-        let first = client_on(sender.clone(), config, credentials)?;
-        let ask = async || Ok::<_, BoxError>(first.send(Request::get("/version").body(Body::empty())?).await?);
+        let first = client_on(sender.clone(), transport);
+        let ask = async || {
+            let mut request = Request::get("/version").body(Body::empty())?;
+            credential.authorize(request.headers_mut());
+            Ok::<_, BoxError>(first.send(request).await?)
+        };
         let stays_open = tokio::select! {
             _ = &mut connection => false,
             answered = async { ask().await.and(ask().await) } => answered.is_ok(),
         };
         if !stays_open {
-            return Ok(Self::new(None, Semaphore::MAX_PERMITS));
+            return Ok(Self::new(None, Semaphore::MAX_PERMITS, credential));
         }
         let seats = (connection.current_max_send_streams() / 3 * 2).clamp(1, MAX_SEATS);
         tokio::spawn(connection);
-        Ok(Self::new(Some(sender), seats))
+        Ok(Self::new(Some(sender), seats, credential))
     }
 
-    fn new(http2: Option<SendRequest<Body>>, seats: usize) -> Self {
+    fn new(http2: Option<SendRequest<Body>>, seats: usize, credential: Arc<Credential>) -> Self {
         let seats = Arc::new(Semaphore::new(seats));
         Self {
             http2,
             seats,
             documents: SingleFlight::default(),
+            credential,
             opened: Instant::now(),
             is_retired: AtomicBool::new(false),
         }
     }
 
-    /// It is made for each request, as the credentials may have been renewed.
-    pub(crate) fn client(&self, config: &Config, credentials: &Credentials) -> Option<kube::Result<Client>> {
-        self.http2.clone().map(|sender| client_on(sender, config, credentials))
+    pub(crate) fn client(&self, transport: &Transport) -> Option<Client> {
+        self.http2.clone().map(|sender| client_on(sender, transport))
+    }
+
+    pub(crate) fn has_certificate_of(&self, credential: &Credential) -> bool {
+        self.credential.has_certificate_of(credential)
     }
 
     pub(crate) fn is_http2(&self) -> bool {
@@ -147,6 +154,6 @@ impl Link {
     }
 }
 
-fn client_on(sender: SendRequest<Body>, config: &Config, credentials: &Credentials) -> kube::Result<Client> {
-    credentials.client(config, service_fn(move |request| sender.clone().send_request(request)))
+fn client_on(sender: SendRequest<Body>, transport: &Transport) -> Client {
+    transport.client(service_fn(move |request| sender.clone().send_request(request)))
 }

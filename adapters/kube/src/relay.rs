@@ -2,22 +2,24 @@
 //!
 //! Its connections are its own, so a lease renewal never queues behind a feed.
 
-use http::{Request, Response, StatusCode};
+use std::sync::Arc;
+
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper_util::client::legacy::connect::Connect;
-use kube::Config;
 use kube::client::ConfigExt;
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::connect::{pool, tcp, tunnel, with_token_read};
-use crate::renewed::Renewed;
+use crate::connect::{Credential, Credentials, Pool, Transport};
 use crate::{ApiError, Cluster, ConnectError};
 
 type Service = BoxCloneService<Request<Incoming>, Response<Incoming>, BoxError>;
 
 pub struct Relay {
-    service: Renewed<Service>,
+    transport: Transport,
+    credentials: Arc<Credentials>,
+    pool: Pool<Service>,
     cluster: Cluster,
     lends_credentials: bool,
 }
@@ -25,50 +27,55 @@ pub struct Relay {
 impl Relay {
     pub fn to(cluster: &Cluster) -> Result<Self, ConnectError> {
         let mut config = cluster.config().clone();
-        config.headers.retain(|(name, _)| name != http::header::USER_AGENT);
-        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone(), lends_credentials: true })
+        config.headers.retain(|(name, _)| name != USER_AGENT);
+        Ok(Self {
+            transport: Transport::new(config)?,
+            credentials: cluster.credentials.clone(),
+            pool: Pool::default(),
+            cluster: cluster.clone(),
+            lends_credentials: true,
+        })
     }
 
-    /// One that leaves a request's own token, and has none of warmlog's credentials on its connections.
+    /// One that leaves a request's own token. Its connections have none of warmlog's credentials or TLS sessions.
     pub fn without_credentials(cluster: &Cluster) -> Result<Self, ConnectError> {
         let mut config = cluster.config().clone();
         config.auth_info = Default::default();
         config.headers.clear();
-        Ok(Self { service: Renewed::new(config, build)?, cluster: cluster.clone(), lends_credentials: false })
+        Ok(Self {
+            credentials: Credentials::new(&config)?,
+            transport: Transport::new(config)?,
+            pool: Pool::default(),
+            cluster: cluster.clone(),
+            lends_credentials: false,
+        })
     }
 
     /// Whether the credentials themselves act as someone else.
     pub fn impersonates(&self) -> bool {
-        self.service.config.auth_info.impersonate.is_some()
+        self.transport.config.auth_info.impersonate.is_some()
     }
 
     pub async fn send(&self, mut request: Request<Incoming>) -> Result<Response<Incoming>, ApiError> {
+        let credential = self.credentials.current().await.map_err(|error| self.cluster.unreachable(&error))?;
         if self.lends_credentials {
-            request.headers_mut().remove(http::header::AUTHORIZATION);
+            request.headers_mut().remove(AUTHORIZATION);
+            credential.authorize(request.headers_mut());
         }
-        let response = self.service.get().oneshot(request).await.map_err(|error| self.cluster.unreachable(&*error))?;
-        if response.status() == StatusCode::UNAUTHORIZED && self.lends_credentials {
-            self.service.renew();
+        let service = self.pool.client(&credential, || self.service(&credential));
+        let response = service.oneshot(request).await.map_err(|error| self.cluster.unreachable(&*error))?;
+        if self.lends_credentials {
+            self.credentials.answered(&credential, response.status());
         }
         Ok(response)
     }
-}
 
-fn build(config: Config) -> Result<Service, ConnectError> {
-    let config = with_token_read(config)?;
-    let connect = || match &config.proxy_url {
-        None => stack(&config, config.rustls_https_connector_with_connector(tcp(&config))?),
-        Some(url) => stack(&config, config.rustls_https_connector_with_connector(tunnel(&config, url)?)?),
-    };
-    connect().map_err(ConnectError::from_cause)
-}
-
-fn stack(config: &Config, connector: impl Connect + Clone + Send + Sync + 'static) -> kube::Result<Service> {
-    Ok(ServiceBuilder::new()
-        .boxed_clone()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool().build(connector)))
+    fn service(&self, credential: &Credential) -> Service {
+        ServiceBuilder::new()
+            .boxed_clone()
+            .layer(self.transport.config.base_uri_layer())
+            .layer(&self.transport.headers)
+            .map_err(BoxError::from)
+            .service(self.transport.pooled(credential))
+    }
 }

@@ -80,8 +80,7 @@ async fn the_feeds_and_the_lease_share_the_token_of_a_kubeconfigs_plugin() {
         json!({"exec": {"apiVersion": version, "command": "sh", "args": args, "interactiveMode": "Never"}}),
     );
     let _run = scene.warmlog.run(&scene.controller("--lease plugin/leader")).await;
-    // kube runs it once for a certificate, and once for a token.
-    assert_eq!(fs::read_to_string(scene.warmlog.path("runs")).unwrap().lines().count(), 2);
+    assert_eq!(fs::read_to_string(scene.warmlog.path("runs")).unwrap().lines().count(), 1);
 }
 
 /// The server closes an HTTP/2 connection after each request of such a client.

@@ -26,7 +26,7 @@ pub use admin::{Admin, Lines};
 pub use api::Api;
 pub use balancer::Balancer;
 pub use browser::Browser;
-pub use child::Tether;
+pub use child::{Folder, Tether};
 pub use command::{Run, Warmlog};
 pub use disk::Disk;
 pub use hook::{Answer, Hook};

@@ -22,6 +22,8 @@ pub struct ControlPlane {
     /// etcd's client and peer ports, and the API server's.
     ports: [u16; 3],
     token: String,
+    /// More flags for its API servers.
+    server_flags: String,
 }
 
 impl ControlPlane {
@@ -31,12 +33,19 @@ impl ControlPlane {
         plane
     }
 
+    /// One whose API server has more flags, such as `--client-ca-file`.
+    pub async fn start_with(server_flags: String) -> Self {
+        let mut plane = Self { server_flags, ..Self::halted() };
+        plane.resume().await;
+        plane
+    }
+
     /// One that has not run yet.
     pub fn halted() -> Self {
         let folder = Folder::new("warmlog-plane-");
         let token = format!("{:032x}", fastrand::u128(..));
         let ports = [(); 3].map(|()| free_port());
-        let plane = Self { manager: None, server: None, etcd: None, folder, ports, token };
+        let plane = Self { manager: None, server: None, etcd: None, folder, ports, token, server_flags: String::new() };
 
         plane.replace_authority();
         let accounts = KeyPair::generate().unwrap();
@@ -143,7 +152,7 @@ impl ControlPlane {
             self.ports[0],
             self.port()
         );
-        let server = self.spawn(program, &flags);
+        let server = self.spawn(program, format!("{flags} {}", self.server_flags).trim_end());
         let api = Api::new(&self.kubeconfig_at(port)).await;
         let start = Instant::now();
         while api.try_text("/readyz").await.is_none() || api.try_text("/api/v1/namespaces/kube-system").await.is_none()
