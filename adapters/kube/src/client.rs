@@ -51,8 +51,8 @@ impl Cluster {
     }
 
     /// The same on connections of its own, which no other request can hold up.
-    pub fn apart(&self) -> Result<Self, ConnectError> {
-        Ok(Self { pool: Arc::default(), links: Arc::default(), link: None, ..self.clone() })
+    pub fn apart(&self) -> Self {
+        Self { pool: Arc::default(), links: Arc::default(), link: None, ..self.clone() }
     }
 
     /// The same on a link that others use too, unless it has one.

@@ -46,7 +46,7 @@ impl LeaseLock {
         let namespace = plan.name.namespace.clone().map_or_else(own, Ok)?;
         let name = &plan.name.name;
         // A request that hangs must leave time for another.
-        let client = LeaseClient::new(cluster.apart()?, namespace.as_str(), name, plan.timings.renew_deadline / 2);
+        let client = LeaseClient::new(cluster.apart(), namespace.as_str(), name, plan.timings.renew_deadline / 2);
         let name = format!("{}/{name}", namespace.as_str());
         Ok(Self { client, name, timings: plan.timings })
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 use warmlog_harness::Raw;
 
@@ -100,6 +101,36 @@ async fn no_server_is_trusted_that_kubectl_refuses() {
         trial.aim_at(server, authority);
         trial.both_refuse(server, &["invalid peer certificate"]).await;
     }
+}
+
+/// In a pod, `root_cert_file` is set as it is here.
+#[tokio::test]
+async fn the_files_of_the_authority_and_of_the_client_certificate_may_be_replaced() {
+    let trial = Trial::new("connect-replaced").await;
+    let pki = &trial.site.pki;
+    pki.user("replaced", "system:masters", P256);
+    let copy = |from: &str, to: &str| trial.write(to, fs::read(pki.path(from)).unwrap());
+    copy("own-root.crt", "ca.crt");
+    copy("own.crt", "tls.crt");
+    copy("own.key", "tls.key");
+    let user = json!({"token": null, "client-certificate": "tls.crt", "client-key": "tls.key"});
+    trial.configure(json!({"tls-server-name": "issued.test"}), user);
+    let kubeconfig = Kubeconfig::read_from(&trial.scene.warmlog.kubeconfig).unwrap();
+    let mut config = kube::Config::try_from(kubeconfig).unwrap();
+    config.root_cert_file = Some(trial.scene.warmlog.path("ca.crt"));
+    let client = trial.scene.builder().await.config(config).build().await.unwrap().client();
+    let list = async || {
+        let request = http::Request::get(trial.scene.url("configmaps")).body(Vec::new()).unwrap();
+        client.request_text(request).await.map_err(|error| format!("{error:?}"))
+    };
+
+    assert_has(&list().await.unwrap_err(), &["UnknownIssuer"]);
+    copy("issued-root.crt", "ca.crt");
+    assert_has(&list().await.unwrap_err(), &["Unauthorized"]);
+    copy("replaced.crt", "tls.crt");
+    copy("replaced.key", "tls.key");
+    trial.write("ca.crt", "half written");
+    assert_has(&list().await.unwrap(), &["ConfigMapList"]);
 }
 
 async fn user_of(client: &Raw) -> Value {

@@ -5,6 +5,7 @@ use std::fs;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use warmlog::Manager;
+use warmlog_harness::free_port;
 
 use super::Trial;
 use super::pki::P256;
@@ -113,7 +114,7 @@ ignored: [
 }
 
 #[tokio::test]
-async fn a_server_with_no_scheme_is_plain_http_and_gets_no_credentials() {
+async fn a_server_with_no_scheme_is_plain_http_and_the_user_does_not_sign_in() {
     let mut trial = Trial::new("connect-scheme").await;
     let server = format!("127.0.0.1:{}", trial.site.plane.port());
     trial.configure(json!({"server": server}), json!({}));
@@ -140,6 +141,7 @@ async fn a_bad_field_is_named_and_no_credential_is_quoted() {
         (json!({"server": "/api", "certificate-authority": null}), r#""/api" is not an http"#),
         (json!({"server": "ftp://me:hush@127.0.0.1"}), r#""ftp://127.0.0.1" is not an http"#),
         (json!({"server": "https://127.0.0.1:99999"}), ":99999\" is not an http"),
+        (json!({"server": format!("https://me:hush@127.0.0.1:{}", free_port())}), "no answer from https://127.0.0.1:"),
         (json!({"server": ["hush"]}), "`server` is incomplete, or has the wrong type"),
         (json!({"proxy-url": "ftp://me:hush@127.0.0.1"}), r#"proxy-url "ftp://127.0.0.1" is not"#),
         (json!({"proxy-url": "me:hush@127.0.0.1:1"}), r#"proxy-url "127.0.0.1:1" is not"#),

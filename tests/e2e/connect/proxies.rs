@@ -105,9 +105,9 @@ async fn proxy_url_may_be_socks5_http_or_https_whatever_no_proxy_says() {
         trial.configure(cluster, json!({}));
         tunnel.expect(&trial, Some(format!("{asked} {host}:{port}"))).await;
     }
-    for scheme in ["http", "socks5"] {
+    for (scheme, cause) in [("http", "Connection refused"), ("socks5", "failed to create underlying connection")] {
         trial.configure(json!({"proxy-url": format!("{scheme}://me:hush@127.0.0.1:{}", free_port())}), json!({}));
-        trial.both_refuse("a proxy that is down", &["the proxy failed", "Connection refused"]).await;
+        trial.both_refuse("a proxy that is down", &["the proxy failed", cause]).await;
     }
 }
 

@@ -25,7 +25,7 @@ impl KubeconfigFile {
         DecodeReaderBytes::new(File::open(path)?).take(MAX_BYTES).read_to_end(&mut bytes)?;
         let content = parse_document(&bytes).map_err(io::Error::other)?;
         if !content.is_object() && !content.is_null() {
-            return Err(io::Error::other("it is not a kubeconfig"));
+            return Err(io::Error::other("it is not a mapping of keys to values"));
         }
         Ok(Self { path: path::absolute(path)?, content })
     }
@@ -38,7 +38,8 @@ impl KubeconfigFile {
     /// Changes a user in the file, under the lock that kubectl takes. As with kubectl, comments are lost.
     pub(crate) fn edit_user(path: &Path, name: &str, edit: impl FnOnce(&mut Value)) -> io::Result<()> {
         let lock = path.with_added_extension("lock");
-        File::create_new(&lock)?;
+        let unlocked = |error| io::Error::other(format!("cannot create {}: {error}", lock.display()));
+        File::create_new(&lock).map_err(unlocked)?;
         let _lock = Lock(&lock);
         let mut content = Self::read(path)?.content;
         let mut users = content.get_mut("users").and_then(Value::as_array_mut).into_iter().flatten();
