@@ -150,12 +150,13 @@ fn tally(counts: &BTreeMap<impl Serialize, u64>) -> String {
 
 fn feed_row(feed: &FeedStatus) -> [String; 9] {
     let selectors = Vec::from_iter([&feed.selector, &feed.field_selector].into_iter().flatten().map(String::as_str));
-    let form = match (feed.metadata_only, feed.protobuf) {
-        (true, true) => " (metadata, protobuf)",
-        (true, false) => " (metadata)",
-        (false, true) => " (protobuf)",
-        (false, false) => "",
-    };
+    let forms = [
+        (feed.metadata_only, "metadata"),
+        (feed.protobuf, "protobuf"),
+        (feed.drops_managed_fields, "no managedFields"),
+    ];
+    let forms = Vec::from_iter(forms.into_iter().filter_map(|(holds, form)| holds.then_some(form)));
+    let form = if forms.is_empty() { String::new() } else { format!(" ({})", forms.join(", ")) };
     let with_bytes = |counts, transfer| match feed.bytes.get(&transfer) {
         Some(&bytes) => format!("{} ({})", tally(counts), ByteSize(bytes)),
         None => tally(counts),

@@ -1,6 +1,7 @@
 //! Whose rights a request gets: warmlog's for its own tokens, and for any other token that one's.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 use warmlog_harness::{ControlPlane, Protocol, Raw, until};
@@ -57,9 +58,13 @@ async fn an_in_cluster_clients_token_works_here_and_elsewhere_through_a_rotation
 
     let authorities = fs::read(gate.warmlog.path("account/ca.crt")).unwrap();
     run.kill().await;
-    let _run = gate.warmlog.run(&flags).await;
+    let _run = gate.warmlog.run(&format!("{flags} --gateway-kubeconfig-mode 0640")).await;
+    assert_eq!(fs::metadata(gate.warmlog.path("account/token")).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fs::read(gate.warmlog.path("account/ca.crt")).unwrap(), authorities);
-    assert!(List::get(&gate.in_cluster(gate.port).await, &pods, JSON).await.is_local);
+    let mut client = gate.in_cluster(gate.port).await;
+    assert!(List::get(&client, &pods, JSON).await.is_local);
+    client.token = Some(first);
+    assert!(List::get(&client, &pods, JSON).await.is_local);
 }
 
 #[tokio::test]
@@ -92,7 +97,10 @@ async fn another_token_gets_the_servers_answer_for_that_token_and_never_a_feeds(
     assert_eq!(other.send("GET", &sets, &[("impersonate-user", "admin")], ()).await.status, 403);
     assert_eq!(gate.counters().await["upstream"], json!({"otherIdentity": 4}));
 
-    // A client whose lists all go that way is told of once.
+    // A client whose lists all go that way is told of once, unless they fail there too.
+    for _ in 0..5 {
+        other.get(&sets, JSON).await;
+    }
     assert!(!run.log().contains("keep going"));
     for _ in 0..5 {
         other.send("GET", &pods, &[("user-agent", "other/1.0")], ()).await;

@@ -92,4 +92,5 @@ async fn on_request_lists_and_events_lack_managed_fields_and_nothing_else() {
         assert_eq!(List::get(ours.1, &newest, form).await.items, Vec::from_iter(whole.into_iter().map(stripped)));
     }
     assert_eq!(gate.feeds().await.len(), FORMS.len(), "the pinned feed serves one of the forms");
+    crate::scene::assert_has(&gate.warmlog.text("status").await, &["pods (protobuf, no managedFields)"]);
 }

@@ -5,6 +5,7 @@ mod error;
 mod kubeconfig;
 mod publish;
 mod service_account;
+mod tokens;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;

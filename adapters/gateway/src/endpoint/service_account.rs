@@ -3,39 +3,31 @@
 //! It has warmlog's own token, which so works everywhere else too, and a `ca.crt` that trusts both the gateway and the
 //! API server. One file cannot be mounted over the kubelet's folder instead, because each rotation would undo that mount.
 
-use std::collections::VecDeque;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use kube::Config;
 use parking_lot::RwLock;
-use serde::Deserialize;
-use warmlog_http::token::is_same_token;
 
 use super::publish::{MARK, replace};
+use super::tokens::Tokens;
 use super::{Credentials, GatewayError};
 
 const FILES: [&str; 3] = ["token", "ca.crt", "namespace"];
 /// OpenShift puts it beside the token.
 const SERVICE_CA: &str = "service-ca.crt";
-/// A month of the kubelet's rotations, for a client that never reads its token again.
-const MAX_TOKENS: usize = 1024;
 
 pub struct ServiceAccount {
     folder: PathBuf,
     mode: u32,
     token_file: PathBuf,
     config: Config,
-    /// Those that warmlog itself has had, the newest first, each with its expiry.
-    tokens: RwLock<VecDeque<(String, Option<Timestamp>)>>,
-}
-
-#[derive(Deserialize)]
-struct Claims {
-    exp: i64,
+    /// They are saved in the mark, which lasts exactly as long as the pod.
+    tokens: RwLock<Tokens>,
 }
 
 impl ServiceAccount {
@@ -49,28 +41,33 @@ impl ServiceAccount {
         if !folder.join(MARK).exists() && FILES.iter().any(|name| folder.join(name).symlink_metadata().is_ok()) {
             return Err(GatewayError::ForeignFolder(folder.into()));
         }
-        let account =
-            Self { folder: folder.into(), mode, token_file, config: config.clone(), tokens: RwLock::default() };
+        let saved = fs::read(folder.join(MARK)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let tokens = RwLock::new(saved.unwrap_or_default());
+        let account = Self { folder: folder.into(), mode, token_file, config: config.clone(), tokens };
         account.read_token().map_err(|cause| GatewayError::Publish(folder.into(), cause))?;
         Ok(account)
     }
 
-    /// Whether it is warmlog's own token, or an earlier one that has not expired.
-    pub(crate) fn has_token(&self, token: &str, now: Timestamp) -> bool {
-        let tokens = self.tokens.read();
-        let found = tokens.iter().enumerate().find(|(_, (own, _))| is_same_token(own, token));
-        found.is_some_and(|(age, (_, expiry))| age == 0 || Some(now) < *expiry)
+    pub(crate) fn has_token(&self, token: &str) -> bool {
+        self.tokens.read().has(token, Timestamp::now())
     }
 
     /// Writes the files that are not as they should be.
     pub(crate) fn publish(&self, credentials: &Credentials) -> Result<(), GatewayError> {
-        let write = |name: &str, content: &[u8]| match fs::read(self.folder.join(name)) {
-            Ok(old) if old == content => Ok(()),
-            _ => replace(&self.folder.join(name), content, self.mode),
+        let write = |name: &str, content: &[u8]| {
+            let path = self.folder.join(name);
+            let has_mode = fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o777 == self.mode);
+            if has_mode && fs::read(&path).is_ok_and(|old| old == content) {
+                Ok(())
+            } else {
+                replace(&path, content, self.mode)
+            }
         };
         let write_all = || {
-            write(MARK, b"")?;
-            write("token", self.read_token()?.as_bytes())?;
+            let token = self.read_token()?;
+            let tokens = serde_json::to_vec(&*self.tokens.read())?;
+            write(MARK, &tokens)?;
+            write("token", token.as_bytes())?;
             write("ca.crt", &[credentials.authority.as_bytes(), &self.authorities()?].concat())?;
             write("namespace", self.config.default_namespace.as_bytes())?;
             fs::read(self.token_file.with_file_name(SERVICE_CA)).map_or(Ok(()), |content| write(SERVICE_CA, &content))
@@ -83,11 +80,7 @@ impl ServiceAccount {
         if token.is_empty() {
             return Err(io::Error::other(format!("{} is empty", self.token_file.display())));
         }
-        let mut tokens = self.tokens.write();
-        if tokens.front().is_none_or(|(newest, _)| *newest != token) {
-            tokens.push_front((token.clone(), expiry_of(&token)));
-            tokens.truncate(MAX_TOKENS);
-        }
+        self.tokens.write().add(&token);
         Ok(token)
     }
 
@@ -101,33 +94,5 @@ impl ServiceAccount {
             Some(path) => fs::read(path),
             None => Ok(self.config.root_cert.iter().flatten().flat_map(pem).collect()),
         }
-    }
-}
-
-fn expiry_of(token: &str) -> Option<Timestamp> {
-    let Claims { exp } = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
-    Timestamp::from_second(exp).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_earlier_token_counts_until_it_expires() {
-        let folder = tempfile::tempdir().unwrap();
-        let file = folder.path().join("own");
-        let jwt = |exp: i64| format!("head.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(format!(r#"{{"exp":{exp}}}"#)));
-        let mut config = Config::new("https://127.0.0.1".parse().unwrap());
-        config.auth_info.token_file = Some(file.display().to_string());
-        fs::write(&file, "static\n").unwrap();
-        let account = ServiceAccount::new(folder.path(), 0o600, &config).unwrap();
-        for token in [jwt(100), jwt(200)] {
-            fs::write(&file, token).unwrap();
-            account.read_token().unwrap();
-        }
-        let tokens = ["static".into(), jwt(100), jwt(200), jwt(300)];
-        let known = |now| tokens.clone().map(|token| account.has_token(&token, Timestamp::from_second(now).unwrap()));
-        assert_eq!([known(99), known(100)], [[false, true, true, false], [false, false, true, false]]);
     }
 }

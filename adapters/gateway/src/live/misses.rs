@@ -27,18 +27,20 @@ struct Tracked {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct List {
+pub(super) struct List {
     agent: String,
     path: String,
 }
 
 impl Misses {
-    /// `miss` is `None` for a request that a feed answered.
-    pub(super) fn note<B>(&self, request: &Request<B>, miss: Option<Upstream>) -> Option<()> {
-        let list = List::of(request)?;
+    /// A feed has answered it.
+    pub(super) fn forget(&self, list: &List) {
+        self.0.lock().in_a_row.remove(list);
+    }
+
+    pub(super) fn note(&self, list: List, reason: Upstream) {
+        let Some(advice) = advice(reason) else { return };
         let mut tracked = self.0.lock();
-        let Some(reason) = miss else { return tracked.in_a_row.remove(&list).map(drop) };
-        let advice = advice(reason)?;
         if tracked.in_a_row.len() >= MAX_TRACKED {
             tracked.in_a_row.clear();
         }
@@ -55,13 +57,12 @@ impl Misses {
                 variant_name(reason)
             );
         }
-        None
     }
 }
 
 impl List {
     /// A further page is no list of its own, and a streaming list is one.
-    fn of<B>(request: &Request<B>) -> Option<Self> {
+    pub(super) fn of<B>(request: &Request<B>) -> Option<Self> {
         let path = request.uri().path();
         ApiPath::parse(path).filter(|path| request.method() == Method::GET && path.name.is_none())?;
         let parameters = request.uri().query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));

@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::response::Response;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
-use jiff::Timestamp;
 use tracing::{debug, warn};
 use warmlog_engine::text::printable;
 use warmlog_http::server::Connection;
@@ -16,7 +15,7 @@ use warmlog_kube::{Cluster, Relay};
 
 use super::feeds::Feeds;
 use super::forward::forward;
-use super::misses::Misses;
+use super::misses::{List, Misses};
 use super::read::Read;
 use super::response::Client;
 use super::writes::Writes;
@@ -63,7 +62,7 @@ impl Router {
             return refusal(StatusCode::UNAUTHORIZED, "Unauthorized");
         };
         let is_own = is_same_token(token, &self.credentials.token)
-            || self.account.as_ref().is_some_and(|account| account.has_token(token, Timestamp::now()));
+            || self.account.as_ref().is_some_and(|account| account.has_token(token));
         if is_own {
             self.counters.note_request();
         }
@@ -80,25 +79,28 @@ impl Router {
             Ok(read) => local::answer(&self.feeds, read, client).await,
             Err(reason) => Err(reason),
         };
-        self.misses.note(&request, answered.as_ref().err().copied());
+        let list = List::of(&request);
         let path = || printable(request.uri().path());
         match answered {
             Ok((kind, response)) => {
                 debug!("{} {}: local, {kind:?}", request.method(), path());
                 self.counters.count(|status| status.local.entry(kind).or_default());
+                list.inspect(|list| self.misses.forget(list));
                 response
             }
             Err(reason) => {
                 debug!("{} {}: upstream, {reason:?}", request.method(), path());
                 self.counters.count(|status| status.upstream.entry(reason).or_default());
                 let write = self.writes.begin(&request);
-                if is_own {
-                    return forward(&self.relay, request, write).await;
-                }
-                let response = forward(&self.bare_relay, request, write).await;
+                let response = forward(if is_own { &self.relay } else { &self.bare_relay }, request, write).await;
                 match response.status() {
+                    _ if is_own => {}
                     StatusCode::UNAUTHORIZED => self.note_unauthorized(),
                     _ => self.counters.note_request(),
+                }
+                // No feed could have done better in an outage, or without the right.
+                if let Some(list) = list.filter(|_| response.status().is_success()) {
+                    self.misses.note(list, reason);
                 }
                 response
             }

@@ -61,6 +61,8 @@ pub struct FeedStatus {
     pub field_selector: Option<String>,
     pub metadata_only: bool,
     pub protobuf: bool,
+    #[serde(default)]
+    pub drops_managed_fields: bool,
     pub sensitive: bool,
     pub demanded: bool,
     pub state: FeedState,
@@ -185,6 +187,7 @@ impl Overview {
             field_selector: unless_empty(&spec.fields),
             metadata_only: spec.metadata_only,
             protobuf: spec.encoding != Encoding::Json && !health.is_some_and(|health| health.takes_json),
+            drops_managed_fields: spec.drops_managed_fields,
             sensitive: spec.sensitive,
             demanded: progress.demanded,
             state: health

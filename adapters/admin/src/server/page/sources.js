@@ -35,7 +35,12 @@ export function controllersPanel({ controllers }) {
 }
 
 function scopeOf(feed) {
-  const forms = [feed.metadataOnly && "metadata", feed.protobuf && "protobuf", feed.sensitive && "sensitive"];
+  const forms = [
+    feed.metadataOnly && "metadata",
+    feed.protobuf && "protobuf",
+    feed.dropsManagedFields && "no managedFields",
+    feed.sensitive && "sensitive",
+  ];
   return [feed.namespace ?? "all namespaces", feed.selector, feed.fieldSelector, ...forms].filter(Boolean).join(", ");
 }
 
