@@ -16,7 +16,8 @@ fn code(path: &Path) -> String {
     if path.is_dir() {
         return fs::read_dir(path).unwrap().map(|entry| code(&entry.unwrap().path())).collect();
     }
-    let is_source = path.extension() == Some("rs".as_ref()) && !path.ends_with("fuzz.rs");
+    let is_source =
+        path.extension() == Some("rs".as_ref()) && !path.ends_with("fuzz.rs") && !path.ends_with("tests.rs");
     let text = if is_source { fs::read_to_string(path).unwrap() } else { String::new() };
     let lines = text.lines().take_while(|line| *line != "mod tests {");
     lines.filter(|line| !line.trim().starts_with("//")).flat_map(|line| [line, "\n"]).collect()
