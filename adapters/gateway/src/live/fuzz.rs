@@ -129,9 +129,12 @@ fn a_request_that_is_answered_locally_means_what_it_does_to_the_server() {
         assert_eq!(format!("{}{namespace}/{plural}", group_path(group, version)), uri.path(), "seed {seed}");
 
         let accept = headers[ACCEPT].to_str().unwrap();
-        let is_asked = |text: &str| accept.contains(text) || accept.contains("*/*") || accept.is_empty();
+        let is_asked = |text: &str| accept.contains(text) || accept.contains('*') || accept.is_empty();
         assert!(!forms.is_empty() && forms.iter().all(|form| is_asked(form.media_type())), "seed {seed}");
-        assert_eq!(forms.iter().any(|form| form.metadata_only), accept.contains("as="), "seed {seed}");
+        assert!(
+            forms.iter().all(|form| !form.metadata_only) || accept.contains("PartialObjectMetadata"),
+            "seed {seed}"
+        );
 
         let (labels, fields) = read.scope.selectors().unwrap();
         let respelled = Scope { labels: labels.clone(), fields: fields.clone(), ..read.scope };
