@@ -289,3 +289,16 @@ fn a_leaders_error_is_withheld_by_a_standby_to_which_more_is_sensitive() {
         assert_eq!(format!("{:?}", pair.standby.log).contains("no: because"), !is_sensitive);
     }
 }
+
+#[test]
+fn a_pause_that_only_the_mark_told_of_ends_with_the_next_report() {
+    let mut pair = Pair::settled(&["a"]);
+    let is_paused = |pair: &Pair| pair.standby.engine.state().controllers.values().all(|stored| stored.paused);
+    pair.link();
+    pair.leader.engine.intervene(Intervention::Pause { controller: "sets".into() }).unwrap();
+    pair.pass(secs(2));
+    assert!(is_paused(&pair));
+    pair.leader.engine.intervene(Intervention::Resume { controller: "sets".into() }).unwrap();
+    pair.link();
+    assert!(!is_paused(&pair));
+}

@@ -9,7 +9,7 @@ use warmlog_store::{Key, Position, Record, Stamp, Time, Uid};
 
 use crate::cache::{Cache, Table};
 use crate::feed::Delta;
-use crate::lease::{Dealt, Mark, Term};
+use crate::lease::{Dealt, Term};
 use crate::replica::{
     Comparable, KeptRemovals, Leader, Report, Scope, Summary, Timeline, definition_of, sensitive_in, stream_of,
 };
@@ -26,8 +26,16 @@ pub(crate) struct Following {
     sweep: Option<Position>,
     pub(super) removals: KeptRemovals,
     pub(super) leader: Option<Leader>,
-    /// The last that it took over, from a report or a mark.
-    leaders_pause: Option<(bool, Term)>,
+    /// The newest that it has heard.
+    pause: Option<Pause>,
+}
+
+/// A leader's word on whether the controller is paused.
+pub(super) struct Pause {
+    pub(super) paused: bool,
+    pub(super) term: Term,
+    /// It orders the words of one term.
+    pub(super) unforeseen: Position,
 }
 
 impl Following {
@@ -42,7 +50,7 @@ impl Following {
             sweep: is_asked.then_some(ASKED_HERE),
             removals: KeptRemovals::new(Scope::of(spec, cache), queue),
             leader: None,
-            leaders_pause: None,
+            pause: None,
         }
     }
 
@@ -113,10 +121,7 @@ impl Following {
         if before.as_ref().is_none_or(|before| before.skew != skew) {
             changed.extend(queue.keys().cloned());
         }
-        // An operator's pause of this replica stands until the leader's changes, or another run leads.
-        if before.as_ref().is_none_or(|it| it.summary.paused != summary.paused) {
-            self.take_pause(summary.paused, term.clone(), journal);
-        }
+        self.follow_pause(Pause { paused: summary.paused, term: term.clone(), unforeseen }, journal);
         if before.is_none() {
             self.removals.forget_leader();
         }
@@ -167,24 +172,21 @@ impl Following {
         self.save(changed, journal);
     }
 
-    /// Takes in the pause in another replica's mark, unless a report is as new.
-    pub(super) fn follow_marked_pause(&mut self, paused: bool, mark: &Mark, journal: &mut Journal) {
-        let is_reported = |it: &Leader| it.term == mark.term && it.unforeseen >= mark.unforeseen;
-        let is_later = |it: &Leader| it.term.lease == mark.term.lease && it.term.number > mark.term.number;
-        let is_known = self.leader.as_ref().is_some_and(|leader| is_reported(leader) || is_later(leader));
-        if !is_known && self.leaders_pause != Some((paused, mark.term.clone())) {
-            self.take_pause(paused, mark.term.clone(), journal);
+    /// Reports and marks come in any order. An operator's pause of this replica stands until the leader's changes.
+    pub(super) fn follow_pause(&mut self, heard: Pause, journal: &mut Journal) {
+        let known = self.pause.as_ref().filter(|known| known.term.lease == heard.term.lease);
+        let age = |pause: &Pause| (pause.term.number, pause.unforeseen);
+        if known.is_some_and(|known| age(known) > age(&heard)) {
+            return;
         }
-    }
-
-    fn take_pause(&mut self, paused: bool, term: Term, journal: &mut Journal) {
+        let is_news = known.is_none_or(|known| known.term != heard.term || known.paused != heard.paused);
         let stored = &journal.state.controllers[&self.id];
-        if stored.paused != paused {
-            let state = if paused { "paused" } else { "resumed" };
-            info!("controller {}: {state}, as it is on {}", stored.spec.name, printable(&term.holder));
-            journal.log(Record::ControllerPaused { controller: self.id, paused });
+        if is_news && stored.paused != heard.paused {
+            let state = if heard.paused { "paused" } else { "resumed" };
+            info!("controller {}: {state}, as it is on {}", stored.spec.name, printable(&heard.term.holder));
+            journal.log(Record::ControllerPaused { controller: self.id, paused: heard.paused });
         }
-        self.leaders_pause = Some((paused, term));
+        self.pause = Some(heard);
     }
 
     /// Takes in the mark in the Lease, which may be older than a report of the same leader's.

@@ -7,7 +7,7 @@ use tracing::{error, info, warn};
 use warmlog_store::record::{Cause, ControllerProgress, FeedId, Removal, SweepReason, Work};
 use warmlog_store::{Key, Record, Stamp, Time, Uid};
 
-use super::following::{Following, kept_here};
+use super::following::{Following, Pause, kept_here};
 use super::{Availability, Controller};
 use crate::cache::Table;
 use crate::feed::Delta;
@@ -87,7 +87,8 @@ impl Controller {
     pub(crate) fn follow_marked_pause(&mut self, mark: &Mark, journal: &mut Journal) {
         let paused = mark.paused.get(&self.definition.spec.name);
         if let Some((following, paused)) = self.replication.following.as_mut().zip(paused) {
-            following.follow_marked_pause(*paused, mark, journal);
+            following
+                .follow_pause(Pause { paused: *paused, term: mark.term.clone(), unforeseen: mark.unforeseen }, journal);
         }
     }
 
