@@ -113,7 +113,8 @@ impl Following {
         let queue = report.queues.get(&stored.spec.name).cloned().unwrap_or_default();
         let before = self.leader.take();
         let mut changed = BTreeSet::from_iter(before.iter().flat_map(|it| differing_keys(&it.queue, &queue)).cloned());
-        let Summary { term, started, unforeseen, .. } = report.summary.clone();
+        let Summary { started, unforeseen, .. } = report.summary;
+        let term = report.summary.term.clone();
         // A leader that has restarted may have lost records, and with them what it had been told.
         let before = before.filter(|before| before.term == term && before.started == started);
         let skew =

@@ -70,7 +70,9 @@ impl Engine {
             None => {
                 let controller =
                     self.controllers.entry(id).or_insert(Controller::attach(id, definition, &mut self.journal));
-                self.election.iter().for_each(|_| controller.stand_by(&self.journal));
+                if self.election.is_some() {
+                    controller.stand_by(&self.journal);
+                }
             }
         }
     }
