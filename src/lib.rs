@@ -50,6 +50,7 @@ mod manager;
 mod query;
 mod replay;
 mod scope;
+pub mod testing;
 
 pub use cache::{Cache, CacheError, Index};
 pub use controller::{Controller, Trigger};

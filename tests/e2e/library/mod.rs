@@ -6,5 +6,6 @@ pub mod embedded;
 mod operations;
 pub mod operator;
 mod patches;
+mod porting;
 pub mod queries;
 pub mod writes;

@@ -1,0 +1,1 @@
+//! Unit tests of a reconciler, with no cluster and no store.

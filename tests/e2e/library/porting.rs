@@ -1,0 +1,1 @@
+//! What a program that comes from kube-rs needs.
