@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
+use warmlog_apimachinery::Selector;
 use warmlog_engine::Backoff;
 use warmlog_hook::{Hook, InvalidHook};
 
@@ -19,6 +20,17 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
         let text =
             Option::<String>::deserialize(deserializer)?.ok_or_else(|| de::Error::custom("a value is missing"))?;
         text.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+#[derive(Clone)]
+pub struct NamespaceSelector(pub Selector);
+
+impl FromStr for NamespaceSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        warmlog_runtime::namespace_selector(text).map(Self)
     }
 }
 

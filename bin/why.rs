@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use warmlog_admin::StoreClient;
 use warmlog_engine::text::{counted, human_duration, variant_name};
 use warmlog_inspect::history::{
-    AttemptReport, AttemptResult, ChangeReport, ClientWriteReport, Trigger, Way, WhyQuery, WhyReport,
+    AttemptReport, AttemptResult, ChangeReport, ClientWriteReport, Dependency, Trigger, Way, WhyQuery, WhyReport,
 };
 use warmlog_store::Key;
 
@@ -21,7 +21,7 @@ pub async fn show(store: &StoreClient, args: HistoryArgs) -> Result<()> {
     output::report(&report, args.format.output, print)
 }
 
-fn print(WhyReport { attempts, client_writes, omitted, next, .. }: &WhyReport) -> io::Result<()> {
+fn print(WhyReport { attempts, client_writes, omitted, next, depends_on, .. }: &WhyReport) -> io::Result<()> {
     if *omitted > 0 {
         notice(&format!("note: {omitted} earlier attempts or writes left out; --limit shows more"));
     }
@@ -46,7 +46,26 @@ fn print(WhyReport { attempts, client_writes, omitted, next, .. }: &WhyReport) -
             ),
         )?;
     }
+    for reads in depends_on.chunk_by(|a, b| a.controller == b.controller) {
+        line(&mut out, 0, &format!("For controller {}, it depends on:", reads[0].controller))?;
+        reads.iter().try_for_each(|read| line(&mut out, 1, &dependency(read)))?;
+    }
     Ok(())
+}
+
+fn dependency(
+    Dependency { resource, namespace, name, selector, owner_uid, index, index_value, .. }: &Dependency,
+) -> String {
+    if let Some(name) = name {
+        return format!("{resource} {}", Key::new(namespace.as_deref(), name));
+    }
+    let parts = [
+        namespace.as_ref().map(|namespace| format!(" in {namespace}")),
+        selector.as_ref().map(|selector| format!(" with the labels {selector}")),
+        owner_uid.as_ref().map(|uid| format!(" owned by {uid}")),
+        index.as_ref().zip(index_value.as_ref()).map(|(index, value)| format!(" under {value:?} in the index {index}")),
+    ];
+    format!("all {resource}{}", String::from_iter(parts.into_iter().flatten()))
 }
 
 fn print_attempt(out: &mut dyn Write, attempt: &AttemptReport) -> io::Result<()> {
@@ -99,6 +118,8 @@ fn print_trigger(
         Way::Itself => "itself",
         Way::Owned => "a child",
         Way::Mapping => "a mapping",
+        Way::Read => "something that it read",
+        Way::Scope => "a namespace or a cache that came or went",
         Way::Outside => "a call by the program",
         Way::Admin => "an operator's trigger",
         Way::AdminRetry => "an operator's retry",
@@ -109,6 +130,11 @@ fn print_trigger(
         Way::Earlier => "an earlier change",
     };
     match change {
+        Some(change) if *way == Way::Read => {
+            let read = format!("because it read {}", changes::subject(change));
+            line(out, 1, &format!("{read}: @{} {}", change.position, changes::summary(change)))?;
+            changes::print_fields(out, 2, &change.fields)
+        }
         Some(change) => print_change(out, &format!("because of {cause}"), change),
         None => line(
             out,

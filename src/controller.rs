@@ -1,29 +1,32 @@
 //! A typed controller, and how it becomes a reconciler that the engine can run.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
-use kube::Resource;
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt};
 use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use warmlog_engine::Backoff;
 use warmlog_engine::cache::{Cache, Cached, DecodeError};
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Reconciler, Relation, Ticket, Tuning};
-use warmlog_engine::{Backoff, View};
 use warmlog_runtime::{ControllerPlan, Source};
 use warmlog_store::Key;
 
 use crate::cache::key_of;
-use crate::error::{BoxError, Error};
+use crate::error::BoxError;
 use crate::feed::{Feed, Object};
 use crate::scope::Link;
+use crate::trigger::{DynamicType, Trigger};
 
 type Reconcile<K, Ctx, E> = Box<dyn Fn(Arc<K>, Arc<Ctx>) -> BoxFuture<'static, Result<Action, E>> + Send + Sync>;
 type OnRemoved<K, Ctx, E> = Box<dyn Fn(Arc<K>, Departure, Arc<Ctx>) -> BoxFuture<'static, Result<(), E>> + Send + Sync>;
 type ErrorPolicy<K, Ctx, E> = Box<dyn Fn(Arc<K>, &E, Arc<Ctx>) -> Action + Send + Sync>;
+/// `None` stands for every key.
+pub(crate) type Triggers = BoxStream<'static, Option<Key>>;
 type Map = Box<dyn Fn(&Cached) -> Result<Vec<Key>, DecodeError> + Send + Sync>;
 
 /// A reconciler, and what makes it run. Give it to [`Manager::add`](crate::manager::Manager::add).
@@ -31,8 +34,12 @@ type Map = Box<dyn Fn(&Cached) -> Result<Vec<Key>, DecodeError> + Send + Sync>;
 pub struct Controller<K, Ctx, E> {
     name: String,
     primary: Result<Source, String>,
+    dyntype: DynamicType,
     /// An owned resource has no mapping function.
     related: Vec<(Result<Source, String>, Option<Map>)>,
+    follows_reads: bool,
+    /// The lock keeps a controller `Sync`.
+    triggers: Mutex<Vec<Triggers>>,
     revision: Option<String>,
     tuning: Tuning,
     /// The first setting that cannot be used.
@@ -72,8 +79,11 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Control
         };
         Self {
             name: name.into(),
+            dyntype: Arc::new(feed.dyntype),
             primary: feed.source,
             related: Vec::new(),
+            follows_reads: false,
+            triggers: Mutex::default(),
             revision: None,
             tuning: Tuning::default(),
             problem: None,
@@ -102,6 +112,29 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Control
             Ok(mapper(cached.decode()?).into_iter().map(|reference| key_of(&reference)).collect())
         };
         self.related.push((feed.source, Some(Box::new(map))));
+        self
+    }
+
+    /// Runs a key again when something changes that its last attempt read from a [`Cache`](crate::cache::Cache) or an
+    /// [`Index`](crate::cache::Index): an object, an object that was absent, or the members of a selection.
+    ///
+    /// What each key has read is stored, so this holds across restarts and takeovers. Past 256 reads in one attempt,
+    /// the key follows their whole namespace or cache instead. Requests to the API server are not followed, and nor
+    /// are the reads of a task that the attempt spawns.
+    pub fn follow_reads(mut self) -> Self {
+        self.follows_reads = true;
+        self
+    }
+
+    /// Runs each object that `stream` names, as [`Trigger::reconcile`] does. It is polled while the manager runs.
+    pub fn reconcile_on(mut self, stream: impl Stream<Item = ObjectRef<K>> + Send + 'static) -> Self {
+        self.triggers.get_mut().push(stream.map(|object| Some(key_of(&object))).boxed());
+        self
+    }
+
+    /// Runs every object whenever `stream` yields, as [`Trigger::reconcile_all`] does.
+    pub fn reconcile_all_on(mut self, stream: impl Stream<Item = ()> + Send + 'static) -> Self {
+        self.triggers.get_mut().push(stream.map(|()| None).boxed());
         self
     }
 
@@ -200,8 +233,8 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Control
         value
     }
 
-    pub(crate) fn into_plan(self, link: &Link) -> (Result<ControllerPlan, String>, Trigger<K>) {
-        let trigger = Trigger { link: link.clone(), controller: self.name.as_str().into(), kind: PhantomData };
+    pub(crate) fn into_plan(self, link: &Link) -> (Result<ControllerPlan, String>, Trigger<K>, Vec<Triggers>) {
+        let trigger = Trigger::new(link.clone(), &self.name, self.dyntype);
         let relate = |(source, map): (Result<Source, String>, Option<Map>)| {
             let watched = |map: Map| {
                 let link = link.clone();
@@ -217,13 +250,14 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Control
                 name: Some(self.name),
                 primary: self.primary?,
                 related: self.related.into_iter().map(relate).collect::<Result<_, String>>()?,
+                follows_reads: self.follows_reads,
                 revision: self.revision,
                 removals: self.logic.on_removed.is_some(),
                 tuning: self.tuning,
                 reconciler: Arc::new(Typed { link: link.clone(), logic: self.logic }),
             })
         };
-        (plan(), trigger)
+        (plan(), trigger, self.triggers.into_inner())
     }
 }
 
@@ -265,48 +299,6 @@ impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
             };
             Failure::from_error(crate::error::describe(&*error.into())).then(next)
         })
-    }
-}
-
-/// Runs a controller's keys for reasons that the cluster does not show. Cloning is cheap.
-pub struct Trigger<K> {
-    link: Link,
-    controller: Arc<str>,
-    kind: PhantomData<fn(K)>,
-}
-
-impl<K: Resource> Trigger<K> {
-    /// Makes one object due, if it is in the cache. It waits for the manager to start, and on return the trigger is logged.
-    pub async fn reconcile(&self, object: &ObjectRef<K>) -> Result<(), Error> {
-        self.send(Some(key_of(object))).await
-    }
-
-    /// Makes every object due, behind real changes.
-    pub async fn reconcile_all(&self) -> Result<(), Error> {
-        self.send(None).await
-    }
-
-    async fn send(&self, key: Option<Key>) -> Result<(), Error> {
-        let controller = self.controller.clone();
-        let sent = async {
-            let handle = self.link.started().await?;
-            // The engine starts a moment before its controllers join.
-            handle.wait_for(View::is_declared).await?;
-            handle.call(move |engine| engine.trigger(&controller, key)).await
-        };
-        sent.await.map_err(Error::from_cause)
-    }
-}
-
-impl<K> Clone for Trigger<K> {
-    fn clone(&self) -> Self {
-        Self { link: self.link.clone(), controller: self.controller.clone(), kind: PhantomData }
-    }
-}
-
-impl<K> fmt::Debug for Trigger<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Trigger({})", self.controller)
     }
 }
 

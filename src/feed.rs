@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 use warmlog_engine::cache::{Cached, DecodeError};
-use warmlog_runtime::Source;
+use warmlog_runtime::{Source, namespace_selector};
 
 /// A type that a feed's objects can be read as: any `kube::Resource` that deserializes.
 pub trait Object: Resource<DynamicType: Clone> + DeserializeOwned + Send + Sync + 'static {}
@@ -44,6 +44,16 @@ impl<K: Object> Feed<K> {
     #[must_use]
     pub fn namespace(self, namespace: &str) -> Self {
         self.with(|source| parse(namespace).map(|namespace| _ = source.namespaces.insert(namespace)))
+    }
+
+    /// Narrows it to the namespaces whose labels match `selector`, for as long as they do, and those that
+    /// [`namespace`](Self::namespace) adds.
+    ///
+    /// It needs the right to list and watch namespaces, and rights to the resource only inside each. The objects of a
+    /// namespace that stops matching have [left the scope](crate::Departure::LeftScope).
+    #[must_use]
+    pub fn namespace_selector(self, selector: &str) -> Self {
+        self.with(|source| namespace_selector(selector).map(|selector| source.namespace_selector = Some(selector)))
     }
 
     /// Narrows it by a label selector, such as `app=web,tier!=db`.

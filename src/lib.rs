@@ -28,11 +28,12 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Set up and run | [`Manager`], [`Controller`], [`Feed`] |
+//! | Set up and run | [`Manager`], [`Controller`], [`Feed`], [`Parts`] |
 //! | Read objects | [`Cache`], [`Index`], [`Listener`] |
 //! | Write safely | [`Manager::client`], [`Ops`], [`finalizer()`] |
 //! | Ask a store or an archive | [`Reader`], [`Query`] |
 //! | Run a reconciler over a recording | [`Replay`] |
+//! | Test one with no cluster | [`Cache::from_objects`], [`testing`] |
 //!
 //! The default feature `cli` builds the command; a library user turns it off. The feature `admin` adds
 //! the probes, and the endpoint by which `warmlog status` asks a running program.
@@ -51,16 +52,18 @@ mod query;
 mod replay;
 mod scope;
 pub mod testing;
+mod trigger;
 
 pub use cache::{Cache, CacheError, Index};
-pub use controller::{Controller, Trigger};
-pub use error::Error;
+pub use controller::Controller;
+pub use error::{Error, ErrorKind};
 pub use feed::{Feed, Object};
 pub use kube::runtime::reflector::ObjectRef;
 pub use listener::{Change, Listener};
-pub use manager::{Builder, Manager, Running};
+pub use manager::{Builder, Manager, Parts, Running};
 pub use query::{Found, Query, QueryError, Reader, WatchEvent};
 pub use replay::{AttemptReplay, Difference, Replay, ReplayReport};
+pub use trigger::Trigger;
 pub use warmlog_engine::controller::{Action, Departure, now};
 pub use warmlog_kube::ops::finalizer::{self, finalizer};
 pub use warmlog_kube::ops::{GuardedPatch, OpError, Ops, Scale};

@@ -1,19 +1,26 @@
 //! What users' code runs inside. It is how a plain `kube::Client` or `Cache`, kept in the user's own
 //! context, knows which attempt it serves.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use warmlog_engine::View;
 use warmlog_engine::cache::{Cache, Cached};
 use warmlog_engine::controller::{Attempt, Reads, Ticket};
 use warmlog_engine::driver::{Handle, Stopped};
+use warmlog_runtime::Wiring;
 
 tokio::task_local!(static SCOPE: Scope);
+
+type OnStart = Box<dyn FnOnce(&Handle) + Send>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Link {
     engine: Arc<watch::Sender<Option<Result<Handle, ()>>>>,
+    /// It holds the program's reconcilers, which hold this.
+    wiring: Arc<Mutex<Weak<Wiring>>>,
+    early: Arc<Mutex<Vec<OnStart>>>,
     /// The first thing that was read and is not recorded. Only a replay can meet one in an attempt.
     unrecorded: Arc<Mutex<Option<String>>>,
 }
@@ -27,13 +34,31 @@ struct Scope {
 }
 
 impl Link {
-    pub(crate) fn connect(&self, handle: Handle) {
-        self.engine.send_replace(Some(Ok(handle)));
+    pub(crate) fn connect(&self, handle: &Handle, wiring: &Arc<Wiring>) {
+        *self.wiring.lock() = Arc::downgrade(wiring);
+        self.engine.send_replace(Some(Ok(handle.clone())));
+        std::mem::take(&mut *self.early.lock()).into_iter().for_each(|call| call(handle));
     }
 
     /// Releases whoever waits for an engine that will not come.
     pub(crate) fn abandon(&self) {
         self.engine.send_modify(|engine| _ = engine.get_or_insert(Err(())));
+        self.early.lock().clear();
+    }
+
+    /// Makes the call before any controller has joined, or now if the manager has started.
+    pub(crate) fn on_start(&self, call: impl FnOnce(&Handle) + Send + 'static) {
+        let mut early = self.early.lock();
+        match self.engine.borrow().clone() {
+            Some(Ok(handle)) => call(&handle),
+            Some(Err(())) => {}
+            None => early.push(Box::new(call)),
+        }
+    }
+
+    pub(crate) async fn wiring(&self) -> Result<Arc<Wiring>, Stopped> {
+        self.started().await?;
+        self.wiring.lock().upgrade().ok_or(Stopped)
     }
 
     pub(crate) fn handle(&self) -> Option<Handle> {
@@ -42,7 +67,10 @@ impl Link {
 
     pub(crate) async fn started(&self) -> Result<Handle, Stopped> {
         let _ = self.engine.subscribe().wait_for(Option::is_some).await;
-        self.handle().ok_or(Stopped)
+        let handle = self.handle().ok_or(Stopped)?;
+        // The engine starts a moment before its controllers join.
+        handle.wait_for(View::is_declared).await?;
+        Ok(handle)
     }
 
     pub(crate) fn in_attempt<F: Future>(&self, attempt: &Attempt, work: F) -> impl Future<Output = F::Output> + use<F> {

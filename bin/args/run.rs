@@ -9,7 +9,7 @@ use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
 use super::ClusterArgs;
-use crate::values::{Address, BackoffRange, HookUrl, Mode, Size, Span};
+use crate::values::{Address, BackoffRange, HookUrl, Mode, NamespaceSelector, Size, Span};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -22,8 +22,11 @@ pub struct RunArgs {
     /// A namespace to cover [default: all]
     #[arg(short, long = "namespace", value_name = "NAMESPACE", value_delimiter = ',')]
     pub namespaces: Vec<Namespace>,
-    /// Cover all namespaces, whatever the config file's `namespaces` says
-    #[arg(short = 'A', long, conflicts_with = "namespaces")]
+    /// Cover the namespaces whose labels match too, as they come and go
+    #[arg(long, value_name = "SELECTOR")]
+    pub namespace_selector: Option<NamespaceSelector>,
+    /// Cover all namespaces, whatever the config file's `namespaces` and `namespaceSelector` say
+    #[arg(short = 'A', long, conflicts_with_all = ["namespaces", "namespace_selector"])]
     pub all_namespaces: bool,
     /// A label selector, for every resource
     #[arg(short = 'l', long)]

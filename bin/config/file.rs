@@ -13,7 +13,7 @@ use warmlog_engine::text::{clipped, decode_text};
 use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
-use crate::values::{Address, BackoffRange, HookUrl, Mode, Parsed, Size, Span};
+use crate::values::{Address, BackoffRange, HookUrl, Mode, NamespaceSelector, Parsed, Size, Span};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -22,6 +22,7 @@ pub struct File {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespaces: Vec<Parsed<Namespace>>,
+    pub namespace_selector: Option<Parsed<NamespaceSelector>>,
     pub selector: Option<Parsed<Selector>>,
     pub watch: Vec<SourceEntry>,
     pub sensitive: Vec<Parsed<ResourceName>>,
@@ -95,6 +96,7 @@ pub struct SourceEntry(pub SourceFields);
 pub struct SourceFields {
     pub resource: Parsed<ResourceName>,
     pub namespaces: Option<Vec<Parsed<Namespace>>>,
+    pub namespace_selector: Option<Parsed<NamespaceSelector>>,
     pub selector: Option<Parsed<Selector>>,
     pub field_selector: Option<Parsed<FieldSelector>>,
     #[serde(default)]
@@ -156,6 +158,7 @@ impl From<ResourceName> for SourceEntry {
         Self(SourceFields {
             resource: Parsed(resource),
             namespaces: None,
+            namespace_selector: None,
             selector: None,
             field_selector: None,
             metadata_only: false,

@@ -25,6 +25,7 @@ use file::{ControllerEntry, File, GatewayEntry, SourceEntry};
 /// The defaults for a source that names no namespace or selector.
 struct Scope {
     namespaces: BTreeSet<Namespace>,
+    namespace_selector: Option<Selector>,
     labels: Selector,
 }
 
@@ -37,6 +38,9 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     let namespaces = file.namespaces.into_iter().map(|parsed| parsed.0).chain(args.namespaces);
     let scope = Scope {
         namespaces: namespaces.filter(|_| !args.all_namespaces).collect(),
+        namespace_selector: either(args.namespace_selector, file.namespace_selector)
+            .filter(|_| !args.all_namespaces)
+            .map(|selector| selector.0),
         labels: either(args.selector, file.selector).unwrap_or_default(),
     };
 
@@ -45,26 +49,26 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         kubeconfig: args.cluster.kubeconfig.or(file.kubeconfig),
         context: args.cluster.context.or(file.context),
     };
-    plan.watch =
+    plan.main.watch =
         file.watch.into_iter().chain(args.watch.into_iter().map(Into::into)).map(|entry| scope.source(entry)).collect();
     plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
     plan.encryption_key_file = args.encryption_key_file.or(file.encryption_key_file);
     let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
-    plan.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
+    plan.main.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
     plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
     plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
     plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
     plan.gateway = file.gateway.settings(args.gateway)?;
     // Otherwise no entry would pin the feed that clients get.
     if plan.gateway.as_ref().is_some_and(|gateway| gateway.drops_managed_fields) {
-        plan.watch.iter_mut().for_each(|source| source.drops_managed_fields = true);
+        plan.main.watch.iter_mut().for_each(|source| source.drops_managed_fields = true);
     }
     ensure!(
-        !plan.watch.is_empty() || !plan.controllers.is_empty() || plan.gateway.is_some(),
+        !plan.main.watch.is_empty() || !plan.main.controllers.is_empty() || plan.gateway.is_some(),
         "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
     );
     ensure!(
-        plan.lease.is_none() || !plan.controllers.is_empty(),
+        plan.lease.is_none() || !plan.main.controllers.is_empty(),
         "a lease holds back hooks, and this run has none; a controller behind the gateway takes its own lease"
     );
     check_protobuf(&plan)?;
@@ -75,7 +79,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
 fn check_protobuf(plan: &Plan) -> Result<()> {
     let is_protobuf = |source: &&Source| source.encoding == Some(Encoding::Protobuf);
     ensure!(
-        plan.sources().filter(is_protobuf).count() == plan.watch.iter().filter(is_protobuf).count(),
+        plan.main.sources().filter(is_protobuf).count() == plan.main.watch.iter().filter(is_protobuf).count(),
         "a hook is sent JSON, so `protobuf: true` is only for the entries of `watch`"
     );
     Ok(())
@@ -207,6 +211,7 @@ impl ControllerEntry {
             name: self.name,
             primary: scope.source(self.primary),
             related: self.owns.into_iter().map(|entry| (scope.source(entry), Relation::Owned)).collect(),
+            follows_reads: false,
             revision: self.revision,
             removals: self.notify_removed,
             tuning,
@@ -217,10 +222,16 @@ impl ControllerEntry {
 
 impl Scope {
     fn source(&self, SourceEntry(fields): SourceEntry) -> Source {
-        let own_namespaces =
-            fields.namespaces.map(|namespaces| namespaces.into_iter().map(|parsed| parsed.0).collect());
+        // An entry that says anything about namespaces says all of it.
+        let (namespaces, namespace_selector) = match (fields.namespaces, fields.namespace_selector) {
+            (None, None) => (self.namespaces.clone(), self.namespace_selector.clone()),
+            (names, selector) => {
+                (names.into_iter().flatten().map(|parsed| parsed.0).collect(), selector.map(|parsed| parsed.0.0))
+            }
+        };
         Source {
-            namespaces: own_namespaces.unwrap_or_else(|| self.namespaces.clone()),
+            namespaces,
+            namespace_selector,
             labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
             fields: fields.field_selector.map(|parsed| parsed.0).unwrap_or_default(),
             encoding: fields.protobuf.map(|protobuf| if protobuf { Encoding::Protobuf } else { Encoding::Json }),

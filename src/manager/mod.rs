@@ -1,6 +1,7 @@
 //! Putting controllers, caches and listeners on one store, and starting them.
 
 mod builder;
+mod parts;
 mod running;
 
 use std::fmt;
@@ -9,20 +10,22 @@ use std::path::PathBuf;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::Client;
-use warmlog_engine::cache::Indexer;
+use tokio::task::AbortHandle;
 use warmlog_engine::driver::Handle;
 use warmlog_kube::Cluster;
 use warmlog_runtime::{Binding, Plan, StartError, Started};
 
-use crate::cache::{Cache, Index};
-use crate::controller::{Controller, Trigger};
+use crate::cache::{Cache, Index, Recorded, indexer};
+use crate::controller::Controller;
 use crate::error::{BoxError, Error};
 use crate::feed::{Feed, Object};
 use crate::listener::Listener;
 use crate::query::Reader;
 use crate::scope::Link;
+use crate::trigger::Trigger;
 
 pub use builder::Builder;
+pub use parts::Parts;
 pub use running::Running;
 
 /// One store, and the controllers, caches and listeners that share it.
@@ -32,7 +35,16 @@ pub struct Manager {
     cluster: Option<Cluster>,
     client: Client,
     link: Unstarted,
-    listeners: Vec<Box<dyn FnOnce(Handle) -> BoxFuture<'static, ()> + Send>>,
+    tasks: Vec<Task>,
+    parts: Parts,
+}
+
+/// A listener, or a stream of triggers.
+type Task = Box<dyn FnOnce(Handle) -> BoxFuture<'static, ()> + Send>;
+
+fn spawn(tasks: Vec<Task>, handle: &Handle) -> Vec<AbortHandle> {
+    let until_stopped = |task: Task, handle: Handle| async move { handle.while_running(task(handle.clone())).await };
+    tasks.into_iter().map(|task| handle.spawn(until_stopped(task, handle.clone()))).collect()
 }
 
 /// Releases the triggers that wait for a manager which is dropped, or fails to start.
@@ -51,7 +63,8 @@ impl Manager {
     }
 
     pub(crate) fn new(plan: Plan, cluster: Option<Cluster>, client: Client, link: Link) -> Self {
-        Self { plan: Ok(plan), cluster, client, link: Unstarted(link), listeners: Vec::new() }
+        let parts = Parts::new(link.clone(), client.clone());
+        Self { plan: Ok(plan), cluster, client, link: Unstarted(link), tasks: Vec::new(), parts }
     }
 
     pub(crate) fn offline(link: Link, client: Client) -> Self {
@@ -72,10 +85,10 @@ impl Manager {
 
     /// Records `feed`, and gives a way to read it. An attempt that reads it before it has caught up waits for it.
     pub fn cache<K: Object>(&mut self, feed: Feed<K>) -> Cache<K> {
-        let feeds = Binding::default();
-        let resource = feed.source.as_ref().map(|source| source.resource.to_string()).unwrap_or_default().into();
-        self.add_to_plan(feed.source, |plan, source| plan.caches.push((source, feeds.clone())));
-        Cache { link: self.link.0.clone(), feeds, resource, dyntype: feed.dyntype }
+        let binding = Binding::default();
+        let recorded = Recorded::new(self.link.0.clone(), binding.clone(), feed.source.as_ref().ok());
+        self.add_to_plan(feed.source, |plan, source| plan.main.caches.push((source, binding)));
+        Cache::recorded(recorded, feed.dyntype)
     }
 
     /// Indexes `feed` by what `values` gives for each object.
@@ -93,19 +106,8 @@ impl Manager {
     where
         Values: IntoIterator<Item = String>,
     {
-        let indexer = Indexer::new(name, version, move |cached| Ok(values(&cached.decode()?).into_iter().collect()));
-        let id = indexer.id();
-        // Two functions under one name would share their stored values.
-        feed.source = feed.source.and_then(|source| {
-            let mut others = self.plan.iter().flat_map(Plan::sources).filter(|other| other.resource == source.resource);
-            if others.any(|other| other.indexers.iter().any(|other| other.id() == id)) {
-                return Err(format!(
-                    "two indexes of {} are named {name:?}; clone the first, or rename the second",
-                    K::plural(&feed.dyntype)
-                ));
-            }
-            Ok(warmlog_runtime::Source { indexers: vec![indexer.clone()], ..source })
-        });
+        let indexer = indexer(name, version, values);
+        feed.source.iter_mut().for_each(|source| source.indexers = vec![indexer.clone()]);
         Index { cache: self.cache(feed), indexer }
     }
 
@@ -114,16 +116,24 @@ impl Manager {
         &mut self,
         controller: Controller<K, Ctx, E>,
     ) -> Trigger<K> {
-        let (controller, trigger) = controller.into_plan(&self.link.0);
-        self.add_to_plan(controller, |plan, controller| plan.controllers.push(controller));
+        let (controller, trigger, streams) = controller.into_plan(&self.link.0);
+        self.add_to_plan(controller, |plan, controller| plan.main.controllers.push(controller));
+        for stream in streams {
+            let trigger = trigger.clone();
+            self.tasks.push(Box::new(|_| trigger.send_all(stream).boxed()));
+        }
         trigger
     }
 
     /// Adds a listener.
     pub fn listen<K: Object>(&mut self, listener: Listener<K>) {
-        self.add_to_plan(listener.plan(), |plan, listener| plan.listeners.push(listener));
-        self.listeners
-            .push(Box::new(|handle| async move { handle.while_running(listener.run(handle.clone())).await }.boxed()));
+        self.add_to_plan(listener.plan(), |plan, listener| plan.main.listeners.push(listener));
+        self.tasks.push(Box::new(|handle| listener.run(handle).map(drop).boxed()));
+    }
+
+    /// A way to add and remove controllers, caches and listeners once the manager runs.
+    pub fn parts(&self) -> Parts {
+        self.parts.clone()
     }
 
     /// Runs until SIGTERM or SIGINT, and then lets running attempts end.
@@ -138,12 +148,12 @@ impl Manager {
 
     async fn launch(self) -> Result<Started, StartError> {
         let plan = self.plan.map_err(StartError::Invalid)?;
-        let cluster =
-            self.cluster.ok_or_else(|| StartError::Invalid("the manager of a replay cannot be started".into()))?;
-        let started = warmlog_runtime::start(plan, cluster, |handle| self.link.0.connect(handle.clone())).await?;
-        for listener in self.listeners {
-            tokio::spawn(listener(started.handle.clone()));
-        }
+        let cluster = self.cluster.ok_or_else(|| {
+            StartError::Invalid("this manager belongs to a replay or a part, and cannot be started".into())
+        })?;
+        let started =
+            warmlog_runtime::start(plan, cluster, |handle, wiring| self.link.0.connect(handle, wiring)).await?;
+        spawn(self.tasks, &started.handle);
         Ok(started)
     }
 
@@ -167,4 +177,4 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Builder, Manager, Running, Reader);
+opaque_debug!(Builder, Manager, Parts, Running, Reader);

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use warmlog_inspect::history::{Attempts, Pattern};
 use warmlog_store::Key;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::manager::Manager;
 use crate::query::Reader;
 use replayer::Replayer;
@@ -93,6 +93,11 @@ impl Replay {
     /// reaches a cluster. It fails if no attempt matches, or none for one of the keys, so that a test cannot
     /// pass by doing nothing.
     pub async fn run(self, set_up: impl FnOnce(&mut Manager)) -> Result<ReplayReport, Error> {
+        self.run_async(async |manager| set_up(manager)).await
+    }
+
+    /// The same with a set-up that awaits. Its client answers only the requests of attempts.
+    pub async fn run_async(self, set_up: impl AsyncFnOnce(&mut Manager)) -> Result<ReplayReport, Error> {
         self.problem.map_or(Ok(()), Err).map_err(Error::from_cause)?;
         let attempts = self.attempts;
         let rules = Arc::new(self.rules);
@@ -110,28 +115,30 @@ impl Replay {
         let mut report = ReplayReport::default();
         while let Some(attempt) = recorded.recv().await {
             // The client's default namespace is the recorded one, so the set-up waits for it.
-            if let (Ok(rerun), true) = (&attempt.rerun, replayer.is_none()) {
-                replayer = set_up
-                    .take()
-                    .map(|set_up| Replayer::set_up(&rerun.namespace, rules.clone(), set_up))
-                    .transpose()?;
+            if let Ok(rerun) = &attempt.rerun
+                && let Some(set_up) = set_up.take()
+            {
+                replayer = Some(Replayer::set_up(&rerun.namespace, rules.clone(), set_up).await?);
             }
             match &replayer {
                 Some(replayer) => report.attempts.extend(replayer.replay(attempt).await),
                 None => report.attempts.push(AttemptReplay::not_replayable(&attempt)),
             }
         }
-        report.notices = reading.await.map_err(Error::from_cause)?.map_err(Error::from_cause)?;
+        let notices = reading.await.map_err(|panic| Error::new(ErrorKind::Internal, panic))?;
+        report.notices = notices.map_err(Error::from_cause)?;
         report.attempts.retain(|attempt| replayer.as_ref().is_none_or(|replayer| replayer.has(&attempt.controller)));
         if report.attempts.is_empty() {
-            return Err(Error::from_cause(
+            return Err(Error::new(
+                ErrorKind::NotRecorded,
                 "no recorded attempt is of these controllers, keys and times; `warmlog top` shows what ran",
             ));
         }
         match keys.iter().find(|key| report.attempts.iter().all(|attempt| attempt.key != **key)) {
-            Some(key) => {
-                Err(Error::from_cause(format!("no recorded attempt is for {key:?}; `warmlog top` shows what ran")))
-            }
+            Some(key) => Err(Error::new(
+                ErrorKind::NotRecorded,
+                format!("no recorded attempt is for {key:?}; `warmlog top` shows what ran"),
+            )),
             None => Ok(report),
         }
     }

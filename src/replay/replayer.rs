@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tower::BoxError;
 use warmlog_engine::cache::Cache;
 use warmlog_engine::controller::{Launch, Sent};
-use warmlog_inspect::history::RecordedAttempt;
-use warmlog_runtime::{Plan, Source};
+use warmlog_inspect::history::{RecordedAttempt, Scopes};
+use warmlog_runtime::{Part, Source};
 use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
 use super::requests::RecordedRequests;
@@ -20,7 +20,7 @@ use crate::manager::Manager;
 use crate::scope::Link;
 
 pub(super) struct Replayer {
-    plan: Plan,
+    plan: Part,
     link: Link,
     /// The requests of the attempt that is being replayed.
     requests: Arc<Mutex<Option<RecordedRequests>>>,
@@ -28,7 +28,11 @@ pub(super) struct Replayer {
 }
 
 impl Replayer {
-    pub(super) fn set_up(namespace: &str, rules: Arc<Rules>, set_up: impl FnOnce(&mut Manager)) -> Result<Self, Error> {
+    pub(super) async fn set_up(
+        namespace: &str,
+        rules: Arc<Rules>,
+        set_up: impl AsyncFnOnce(&mut Manager),
+    ) -> Result<Self, Error> {
         let link = Link::default();
         let requests = Arc::new(Mutex::new(None::<RecordedRequests>));
         let asking = link.clone();
@@ -45,8 +49,8 @@ impl Replayer {
             }
         };
         let mut manager = Manager::offline(link.clone(), with_retries(answer, true, namespace.into()));
-        set_up(&mut manager);
-        Ok(Self { plan: manager.into_plan().map_err(Error::from_cause)?, link, requests, rules })
+        set_up(&mut manager).await;
+        Ok(Self { plan: manager.into_plan().map_err(Error::from_cause)?.main, link, requests, rules })
     }
 
     pub(super) fn has(&self, controller: &str) -> bool {
@@ -63,7 +67,7 @@ impl Replayer {
         attempt.view.fill_in(&self.rules.stand_ins);
         attempt.object = attempt.object.filled_in(&self.rules.stand_ins).unwrap_or(attempt.object);
         for (source, binding) in &self.plan.caches {
-            binding.set(feeds_of(source, &attempt.view));
+            binding.set(feeds_of(source, &attempt.view, &rerun.scopes).as_deref(), None, &attempt.view);
         }
         self.link.note_if_bare(&attempt.object);
         *self.requests.lock() = Some(RecordedRequests::new(&rerun, self.rules.clone()));
@@ -80,7 +84,7 @@ impl Replayer {
 
 /// The recorded feeds that a source meant. One that names no namespace takes those of any, so that
 /// a test need not repeat the program's flags.
-fn feeds_of(source: &Source, cache: &Cache) -> Option<Vec<FeedId>> {
+fn feeds_of(source: &Source, cache: &Cache, scopes: &Scopes) -> Option<Vec<FeedId>> {
     let labels = source.labels.to_string();
     let fields = source.fields.to_string();
     let is_alike = |spec: &FeedSpec| {
@@ -95,11 +99,18 @@ fn feeds_of(source: &Source, cache: &Cache) -> Option<Vec<FeedId>> {
     alike.sort_by_key(|(_, spec)| (spec.namespace.clone(), spec.encoding == Encoding::Json));
     alike.dedup_by_key(|(_, spec)| spec.namespace.clone());
     alike.sort_by_key(|(feed, _)| *feed);
-    let is_whole = source.namespaces.is_empty() || alike.iter().all(|(_, spec)| !spec.resource.namespaced);
+    let selected = source.namespace_selector.as_ref().and_then(|selector| scopes.get(&selector.to_string()));
+    let is_whole =
+        (source.namespaces.is_empty() && selected.is_none()) || alike.iter().any(|(_, spec)| !spec.resource.namespaced);
     if let Some((feed, _)) = alike.iter().find(|(_, spec)| is_whole && spec.namespace.is_none()) {
         return Some(vec![*feed]);
     }
-    let is_asked = |namespace: &str| is_whole || source.namespaces.iter().any(|asked| asked.as_str() == namespace);
+    let is_asked = |namespace: &str| {
+        is_whole
+            || source.namespaces.iter().any(|asked| asked.as_str() == namespace)
+            || selected.is_some_and(|selected| selected.iter().any(|asked| asked == namespace))
+    };
     let feeds = alike.iter().filter(|(_, spec)| spec.namespace.as_deref().is_some_and(is_asked)).map(|(feed, _)| *feed);
-    Some(Vec::from_iter(feeds)).filter(|feeds| !feeds.is_empty())
+    Some(Vec::from_iter(feeds))
+        .filter(|feeds| !feeds.is_empty() || selected.is_some_and(|selected| selected.is_empty()))
 }

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use crate::error::{IoContext, Unreadable};
 use crate::generation::{Generation, Header};
 use crate::pack::{About, PackWriter};
-use crate::record::{FeedId, FeedSpec, Removal, Resource};
+use crate::record::{CacheId, FeedId, FeedSpec, Removal, Resource, without_index_values};
 use crate::segment::{Commits, Segment};
 use crate::{Error, Object, Record, Store, files};
 
@@ -32,6 +32,8 @@ struct Eraser<'a> {
     erasure: &'a Erasure,
     /// A generation may have no snapshot to say what its feeds are, so this is kept from the ones before it.
     feeds: HashSet<FeedId>,
+    /// The followed caches of those feeds.
+    caches: HashSet<CacheId>,
     has_erased: bool,
 }
 
@@ -55,7 +57,7 @@ impl Erasure {
 
     /// The newest generation must have begun, with its snapshot, after the resources became sensitive.
     pub(crate) fn carry_out(&self, store: &Store, log: &Path) -> Result<(), Error> {
-        let mut eraser = Eraser { erasure: self, feeds: HashSet::new(), has_erased: false };
+        let mut eraser = Eraser { erasure: self, feeds: HashSet::new(), caches: HashSet::new(), has_erased: false };
         let mut generations = Generation::list(log)?;
         generations.pop();
         for generation in generations {
@@ -156,6 +158,13 @@ impl Eraser<'_> {
             }
             Record::PairSaved { pair, .. } if self.feeds.contains(&pair.feed) => {
                 pair.old.iter_mut().chain(&mut pair.new).for_each(strip)
+            }
+            Record::ReadsFollowed { caches: Some(caches), .. } => {
+                let erased = caches.iter().filter(|cache| cache.feeds.iter().any(|feed| self.feeds.contains(feed)));
+                self.caches.extend(erased.map(|cache| cache.id));
+            }
+            Record::ReadSetSaved { reads, .. } => {
+                *reads = without_index_values(reads, |cache| self.caches.contains(&cache))
             }
             Record::RemovalQueued { removal, .. } => self.erase_removal(removal),
             Record::KeySaved { work, .. } => {

@@ -52,6 +52,7 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         | AttemptStarted { key, .. }
         | AttemptEnded { key, .. }
         | KeySaved { key, .. }
+        | ReadSetSaved { key, .. }
         | RetryAsked { key, .. }
         | Revised { key, .. }
         | AttemptWaited { key, .. }
@@ -69,7 +70,11 @@ fn names(record: &Record) -> Option<Vec<&str>> {
         | DocumentSeen { .. }
         | ListenerAttached { .. }
         | ListenerDropped { .. }
+        | ListenerRescoped { .. }
         | ListenerReset { .. }
+        | NamespacesSelected { .. }
+        | PartSaved { .. }
+        | PartDropped { .. }
         | ListenerAdvanced { .. }
         | ListenerSaved { .. }
         | PairSaved { .. } => Vec::new(),

@@ -7,9 +7,10 @@ use http::StatusCode;
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reconciler};
 use warmlog_engine::driver::Handle;
 use warmlog_store::record::{FeedSpec, Resource};
+use warmlog_store::{Envelope, Key};
 
-use crate::Cluster;
 use crate::list::{At, look_up};
+use crate::{ApiError, Cluster};
 
 /// Asks the server as each removal runs, so that the feed never waits for it.
 pub struct ConfirmDepartures {
@@ -39,13 +40,33 @@ impl Reconciler for ConfirmDepartures {
 
 impl ConfirmDepartures {
     async fn still_exists(&self, attempt: &Attempt) -> Result<bool, Failure> {
-        let unfiltered = FeedSpec { resource: self.resource.clone(), metadata_only: true, ..FeedSpec::default() };
-        match look_up(&self.cluster, &unfiltered, attempt.key(), At::Latest).await {
-            Ok((lookup, _)) => {
-                Ok(lookup.found.is_some_and(|found| found.envelope.uid == attempt.object.envelope().uid))
-            }
+        let exists = match self.find(self.resource.clone(), attempt.key()).await {
+            Ok(found) => Ok(found.is_some_and(|found| found.uid == attempt.object.envelope().uid)),
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(false),
-            Err(error) => Err(Failure::new("cannot tell whether the object was deleted").with_detail(error)),
-        }
+            // The rights in a namespace often go with its label, so only the namespace itself can tell.
+            Err(error) if error.status() == Some(StatusCode::FORBIDDEN) && has_lost_its_namespace(attempt) => {
+                let namespace = Key::new(None, attempt.key().namespace().unwrap_or_default());
+                let found = self.find(namespaces(), &namespace).await;
+                found.map(|found| found.is_some_and(|namespace| namespace.deleted.is_none()))
+            }
+            Err(error) => Err(error),
+        };
+        exists.map_err(|error| Failure::new("cannot tell whether the object was deleted").with_detail(error))
     }
+
+    async fn find(&self, resource: Resource, key: &Key) -> Result<Option<Envelope>, ApiError> {
+        let unfiltered = FeedSpec { resource, metadata_only: true, ..FeedSpec::default() };
+        let (lookup, _) = look_up(&self.cluster, &unfiltered, key, At::Latest).await?;
+        Ok(lookup.found.map(|found| found.envelope))
+    }
+}
+
+/// It left with its namespace, or it left a selector and its namespace has left since.
+fn has_lost_its_namespace(attempt: &Attempt) -> bool {
+    let mut covered = attempt.view.tables_of(&attempt.controller.primary);
+    attempt.object.feed().is_emptied() || !covered.any(|table| table.spec.covers(attempt.key().namespace()))
+}
+
+fn namespaces() -> Resource {
+    Resource { version: "v1".into(), plural: "namespaces".into(), kind: "Namespace".into(), ..Resource::default() }
 }

@@ -20,7 +20,7 @@ use warmlog_store::{History, Lock};
 
 use crate::elect::LeaseLock;
 use crate::resolve::Resolver;
-use crate::{Plan, StartError};
+use crate::{Part, Plan, StartError};
 
 /// A server that is starting or busy gets this many tries at a first start.
 const DISCOVERY_TRIES: u32 = 10;
@@ -64,7 +64,7 @@ pub(crate) async fn restart(plan: &Plan, cluster: &Cluster, lock: &Lock) -> Resu
 /// What is recorded of a sensitive resource is erased without waiting for the server.
 pub(crate) async fn begin_to_wait(plan: &Plan, recorded: &[FeedSpec], engine: &Handle) -> Result<(), Stopped> {
     let recorded = Vec::from_iter(recorded.iter().map(|spec| spec.resource.clone()));
-    let sensitive = Resolver { plan, catalog: &Catalog::default(), recorded: &recorded }.sensitivity().resources;
+    let sensitive = Resolver::new(plan, &Catalog::default(), &recorded).sensitivity().resources;
     let wait = move |engine: &mut Engine| {
         engine.set_sensitive(sensitive);
         engine.await_server("it has not answered yet".into());
@@ -100,10 +100,8 @@ async fn check(
     recorded: &[FeedSpec],
 ) -> Result<Checked, StartError> {
     let resources = Vec::from_iter(recorded.iter().map(|spec| spec.resource.clone()));
-    let resolver = Resolver { plan, catalog, recorded: &resources };
-    resolver.check()?;
-    let feeds = stream::iter(resolver.feeds()).map(Ok);
-    feeds.try_for_each_concurrent(CHECKS_AT_ONCE, async |spec| check_access(cluster, &spec, recorded).await).await?;
+    let resolver = Resolver::new(plan, catalog, &resources);
+    check_part(&resolver, &plan.main, cluster, recorded).await?;
     let mut lock = plan.lease.as_ref().map(|lease| LeaseLock::new(lease, cluster)).transpose()?;
     OptionFuture::from(lock.as_mut().filter(|_| recorded.is_empty()).map(LeaseLock::check_access)).await.transpose()?;
     for (group, reason) in &catalog.failed {
@@ -112,8 +110,20 @@ async fn check(
     Ok(Checked { sensitivity: resolver.sensitivity(), catalog: catalog.clone(), lock })
 }
 
+/// `part` is in the resolver's plan. The rights in a namespace that is selected are for its feeds to find out.
+pub(crate) async fn check_part(
+    resolver: &Resolver<'_>,
+    part: &Part,
+    cluster: &Cluster,
+    recorded: &[FeedSpec],
+) -> Result<(), StartError> {
+    resolver.check()?;
+    let feeds = stream::iter(resolver.feeds(part.sources())).map(Ok);
+    feeds.try_for_each_concurrent(CHECKS_AT_ONCE, async |spec| check_access(cluster, &spec, recorded).await).await
+}
+
 /// A gateway outwaits an outage. If it ended, the kubelet's restart delay would prolong the outage for its clients.
-async fn discover(cluster: &Cluster, waits: bool) -> Result<Catalog, StartError> {
+pub(crate) async fn discover(cluster: &Cluster, waits: bool) -> Result<Catalog, StartError> {
     let mut tries = 1;
     loop {
         match Catalog::read(cluster).await {

@@ -47,6 +47,8 @@ pub enum StartError {
     RepeatedName { what: &'static str, name: String },
     #[error("{0}")]
     Invalid(String),
+    #[error(transparent)]
+    Stopped(#[from] driver::Stopped),
     #[error("cannot listen for signals: {0}")]
     Signals(std::io::Error),
     #[cfg(feature = "gateway")]

@@ -1,29 +1,26 @@
 //! What a run is asked to do, in the user's own names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::RwLock;
 use warmlog_admin::AdminPlan;
-use warmlog_apimachinery::{FieldSelector, Namespace, ResourceName, Selector};
-use warmlog_engine::cache::Indexer;
-use warmlog_engine::controller::{Filter, Reconciler, Relation, Tuning};
+use warmlog_apimachinery::ResourceName;
 use warmlog_otel::DroppedLines;
 use warmlog_peer::PeerPlan;
 use warmlog_store::Retention;
-use warmlog_store::record::{Encoding, FeedId};
 
-use crate::{LeasePlan, SeedPlan};
+use crate::{Binding, ControllerPlan, LeasePlan, ListenerPlan, Part, SeedPlan, Source};
 
+#[derive(Clone)]
 pub struct Plan {
     pub store: PathBuf,
     pub retention: Retention,
-    pub watch: Vec<Source>,
-    pub caches: Vec<(Source, Binding)>,
-    pub controllers: Vec<ControllerPlan>,
-    pub listeners: Vec<ListenerPlan>,
+    /// What it has from the start.
+    pub main: Part,
+    /// What the program has added since, by name.
+    pub added: BTreeMap<String, Part>,
     /// Resources to keep off the disk, besides Secrets.
     pub sensitive: Vec<ResourceName>,
     /// With these keys, sensitive bodies are stored.
@@ -46,10 +43,8 @@ impl Plan {
         Self {
             store,
             retention: Retention::default(),
-            watch: Vec::new(),
-            caches: Vec::new(),
-            controllers: Vec::new(),
-            listeners: Vec::new(),
+            main: Part::default(),
+            added: BTreeMap::new(),
             sensitive: Vec::new(),
             encryption_key_file: None,
             watch_timeout: Duration::from_mins(5),
@@ -65,12 +60,24 @@ impl Plan {
         }
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        let controllers = self.controllers.iter().flat_map(move |controller| {
-            [&controller.primary].into_iter().chain(controller.related.iter().map(|(source, _)| source))
-        });
-        let caches = self.caches.iter().map(|(source, _)| source);
-        self.watch.iter().chain(controllers).chain(caches).chain(self.listeners.iter().map(|listener| &listener.source))
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+        [&self.main].into_iter().chain(self.added.values())
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.parts().flat_map(Part::sources)
+    }
+
+    pub(crate) fn controllers(&self) -> impl Iterator<Item = &ControllerPlan> {
+        self.parts().flat_map(|part| &part.controllers)
+    }
+
+    pub(crate) fn caches(&self) -> impl Iterator<Item = &(Source, Binding)> {
+        self.parts().flat_map(|part| &part.caches)
+    }
+
+    pub(crate) fn listeners(&self) -> impl Iterator<Item = &ListenerPlan> {
+        self.parts().flat_map(|part| &part.listeners)
     }
 
     pub(crate) fn has_gateway(&self) -> bool {
@@ -88,82 +95,32 @@ impl Plan {
         }
     }
 
-    /// Fails for a name or a revision that is most likely a variable which was not set.
+    /// Fails for a name or a revision that is most likely a variable which was not set, and for an index's name that
+    /// is taken.
     pub(crate) fn check_words(&self) -> Result<(), String> {
         let controllers = self
-            .controllers
-            .iter()
+            .controllers()
             .flat_map(|it| [("controller's name", it.name.as_ref()), ("controller's revision", it.revision.as_ref())]);
-        let mut words =
-            controllers.chain(self.listeners.iter().map(|listener| ("listener's name", Some(&listener.name))));
+        let listeners = self.listeners().map(|listener| ("listener's name", Some(&listener.name)));
+        let mut words = controllers.chain(listeners).chain(self.added.keys().map(|name| ("part's name", Some(name))));
         match words.find(|(_, text)| text.is_some_and(|text| text.trim().is_empty() || text.contains(char::is_control)))
         {
             Some((what, _)) => Err(format!("a {what} must be one line of text")),
-            None => Ok(()),
+            None => check_indexes(self.sources()),
         }
     }
 }
 
-/// Some objects of one resource. It makes one feed for each namespace.
-#[derive(Clone)]
-pub struct Source {
-    pub resource: ResourceName,
-    pub namespaces: BTreeSet<Namespace>,
-    pub labels: Selector,
-    pub fields: FieldSelector,
-    /// `None` leaves the choice to warmlog.
-    pub encoding: Option<Encoding>,
-    pub metadata_only: bool,
-    pub drops_managed_fields: bool,
-    pub indexers: Vec<Indexer>,
-    /// Which updates trigger the controller that this belongs to.
-    pub filter: Option<Filter>,
-}
-
-impl Source {
-    pub fn new(resource: ResourceName) -> Self {
-        Self {
-            resource,
-            namespaces: BTreeSet::new(),
-            labels: Selector::default(),
-            fields: FieldSelector::default(),
-            encoding: None,
-            metadata_only: false,
-            drops_managed_fields: false,
-            indexers: Vec::new(),
-            filter: None,
-        }
-    }
-}
-
-pub struct ControllerPlan {
-    /// The name that its queue is kept under. The default is the lowercase kind.
-    pub name: Option<String>,
-    pub primary: Source,
-    pub related: Vec<(Source, Relation)>,
-    pub revision: Option<String>,
-    pub removals: bool,
-    pub tuning: Tuning,
-    pub reconciler: Arc<dyn Reconciler>,
-}
-
-pub struct ListenerPlan {
-    pub name: String,
-    pub source: Source,
-    pub backlog: usize,
-    pub is_leader_only: bool,
-}
-
-/// The feeds that a source means, once they are known.
-#[derive(Clone, Default)]
-pub struct Binding(Arc<RwLock<Option<Arc<[FeedId]>>>>);
-
-impl Binding {
-    pub fn get(&self) -> Option<Arc<[FeedId]>> {
-        self.0.read().clone()
-    }
-
-    pub fn set(&self, feeds: Option<Vec<FeedId>>) {
-        *self.0.write() = feeds.map(Into::into);
+/// Two functions under one name would share their stored values.
+fn check_indexes<'a>(sources: impl Iterator<Item = &'a Source>) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    let mut indexes = sources.flat_map(|source| source.indexers.iter().map(|indexer| (&source.resource, indexer)));
+    match indexes.find(|(resource, indexer)| !seen.insert((resource.to_string(), indexer.id()))) {
+        Some((resource, indexer)) => Err(format!(
+            "two indexes of {} are named {:?}; clone the first, or rename the second",
+            resource.to_string().split('.').next().unwrap_or_default(),
+            indexer.name()
+        )),
+        None => Ok(()),
     }
 }

@@ -1,12 +1,14 @@
 //! A plan's names, as the feeds that they mean on this server.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use warmlog_apimachinery::ResourceName;
 use warmlog_apimachinery::protobuf::is_stable_kind;
+use warmlog_apimachinery::{Namespace, ResourceName};
 use warmlog_engine::Sensitivity;
 use warmlog_engine::health::Awaited;
 use warmlog_kube::Catalog;
+use warmlog_store::Text;
 use warmlog_store::record::{Encoding, FeedSpec, Resource};
 
 use crate::{ControllerPlan, Plan, Source, StartError};
@@ -16,22 +18,54 @@ pub(crate) struct Resolver<'a> {
     pub(crate) catalog: &'a Catalog,
     /// The recorded resources, which let a feed survive while its CRD is briefly absent.
     pub(crate) recorded: &'a [Resource],
+    /// The namespaces that match each selector, once that is known.
+    pub(crate) selected: BTreeMap<String, Arc<[Text]>>,
 }
 
+const UNLISTED: &str = "the namespaces that match its selector have not been listed yet";
+
 impl<'a> Resolver<'a> {
-    pub(crate) fn feeds(&self) -> Vec<FeedSpec> {
-        let mut feeds = Vec::new();
-        for spec in self.plan.sources().flat_map(|source| self.specs(source).unwrap_or_default()) {
+    pub(crate) fn new(plan: &'a Plan, catalog: &'a Catalog, recorded: &'a [Resource]) -> Self {
+        Self { plan, catalog, recorded, selected: BTreeMap::new() }
+    }
+
+    /// The feeds of `sources`, with those of the namespaces that they select.
+    pub(crate) fn feeds<'s>(&self, sources: impl Iterator<Item = &'s Source>) -> Vec<FeedSpec> {
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        for spec in
+            sources.flat_map(|source| self.specs(source).unwrap_or_default().into_iter().chain(self.scope(source)))
+        {
+            let feeds = by_namespace.entry(spec.namespace.clone()).or_default();
             if !feeds.contains(&spec) {
                 feeds.push(spec);
             }
         }
-        feeds
+        by_namespace.into_values().flatten().collect()
+    }
+
+    /// The feed of the namespaces that a source selects, if it does.
+    pub(crate) fn scope(&self, source: &Source) -> Option<FeedSpec> {
+        let selector = source
+            .namespace_selector
+            .as_ref()
+            .filter(|_| self.find(&source.resource).is_some_and(|it| it.namespaced))?;
+        let namespaces = Source {
+            labels: selector.clone(),
+            metadata_only: true,
+            drops_managed_fields: true,
+            ..Source::new("namespaces.v1.".parse().ok()?)
+        };
+        self.specs(&namespaces).ok()?.pop()
+    }
+
+    /// Whether it is awaited for something that the user may have to mend.
+    pub(crate) fn is_fault(reason: &str) -> bool {
+        reason != UNLISTED
     }
 
     pub(crate) fn awaited(&self) -> Awaited {
         let missing = |source: &Source| Some((source.resource.to_string(), self.specs(source).err()?));
-        let homeless = self.plan.controllers.iter().filter(|controller| self.specs(&controller.primary).is_err());
+        let homeless = self.plan.controllers().filter(|controller| self.specs(&controller.primary).is_err());
         Awaited {
             resources: self.plan.sources().filter_map(missing).collect(),
             controllers: homeless
@@ -85,8 +119,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn check_names(&self) -> Result<(), StartError> {
-        let controllers = self.plan.controllers.iter().map(|controller| ("controllers", self.name(controller)));
-        let listeners = self.plan.listeners.iter().map(|listener| ("listeners", listener.name.clone()));
+        let controllers = self.plan.controllers().map(|controller| ("controllers", self.name(controller)));
+        let listeners = self.plan.listeners().map(|listener| ("listeners", listener.name.clone()));
         let mut seen = BTreeSet::new();
         let repeated = controllers.chain(listeners).find(|named| !seen.insert(named.clone()));
         repeated.map_or(Ok(()), |(what, name)| Err(StartError::RepeatedName { what, name }))
@@ -111,14 +145,17 @@ impl<'a> Resolver<'a> {
             drops_managed_fields: source.drops_managed_fields,
             sensitive,
         };
-        Ok(if resource.namespaced && !source.namespaces.is_empty() {
-            source.namespaces.iter().map(|namespace| spec(Some(namespace.as_str().into()))).collect()
-        } else {
-            vec![spec(None)]
-        })
+        if !resource.namespaced || (source.namespaces.is_empty() && source.namespace_selector.is_none()) {
+            return Ok(vec![spec(None)]);
+        }
+        let mut namespaces = BTreeSet::from_iter(source.namespaces.iter().map(Namespace::as_str));
+        if let Some(selector) = &source.namespace_selector {
+            namespaces.extend(self.selected.get(&selector.to_string()).ok_or(UNLISTED)?.iter().map(Text::as_str));
+        }
+        Ok(namespaces.into_iter().map(|namespace| spec(Some(namespace.into()))).collect())
     }
 
-    fn find(&self, name: &ResourceName) -> Option<&'a Resource> {
+    pub(crate) fn find(&self, name: &ResourceName) -> Option<&'a Resource> {
         name.find(&self.catalog.watchable).or_else(|| name.find(self.recorded))
     }
 

@@ -1,6 +1,7 @@
 //! From a plan to a running engine. Whatever can be wrong with the plan is found before the store is written to,
 //! unless the API server is away.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
@@ -31,6 +32,7 @@ pub struct Started {
     /// Once the engine has stopped, it tells the peers and gives up the lease.
     replica: Option<JoinHandle<()>>,
     pub(crate) endpoints: Endpoints,
+    _wiring: Arc<Wiring>,
     _metrics: Metrics,
 }
 
@@ -45,12 +47,16 @@ impl Started {
 
 /// Starts a run against the cluster that `connection` leads to.
 pub async fn connect_and_start(plan: Plan, connection: &Connection) -> Result<Started, StartError> {
-    start(plan, Cluster::new(connection.load().await?)?, |_| ()).await
+    start(plan, Cluster::new(connection.load().await?)?, |_, _| ()).await
 }
 
 /// Checks the plan against the cluster, restores the store, and starts the feeds and controllers.
 /// `on_engine` is called before any of them can run.
-pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Handle)) -> Result<Started, StartError> {
+pub async fn start(
+    mut plan: Plan,
+    cluster: Cluster,
+    on_engine: impl FnOnce(&Handle, &Arc<Wiring>),
+) -> Result<Started, StartError> {
     let began = Instant::now();
     plan.seed.token_file = plan.seed.token_file.or_else(|| plan.admin.read_token_file.clone());
     plan.check_words().and(plan.seed.check()).map_err(StartError::Invalid)?;
@@ -106,10 +112,11 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
     hello.lease = lock.as_ref().map(|lock| lock.name.clone());
     let links = peers.map(|peers| peers.link(hello, handle.clone())).transpose()?;
     let elector = OptionFuture::from(lock.map(|lock| lock.stand(identity, handle.clone()))).await;
-    on_engine(&handle);
     let grace = plan.shutdown_grace;
     let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
-    Wiring::new(plan, cluster, handle.clone(), recorded, workers).start(catalog).await;
+    let wiring = Arc::new(Wiring::new((plan, catalog), cluster, handle.clone(), recorded, workers));
+    on_engine(&handle, &wiring);
+    wiring.start().await;
     info!("the store is {}", store.path().display());
     endpoints.attach_gateway(&handle, sensitivity).await;
     endpoints.attach_admin(&handle, &store)?;
@@ -123,7 +130,7 @@ pub async fn start(mut plan: Plan, cluster: Cluster, on_engine: impl FnOnce(&Han
         Some(elector) => Some(tokio::spawn(elector.run(OptionFuture::from(links)))),
         None => links,
     };
-    Ok(Started { driver, handle, grace, replica, endpoints, _metrics: metrics })
+    Ok(Started { driver, handle, grace, replica, endpoints, _wiring: wiring, _metrics: metrics })
 }
 
 async fn restore(

@@ -1,100 +1,180 @@
-//! Keeping the engine's feeds and controllers equal to what the plan means on this server. That
-//! changes when a CRD appears, or moves to another version.
+//! Keeping the engine's feeds and controllers equal to what the plan means on this server. That changes when a CRD
+//! appears or moves to another version, when namespaces come or go, and when the program adds or removes a part.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
-use tracing::{error, warn};
+use tracing::{error, info, warn};
+use warmlog_engine::Engine;
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::health::Awaited;
 use warmlog_kube::{Catalog, Cluster};
 use warmlog_otel::Workers;
+use warmlog_store::Text;
 use warmlog_store::record::Resource;
 
-use crate::Plan;
-use crate::declare::declare;
+use crate::check::{check_part, discover, feeds_of};
+use crate::declare::{OpenFeeds, declare};
 use crate::resolve::Resolver;
+use crate::{Part, Plan, StartError};
 
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(3);
 
-pub(crate) struct Wiring {
-    plan: Arc<Plan>,
+/// Cloning is cheap.
+#[derive(Clone)]
+pub struct Wiring {
     cluster: Cluster,
     handle: Handle,
+    /// Only calls on the engine's thread change it, so a caller that gives up leaves nothing half done.
+    wanted: Arc<Mutex<Wanted>>,
+}
+
+struct Wanted {
+    plan: Plan,
+    catalog: Catalog,
     recorded: Vec<Resource>,
+    open: OpenFeeds,
     awaited: Awaited,
     workers: watch::Sender<Workers>,
 }
 
 impl Wiring {
     pub(crate) fn new(
-        plan: Plan,
+        (plan, catalog): (Plan, Catalog),
         cluster: Cluster,
         handle: Handle,
         recorded: Vec<Resource>,
         workers: watch::Sender<Workers>,
     ) -> Self {
-        Self { plan: Arc::new(plan), cluster, handle, recorded, awaited: Awaited::default(), workers }
+        let wanted =
+            Wanted { plan, catalog, recorded, open: OpenFeeds::default(), awaited: Awaited::default(), workers };
+        Self { cluster, handle, wanted: Arc::new(wanted.into()) }
     }
 
     /// Starts what can start, and leaves a task to follow the server.
-    pub(crate) async fn start(mut self, catalog: Catalog) {
+    pub(crate) async fn start(&self) {
         // An engine that has stopped tells why through its driver.
-        let _ = self.apply(catalog).await;
+        let _ = self.change(|_, _| Ok(())).await;
+        let wiring = self.clone();
+        let follow = async move { tokio::try_join!(wiring.follow_resources(), wiring.follow_namespaces()) };
         let handle = self.handle.clone();
-        tokio::spawn(async move { handle.while_running(self.follow()).await });
+        tokio::spawn(async move { handle.while_running(follow).await });
     }
 
-    async fn follow(mut self) -> Result<(), Stopped> {
+    /// Checks a part as a start would, and runs it. `on_added` is called with that, before anything of it has run.
+    pub async fn add(
+        &self,
+        name: String,
+        part: Part,
+        on_added: impl FnOnce(&Handle) + Send + 'static,
+    ) -> Result<(), StartError> {
+        let catalog = discover(&self.cluster, false).await?;
+        let feeds = feeds_of(&self.handle.view().state);
+        let (plan, recorded) = {
+            let wanted = self.wanted.lock();
+            (with_part(&wanted.plan, &name, &part)?, wanted.recorded.clone())
+        };
+        check_part(&Resolver::new(&plan, &catalog, &recorded), &part, &self.cluster, &feeds).await?;
+
+        let handle = self.handle.clone();
+        self.change(move |wanted, _| {
+            // Another part may have come meanwhile.
+            let plan = with_part(&wanted.plan, &name, &part)?;
+            Resolver::new(&plan, &catalog, &wanted.recorded).check_names()?;
+            info!("part {name}: added");
+            wanted.plan = plan;
+            wanted.catalog = catalog;
+            on_added(&handle);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Stops a part, and drops what the store keeps for it. `on_removed` is called with that.
+    pub async fn remove(&self, name: String, on_removed: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
+        self.change(move |wanted, engine| {
+            let part = wanted.plan.added.remove(&name).inspect(|_| info!("part {name}: removed")).unwrap_or_default();
+            part.caches.iter().for_each(|(_, binding)| binding.remove());
+            let listeners = Vec::from_iter(part.listeners.iter().map(|listener| Text::from(&listener.name)));
+            engine.remove_part(name.into(), &listeners);
+            on_removed();
+            Ok(())
+        })
+        .await
+    }
+
+    async fn follow_resources(&self) -> Result<(), Stopped> {
         loop {
             tokio::time::sleep(LOOK_AGAIN_EVERY).await;
             // Running feeds report a server that is away.
             if self.handle.call(|engine| engine.has_unserved_resource()).await?
                 && let Ok(catalog) = Catalog::read(&self.cluster).await
             {
-                self.apply(catalog).await?;
+                let take_catalog = |wanted: &mut Wanted, _: &mut Engine| {
+                    Resolver::new(&wanted.plan, &catalog, &wanted.recorded)
+                        .check_names()
+                        .inspect_err(|it| error!("{it}"))?;
+                    wanted.catalog = catalog;
+                    Ok(())
+                };
+                let _ = self.change(take_catalog).await;
             }
         }
     }
 
-    async fn apply(&mut self, catalog: Catalog) -> Result<(), Stopped> {
-        let plan = self.plan.clone();
-        let cluster = self.cluster.clone();
-        let recorded = self.recorded.clone();
-        let resolver = Resolver { plan: &plan, catalog: &catalog, recorded: &recorded };
-        if let Err(error) = resolver.check_names() {
-            error!("{error}");
-            return Ok(());
+    async fn follow_namespaces(&self) -> Result<(), Stopped> {
+        loop {
+            self.handle.wait_for(|view| view.has_new_scope).await?;
+            self.change(|_, _| Ok(())).await.map_err(|_| Stopped)?;
         }
-        self.note(&resolver);
-        // One call, so that no feed logs a change before its controllers have joined.
-        let handle = self.handle.clone();
-        let declared = self.handle.call(move |engine| {
-            declare(engine, &Resolver { plan: &plan, catalog: &catalog, recorded: &recorded }, &cluster, &handle)
-        });
-
-        for (feed, _, opening) in declared.await? {
-            opening.map(|opening| {
-                tokio::spawn(warmlog_kube::drive(self.cluster.clone(), self.handle.clone(), feed, opening))
-            });
-        }
-        Ok(())
     }
 
-    fn note(&mut self, resolver: &Resolver<'_>) {
-        let awaited = resolver.awaited();
-        let feeds = resolver.feeds();
-        for (name, reason) in &awaited.resources {
+    /// It is one call, so that no feed logs a change before its controllers have joined.
+    async fn change(
+        &self,
+        change: impl FnOnce(&mut Wanted, &mut Engine) -> Result<(), StartError> + Send + 'static,
+    ) -> Result<(), StartError> {
+        let Self { cluster, handle, wanted } = self.clone();
+        let call = move |engine: &mut Engine| {
+            let wanted = &mut *wanted.lock();
+            change(wanted, engine)?;
+            let mut resolver = Resolver::new(&wanted.plan, &wanted.catalog, &wanted.recorded);
+            // A feed's first step is a call of its own, so it sends nothing before this one is committed.
+            for (feed, opening) in declare(engine, &mut resolver, &mut wanted.open, (&cluster, &handle)) {
+                handle.spawn(warmlog_kube::drive(cluster.clone(), handle.clone(), feed, opening));
+            }
+            let workers = wanted.plan.controllers().map(|plan| (resolver.name(plan), plan.tuning.workers.get()));
+            wanted.workers.send_replace(workers.collect());
+            let awaited = resolver.awaited();
+            let resources = Vec::from_iter(wanted.plan.sources().filter_map(|it| resolver.find(&it.resource)).cloned());
+            wanted.note(awaited, resources);
+            Ok(())
+        };
+        self.handle.call(call).await?
+    }
+}
+
+impl Wanted {
+    fn note(&mut self, awaited: Awaited, resources: Vec<Resource>) {
+        for (name, reason) in awaited.resources.iter().filter(|(_, reason)| Resolver::is_fault(reason)) {
             if self.awaited.resources.get(name) != Some(reason) {
                 warn!("{name}: waiting, because {reason}");
             }
         }
         self.awaited = awaited;
-        let workers = self.plan.controllers.iter().map(|plan| (resolver.name(plan), plan.tuning.workers.get()));
-        self.workers.send_replace(workers.collect());
         // The newest first, so that a name keeps the version that it has now.
-        self.recorded.retain(|old| feeds.iter().all(|spec| spec.resource != *old));
-        self.recorded.splice(..0, feeds.into_iter().map(|spec| spec.resource));
+        self.recorded.retain(|old| !resources.contains(old));
+        self.recorded.splice(..0, resources);
     }
+}
+
+fn with_part(plan: &Plan, name: &str, part: &Part) -> Result<Plan, StartError> {
+    let mut plan = plan.clone();
+    if plan.added.insert(name.into(), part.clone()).is_some() {
+        return Err(StartError::RepeatedName { what: "parts", name: name.into() });
+    }
+    plan.check_words().map_err(StartError::Invalid)?;
+    Ok(plan)
 }

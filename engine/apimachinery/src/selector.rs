@@ -65,6 +65,15 @@ impl Selector {
     pub fn required_label(&self) -> Option<(&str, &str)> {
         self.0.iter().find_map(Requirement::as_label)
     }
+
+    /// The labels that every match has, each with the values that it can have if those are few.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&str, Option<&BTreeSet<String>>)> {
+        self.0.iter().filter_map(|Requirement { label, test }| match test {
+            Test::In(values) => Some((label.as_str(), Some(values))),
+            Test::Exists | Test::Above(_) | Test::Below(_) => Some((label.as_str(), None)),
+            Test::NotIn(_) | Test::Missing => None,
+        })
+    }
 }
 
 impl Requirement {

@@ -22,6 +22,8 @@ pub struct View {
     pub whole: BTreeMap<FeedId, Arc<Table>>,
     pub holds: BTreeMap<ControllerId, Holds>,
     pub declared: bool,
+    /// Other namespaces match a selector than the run has declared.
+    pub has_new_scope: bool,
     pub stopping: bool,
     pub has_wound_down: bool,
     pub is_standing_by: bool,
@@ -95,7 +97,9 @@ impl View {
         let mut feeds = listener.spec.feeds.iter();
         // A reset speaks for every namespace. Changes need not wait for one that is down.
         match listener.phase {
-            ListenerPhase::Following => !listener.backlog.is_empty() && feeds.any(is_current),
+            ListenerPhase::Following => {
+                !listener.backlog.is_empty() && (listener.spec.feeds.is_empty() || feeds.any(is_current))
+            }
             _ => feeds.all(is_current),
         }
     }

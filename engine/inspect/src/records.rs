@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_engine::NoAnswer;
 use warmlog_engine::driver::Commit;
-use warmlog_engine::text::variant_name;
-use warmlog_store::record::{Cause, ControllerId, FeedId, Outcome, Role, Work};
+use warmlog_engine::text::{counted, variant_name};
+use warmlog_store::record::{ControllerId, FeedId, Outcome, Role, Work};
 use warmlog_store::{Entry, Epoch, Key, Moment, Position, Record, Stamp};
 
 use crate::recording::{Recording, When};
@@ -168,13 +168,17 @@ impl RecordCursor {
             | ListAsked { feed }
             | Refreshed { feed, .. }
             | Doubted { feed, .. } => of_feed(feed),
-            Triggered { controller, key, cause: Cause::Itself(by) | Cause::Owned(by) | Cause::Mapped(by) } => {
-                RecordLine { cause: Some(*by), ..of(controller).about(key) }
+            Triggered { controller, key, cause } => RecordLine { cause: cause.change(), ..of(controller).about(key) },
+            ReadSetSaved { controller, key, reads } => {
+                of(controller).about(key).with_detail(counted(reads.len(), "read"))
             }
-            Triggered { controller, key, .. }
-            | AttemptStarted { controller, key, .. }
-            | Revised { controller, key }
-            | RetryAsked { controller, key } => of(controller).about(key),
+            NamespacesSelected { feed, namespaces } => {
+                of_feed(feed).with_detail(counted(namespaces.len(), "namespace"))
+            }
+            PartSaved { part, .. } | PartDropped { part } => RecordLine::default().with_detail(part),
+            AttemptStarted { controller, key, .. } | Revised { controller, key } | RetryAsked { controller, key } => {
+                of(controller).about(key)
+            }
             AttemptWaited { controller, key, what } => of(controller).about(key).with_detail(what),
             KeySaved { controller, key, work } => {
                 of(controller).about(key).with_detail(if *work == Work::default() { "settled" } else { "owed" })
@@ -205,6 +209,8 @@ impl RecordCursor {
             Shed { controller, .. }
             | ControllerSaved { controller, .. }
             | ControllerAttached { controller, .. }
+            | ControllerRescoped { controller, .. }
+            | ReadsFollowed { controller, .. }
             | ControllerDropped { controller } => of(controller),
             ClientWrote { write } => RecordLine {
                 resource: Some(format!("{}.{}", write.plural, write.group).trim_end_matches('.').into()),

@@ -196,6 +196,7 @@ impl World {
                 spec,
                 routes,
                 reads: Vec::new(),
+                follows: None,
                 tuning: self.tuning,
                 reconciler: Arc::new(Never),
                 unserved: Vec::new(),

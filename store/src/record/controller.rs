@@ -53,6 +53,20 @@ pub enum Cause {
     Outside,
     /// An operator, through the admin endpoint.
     Admin,
+    /// A change to something that its last attempt read.
+    Read(Position),
+    /// Objects that bear on it came or went with their whole feed, as with a namespace.
+    Rescoped,
+}
+
+impl Cause {
+    /// The record of the change, if one object changed.
+    pub fn change(self) -> Option<Position> {
+        match self {
+            Self::Itself(change) | Self::Owned(change) | Self::Mapped(change) | Self::Read(change) => Some(change),
+            Self::Outside | Self::Admin | Self::Rescoped => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

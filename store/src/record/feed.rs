@@ -89,6 +89,18 @@ impl FeedSpec {
         self.namespace.is_none() || self.namespace.as_deref() == namespace
     }
 
+    /// The same with a selector that no object of its namespace matches. It is what a namespace that leaves amounts to.
+    pub fn emptied(&self) -> Self {
+        Self {
+            fields: format!("metadata.namespace!={}", self.namespace.as_deref().unwrap_or_default()),
+            ..self.clone()
+        }
+    }
+
+    pub fn is_emptied(&self) -> bool {
+        self.namespace.is_some() && self.fields == self.emptied().fields
+    }
+
     /// Whether an object can leave the feed without being deleted.
     pub fn is_filtered(&self) -> bool {
         !self.labels.is_empty() || !self.fields.is_empty()

@@ -7,6 +7,8 @@ mod controller;
 mod feed;
 mod gateway;
 mod listener;
+mod part;
+mod reads;
 
 use std::sync::Arc;
 
@@ -14,6 +16,8 @@ pub use controller::*;
 pub use feed::*;
 pub use gateway::*;
 pub use listener::*;
+pub use part::*;
+pub use reads::*;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
@@ -171,16 +175,29 @@ records! {
     54 ListenerSaved { listener: Text, phase: ListenerPhase },
     /// In snapshots: the next change of a listener's backlog.
     55 PairSaved { listener: Text, pair: Pair },
+    /// Namespaces have come or gone. Their objects join the listener's backlog, as additions and removals.
+    56 ListenerRescoped { listener: Text, spec: ListenerSpec },
 
     60 ClientWrote { write: Box<ClientWrite> },
 
     /// The key's running attempt cannot go on without `what`. It is abandoned next, and has not failed.
     70 AttemptWaited { controller: ControllerId, key: Key, what: Text },
+    /// Namespaces have come or gone. No sweep is owed for that, because their objects are routed.
+    71 ControllerRescoped { controller: ControllerId, spec: Arc<ControllerSpec> },
+    /// The controller follows its attempts' reads of these caches, or with `None` follows none.
+    72 ReadsFollowed { controller: ControllerId, caches: Option<Arc<[FollowedCache]>> },
+    /// The key's last attempt read this, and the one before it read something else.
+    73 ReadSetSaved { controller: ControllerId, key: Key, reads: ReadSet },
 
     /// In snapshots: what a feed has fetched.
     80 TrafficSaved { feed: FeedId, traffic: Traffic },
     /// A sensitive object that was restored without its body has it again. Nothing else about it has changed.
     81 BodyFetched { feed: FeedId, object: Arc<Object> },
+    /// The run covers these of a feed of Namespaces, in order of name.
+    82 NamespacesSelected { feed: FeedId, namespaces: Arc<[Text]> },
+
+    90 PartSaved { part: Text, spec: PartSpec },
+    91 PartDropped { part: Text },
 }
 
 impl Record {

@@ -55,15 +55,10 @@ impl Pending {
 }
 
 impl Trigger {
-    /// A change and its triggers are always in one commit.
+    /// A change and its triggers are in one commit, unless the trigger had to wait for a cache or an attempt.
     pub(super) fn of(stamp: Stamp, cause: Cause, commit: &Commit, cache: &Cache) -> Self {
-        let (way, change) = match cause {
-            Cause::Itself(position) => (Way::Itself, Some(position)),
-            Cause::Owned(position) => (Way::Owned, Some(position)),
-            Cause::Mapped(position) => (Way::Mapping, Some(position)),
-            Cause::Outside => (Way::Outside, None),
-            Cause::Admin => (Way::Admin, None),
-        };
+        let way = Way::of(cause);
+        let change = cause.change();
         let changed = change.and_then(|position| match commit.record(position)? {
             Record::Put { feed, object } | Record::Removed { feed, object } => {
                 Some((cache.table(*feed)?.spec.clone(), object.envelope.key.clone()))

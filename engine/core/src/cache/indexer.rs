@@ -33,6 +33,10 @@ impl Indexer {
         self.id
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Whether an object is under `value`, by the function and not by what was stored.
     pub fn finds(&self, object: &Cached, value: &str) -> bool {
         self.of(object).any(|(_, found)| found == value || found == Self::UNKNOWN)

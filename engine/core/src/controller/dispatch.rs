@@ -13,12 +13,13 @@ use super::holds::HOOK;
 use super::mapping::Deferred;
 use super::outage::Outage;
 use super::overlap::Overlaps;
+use super::reads::{Readers, Trail};
 use super::requests::Requests;
 use super::skipped::Skipped;
 use super::takeover::Replication;
 use super::throttle::{Pick, Throttle};
 use super::{Action, Attempt, Availability, Definition, Departure, Failure, Holds, Launch, Need, Reads, Secrets};
-use crate::cache::Cached;
+use crate::cache::{ByNamespace, Cached};
 use crate::state::{ControllerState, Journal, State, next_job, places};
 use crate::text::{clipped, human_duration, printable};
 
@@ -27,6 +28,10 @@ pub const MAX_ERROR_BYTES: usize = 1024;
 pub struct Controller {
     pub(super) id: ControllerId,
     pub definition: Definition,
+    /// The feeds of its own objects.
+    pub(super) primary: ByNamespace,
+    /// The program has removed it, and it waits for its running attempts.
+    pub(crate) is_leaving: bool,
     pub(super) throttle: Throttle,
     /// Attempts that have not returned. It outlasts a queue that was voided under them.
     in_flight: BTreeMap<Key, Position>,
@@ -35,6 +40,9 @@ pub struct Controller {
     pub(super) overlaps: Overlaps,
     pub(super) skipped: Skipped,
     pub(super) deferred: Deferred,
+    pub(super) readers: Readers,
+    /// The changes to followed caches since its oldest running attempt began.
+    pub(super) trail: Trail,
     pub(super) outage: Option<Outage>,
     pub(crate) replication: Replication,
 }
@@ -44,7 +52,7 @@ pub struct Controller {
 pub struct Ticket {
     pub controller: ControllerId,
     pub(super) key: Key,
-    started: Position,
+    pub(super) started: Position,
     /// The lane that the key waited in, and since when.
     pub due: (Lane, Stamp),
     /// The sensitive objects that it has read.
@@ -58,9 +66,12 @@ impl Controller {
         let revision = &definition.spec.revision;
         let stored = journal.state.controllers.get(&id);
         let is_revised = revision.is_some() && stored.is_some_and(|stored| stored.spec.revision != *revision);
+        let before = stored.map(|stored| stored.spec.clone()).unwrap_or_default();
         journal.log(Record::ControllerAttached { controller: id, spec: Arc::new(definition.spec.clone()) });
         let mut controller = Self {
             id,
+            primary: journal.state.cache.by_namespace(&definition.spec.primary),
+            is_leaving: false,
             throttle: Throttle::new(&definition.tuning, journal.now),
             definition,
             in_flight: BTreeMap::new(),
@@ -69,6 +80,8 @@ impl Controller {
             overlaps: Overlaps::default(),
             skipped: Skipped::restored(&journal.state.cache),
             deferred: Deferred::default(),
+            readers: Readers::default(),
+            trail: Trail::default(),
             outage: None,
             replication: Replication::default(),
         };
@@ -90,6 +103,8 @@ impl Controller {
         if is_revised {
             controller.end_waits_of_old_revision(journal);
         }
+        controller.queue_departures(&before, journal);
+        controller.follow_caches(journal);
         controller
     }
 
@@ -100,15 +115,27 @@ impl Controller {
         }
     }
 
-    pub(crate) fn redefine(&mut self, definition: Definition, journal: &mut Journal) {
+    pub(crate) fn redefine(&mut self, definition: Definition, available: &Availability, journal: &mut Journal) {
         let is_new = definition.spec != self.definition.spec;
-        self.definition = definition;
-        if is_new {
+        let rescoping = self.rescoping(&definition, &journal.state).filter(|_| !self.is_leaving);
+        let before = std::mem::replace(&mut self.definition, definition).spec;
+        self.primary = journal.state.cache.by_namespace(&self.definition.spec.primary);
+        self.overlaps.define(&self.definition, &journal.state.cache);
+        let is_back = std::mem::take(&mut self.is_leaving);
+        if is_back {
+            self.throttle = Throttle::new(&self.definition.tuning, journal.now);
+        }
+        if let Some(changes) = rescoping {
+            self.rescope(changes, available, journal);
+        } else if is_new || is_back {
             journal
                 .log(Record::ControllerAttached { controller: self.id, spec: Arc::new(self.definition.spec.clone()) });
+            self.queue_departures(&before, journal);
+        }
+        if is_new {
             self.follow_anew(journal);
         }
-        self.overlaps.define(&self.definition, &journal.state.cache);
+        self.follow_caches(journal);
     }
 
     /// Drops all that it kept about objects, whose versions mean nothing in another cluster.
@@ -147,7 +174,8 @@ impl Controller {
         journal: &mut Journal,
         launches: &mut Vec<Launch>,
     ) -> Option<Time> {
-        if self.state(journal).paused || self.is_held(journal) || self.replication.following.is_some() {
+        let is_stopped = self.is_leaving || self.state(journal).paused;
+        if is_stopped || self.is_held(journal) || self.replication.following.is_some() {
             return None;
         }
         self.sweep_if_owed(journal);
@@ -185,10 +213,23 @@ impl Controller {
         if self.take_back(ticket, journal).is_some() {
             self.end(&ticket.key, Outcome::Abandoned, journal);
         }
+        self.shorten_trail(journal);
     }
 
     pub fn finish(&mut self, ticket: &Ticket, result: Result<Action, Failure>, journal: &mut Journal) {
-        let (Some(tainted), key) = (self.take_back(ticket, journal), &ticket.key) else { return };
+        if let Some(tainted) = self.take_back(ticket, journal) {
+            self.save_reads(ticket, journal);
+            self.settle(ticket, result, tainted, journal);
+        }
+        self.shorten_trail(journal);
+    }
+
+    fn shorten_trail(&mut self, journal: &Journal) {
+        self.trail.forget_before(self.in_flight.values().min().copied().unwrap_or(journal.next));
+    }
+
+    fn settle(&mut self, ticket: &Ticket, result: Result<Action, Failure>, tainted: bool, journal: &mut Journal) {
+        let key = &ticket.key;
         if let Some(need) = ticket.reads.unmet() {
             return self.postpone(ticket, need, journal);
         }
@@ -272,7 +313,7 @@ impl Controller {
             return None;
         };
         attempt.ticket.due = due.unwrap_or(attempt.ticket.due);
-        attempt.ticket.reads = Reads::of(available.feeds.clone());
+        attempt.ticket.reads = Reads::of_attempt(available.feeds.clone(), self.definition.follows.is_some());
         if let Some(cause) = self.overlaps.start(&key, &journal.state.cache, available) {
             self.trigger([key.clone()], cause, journal);
         }

@@ -7,19 +7,27 @@ use tracing::info;
 use warmlog_store::record::{ControllerId, FeedId, Job, Lane, Removal, Running, Subject, SweepReason, Work};
 use warmlog_store::{Key, Position, Record, Stamp, Time, Uid};
 
+use super::reads::Trail;
 use crate::cache::{Cache, Table};
 use crate::feed::Delta;
 use crate::lease::{Dealt, Term};
 use crate::replica::{
     Comparable, KeptRemovals, Leader, Report, Scope, Summary, Timeline, definition_of, sensitive_in, stream_of,
 };
-use crate::state::{ASKED_HERE, ControllerState, Journal, as_kept_by, cut_off, differing_keys};
+use crate::state::{ASKED_HERE, ControllerState, Journal, cut_off, differing_keys};
 use crate::text::printable;
+
+/// Past this many changes to followed caches that no leader has confirmed, a takeover sweeps.
+const MAX_TRAIL: usize = 16_384;
 
 /// What a controller keeps from when it stands by until its takeover ends.
 pub(crate) struct Following {
     id: ControllerId,
+    /// To compare with the leader's.
+    pub(super) definition: String,
     timeline: Timeline,
+    /// The changes to followed caches that no leader is known to have routed.
+    pub(super) trail: Trail,
     /// Each key's last trigger, until a leader is known to have routed every change before it.
     unconfirmed: BTreeMap<Key, Position>,
     /// The same for a sweep.
@@ -40,12 +48,14 @@ pub(super) struct Pause {
 
 impl Following {
     pub(super) fn new(id: ControllerId, journal: &Journal) -> Self {
-        let ControllerState { spec, queue, progress, .. } = &journal.state.controllers[&id];
+        let stored @ ControllerState { spec, queue, progress, .. } = &journal.state.controllers[&id];
         let cache = &journal.state.cache;
         let is_asked = matches!(progress.owed_sweep, Some(SweepReason::Asked | SweepReason::Admin));
         Self {
             id,
-            timeline: Timeline::new(spec.feeds(), cache),
+            definition: definition_of(stored, cache),
+            timeline: Timeline::new(stored.routed_feeds(), cache),
+            trail: Trail::default(),
             unconfirmed: queue.iter().map(|(key, _)| (key.clone(), Position::default())).collect(),
             sweep: is_asked.then_some(ASKED_HERE),
             removals: KeptRemovals::new(Scope::of(spec, cache), queue),
@@ -82,6 +92,10 @@ impl Following {
 
     pub(super) fn note_sweep(&mut self, position: Position) {
         self.sweep = self.sweep.max(Some(position));
+    }
+
+    pub(super) fn limit_trail(&mut self) {
+        self.sweep = self.sweep.max(self.trail.keep_last(MAX_TRAIL));
     }
 
     /// A first list triggers nothing, and any list may have met another history.
@@ -129,16 +143,18 @@ impl Following {
         let mut cursors = before.map(|before| before.cursors).unwrap_or_default();
         let cursor =
             |feed| Some((feed, summary.cursors.get(&stream_of(&journal.state.cache.table(feed)?.spec))?.clone()));
-        cursors.extend(stored.spec.feeds().filter_map(cursor));
+        cursors.extend(stored.routed_feeds().filter_map(cursor));
 
         for (removal, _) in changed.iter().filter_map(|key| queue.get(key)).flat_map(|owed| &owed.removals) {
-            if kept_here(removal, &stored, &journal.state.cache).is_some() {
+            if stored.kept(removal, &journal.state.cache).is_some() {
                 self.removals.note_leaders(removal);
             }
         }
         summary.removals.iter().for_each(|dealt| self.removals.note_seen_by(dealt));
         let is_less_discreet = !sensitive_in(&journal.state.cache).is_subset(&report.summary.sensitive);
-        self.leader = Some(Leader { term, started, unforeseen, summary, cursors, queue, skew, is_less_discreet });
+        let read_sets = report.read_sets.get(&stored.spec.name).cloned().unwrap_or_default();
+        self.leader =
+            Some(Leader { term, started, unforeseen, summary, cursors, queue, read_sets, skew, is_less_discreet });
         self.merge(changed, comparable, journal);
     }
 
@@ -154,7 +170,7 @@ impl Following {
 
     /// The last merge. The leader may have had an object before this process did, and have a count or a timer for it.
     pub(super) fn merge_all(&mut self, comparable: &Comparable, journal: &mut Journal) {
-        for feed in journal.state.controllers[&self.id].spec.feeds() {
+        for feed in journal.state.controllers[&self.id].routed_feeds() {
             self.leader.as_mut().and_then(|leader| leader.match_last_contents(feed, &journal.state.cache));
         }
         self.merge(self.unconfirmed.keys().cloned().collect(), comparable, journal);
@@ -166,6 +182,7 @@ impl Following {
         let cache = &journal.state.cache;
         let horizon = self.timeline.confirm(|feed| leader.routed(feed, cache, comparable)).unwrap_or(journal.next);
         self.sweep.take_if(|position| *position < horizon);
+        self.trail.forget_before(horizon);
         changed.extend(self.unconfirmed.extract_if(.., |_, position| *position < horizon).map(|(key, _)| key));
         if let Some(dealt) = &leader.summary.removals {
             changed.extend(self.removals.forget_finished(dealt, &self.timeline, |key, uid| leader.owes(key, uid)));
@@ -234,7 +251,7 @@ impl Following {
         let kept = own.removals.iter().filter(|(removal, _)| self.removals.has(&removal.object.envelope)).cloned();
         let Some(leader) = &self.leader else { return Work { removals: kept.collect(), ..own.clone() } };
         let theirs = leader.queue.get(key);
-        let adopt = |(removal, job): &(Removal, Job)| Some((kept_here(removal, stored, cache)?, leader.local(job)));
+        let adopt = |(removal, job): &(Removal, Job)| Some((stored.kept(removal, cache)?, leader.local(job)));
         let mut removals = Vec::from_iter(theirs.into_iter().flat_map(|owed| &owed.removals).filter_map(adopt));
         let mut has_own_removal = false;
         for (removal, job) in kept {
@@ -268,9 +285,7 @@ impl Following {
             None => Some(SweepReason::TookOver),
             Some(_) if spec.revision.is_none() => Some(SweepReason::NoRevision),
             Some(leader) if leader.summary.revision != spec.revision => Some(SweepReason::NewRevision),
-            Some(leader) if leader.summary.definition != definition_of(spec, &journal.state.cache) => {
-                Some(SweepReason::NewDefinition)
-            }
+            Some(leader) if leader.summary.definition != self.definition => Some(SweepReason::NewDefinition),
             Some(_) if self.sweep.is_some() || self.unmet(comparable, &journal.state.cache).next().is_some() => {
                 Some(SweepReason::TookOver)
             }
@@ -295,12 +310,6 @@ impl Following {
     pub(super) fn since(&self, earlier: Option<&Dealt>) -> u64 {
         self.removals.since(earlier, &self.timeline)
     }
-}
-
-/// Another replica's removal, if the controller has a use for it.
-pub(super) fn kept_here(removal: &Removal, stored: &ControllerState, cache: &Cache) -> Option<Removal> {
-    let primary = &cache.tables_of(&stored.spec.primary).next()?.spec;
-    (stored.spec.removals && primary.resource.is_same_as(&removal.feed.resource)).then(|| as_kept_by(primary, removal))
 }
 
 /// Of two accounts of one removal, the handler gets the later, and then the one with a body.

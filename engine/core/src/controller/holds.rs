@@ -31,7 +31,7 @@ impl Holds {
         let before = self.clone();
         self.all = definition.unserved.iter().cloned().map(Need::Resource).collect();
         self.namespaces.clear();
-        for feed in definition.spec.feeds().filter(|feed| !available.feeds.contains(feed)) {
+        for feed in definition.spec.feeds().filter(|feed| available.behind.contains(feed)) {
             match namespace_served_by(feed, definition, cache) {
                 Some(namespace) => self.namespaces.entry(namespace).or_default().insert(Need::Feed(feed)),
                 None => self.all.insert(Need::Feed(feed)),
@@ -65,7 +65,9 @@ impl Holds {
     /// Whether no feed of the controller's own objects can have a key that may run.
     pub(crate) fn cover_every_key(&self, primary: &[FeedId], cache: &Cache) -> bool {
         let is_held = |namespace: &Text| self.namespaces.contains_key(namespace);
-        !self.all.is_empty() || cache.tables_of(primary).all(|table| table.spec.namespace.as_ref().is_some_and(is_held))
+        let is_each_held = || cache.tables_of(primary).all(|table| table.spec.namespace.as_ref().is_some_and(is_held));
+        // With no namespace selected, it may still owe removals.
+        !self.all.is_empty() || (!primary.is_empty() && is_each_held())
     }
 
     pub(crate) fn is_unreachable(&self) -> bool {
@@ -113,6 +115,7 @@ impl Need {
 /// The one namespace whose keys need one of the controller's feeds, or `None` if all keys do.
 pub(super) fn namespace_served_by(feed: FeedId, definition: &Definition, cache: &Cache) -> Option<Text> {
     // A cluster-scoped owner can have children in any namespace.
-    let is_cluster_scoped = cache.tables_of(&definition.spec.primary).any(|table| !table.spec.resource.namespaced);
+    let primary = cache.tables_of(&definition.spec.primary).next();
+    let is_cluster_scoped = primary.is_some_and(|table| !table.spec.resource.namespaced);
     cache.table(feed)?.spec.namespace.clone().filter(|_| !(is_cluster_scoped && definition.spec.owned.contains(&feed)))
 }

@@ -38,6 +38,10 @@ impl Launch {
             Ok(Err(panic)) => Err(Failure::new(Failure::PANICKED).with_detail(panic_message(&*panic))),
             Err(_) => Err(Failure::new(format!("{} after {}", Failure::TIMED_OUT, human_duration(timeout)))),
         };
+        // The read set is searched for secrets on the engine's thread.
+        if reads.are_followed() {
+            secrets.prepare();
+        }
         result.map_err(|failure| failure.masked(&secrets))
     }
 }

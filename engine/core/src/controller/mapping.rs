@@ -45,9 +45,13 @@ impl Controller {
         if was_blind || reads.has_failed() || mapped.contains(&None) {
             self.owe_sweep(SweepReason::MappingFailed, journal);
         }
-        let is_swept = |key: &Key| change.is_from_first_list && self.is_in_namespace_of(change, key, journal);
+        let is_swept = |key: &Key| change.is_from_first_list() && self.is_in_namespace_of(change, key, journal);
         let keys = Vec::from_iter(mapped.into_iter().flatten().flatten().filter(|key| !is_swept(key)));
-        self.trigger_and_hold(keys, Cause::Mapped(change.position), journal);
+        self.trigger_and_hold(keys, change.cause(Cause::Mapped), journal);
+    }
+
+    pub(crate) fn has_deferred(&self, journal: &Journal) -> bool {
+        !self.deferred.is_empty() || self.state(journal).defers_mappings
     }
 
     /// Maps the changes that were waiting for what is now in step.

@@ -9,8 +9,10 @@ mod mapping;
 mod needs;
 mod outage;
 mod overlap;
+mod reads;
 mod request;
 mod requests;
+mod rescope;
 mod route;
 mod secrets;
 mod skipped;
@@ -28,12 +30,14 @@ pub use dispatch::{Controller, MAX_ERROR_BYTES, Ticket, label};
 pub use holds::Holds;
 pub use launch::Launch;
 pub use needs::{Availability, Need, Reads};
+pub use reads::MAX_READS;
 pub use request::{Answer, Sent};
 pub use requests::Completed;
+pub(crate) use rescope::Rescoping;
 pub use route::{Controllers, Filter, Mapper, Relation, Route};
 pub use secrets::Secrets;
 pub(crate) use takeover::Succession;
-use warmlog_store::record::{ControllerSpec, FeedId};
+use warmlog_store::record::{ControllerSpec, FeedId, FollowedCache};
 
 use crate::Backoff;
 
@@ -46,6 +50,8 @@ pub struct Definition {
     pub routes: Vec<Route>,
     /// Other feeds that its attempts may read. Only an attempt that does read one waits for it.
     pub reads: Vec<FeedId>,
+    /// The caches of those feeds, each with its own in order, if a change to what an attempt has read runs its key.
+    pub follows: Option<Arc<[FollowedCache]>>,
     /// The part that can change between runs with no sweep.
     pub tuning: Tuning,
     pub reconciler: Arc<dyn Reconciler>,

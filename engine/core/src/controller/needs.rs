@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use warmlog_store::record::FeedId;
+use parking_lot::Mutex;
+use warmlog_store::record::{FeedId, Read};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -16,14 +17,17 @@ pub enum Need {
 
 #[derive(Clone, Debug, Default)]
 pub struct Availability {
+    /// The open feeds that are in step with the server.
     pub feeds: Arc<BTreeSet<FeedId>>,
+    /// The other open ones. Nothing waits for a feed that has been closed.
+    pub behind: BTreeSet<FeedId>,
     pub unserved: BTreeSet<String>,
 }
 
 impl Availability {
     pub fn meets(&self, need: &Need) -> bool {
         match need {
-            Need::Feed(feed) => self.feeds.contains(feed),
+            Need::Feed(feed) => !self.behind.contains(feed),
             Need::Resource(name) => !self.unserved.contains(name),
         }
     }
@@ -41,11 +45,33 @@ struct ReadLog {
     readable: Option<Arc<BTreeSet<FeedId>>>,
     unmet: OnceLock<Need>,
     has_failed: AtomicBool,
+    /// `None` unless the controller follows reads.
+    followed: Option<Mutex<BTreeSet<Read>>>,
 }
 
 impl Reads {
     pub fn of(readable: Arc<BTreeSet<FeedId>>) -> Self {
         Self(Arc::new(ReadLog { readable: Some(readable), ..ReadLog::default() }))
+    }
+
+    pub(super) fn of_attempt(readable: Arc<BTreeSet<FeedId>>, are_followed: bool) -> Self {
+        let followed = are_followed.then(Mutex::default);
+        Self(Arc::new(ReadLog { readable: Some(readable), followed, ..ReadLog::default() }))
+    }
+
+    /// Notes what a read asked for, if the controller follows reads.
+    pub fn follow(&self, read: impl FnOnce() -> Read) {
+        if let Some(followed) = &self.0.followed {
+            followed.lock().insert(read());
+        }
+    }
+
+    pub(super) fn are_followed(&self) -> bool {
+        self.0.followed.is_some()
+    }
+
+    pub(super) fn take_followed(&self) -> Option<BTreeSet<Read>> {
+        Some(std::mem::take(&mut self.0.followed.as_ref()?.lock()))
     }
 
     /// Notes a read of `feed`, and says whether its answer can be trusted. If not, the work is done again later.

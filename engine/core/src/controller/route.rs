@@ -53,20 +53,30 @@ impl Controller {
     pub fn route(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         self.compare_with_triggers(change, &journal.state.cache);
         self.route_along_relations(change, available, journal);
+        self.route_to_readers(change, journal);
         self.replication.following.iter_mut().for_each(|following| following.note_change(change, &journal.state.cache));
     }
 
     fn route_along_relations(&mut self, change: &Delta, available: &Availability, journal: &mut Journal) {
         let routes = self.definition.routes.iter();
         let routes =
-            routes.filter(|route| !change.is_from_first_list || self.reaches_past_sweep(route, change, journal));
+            routes.filter(|route| !change.is_from_first_list() || self.reaches_past_sweep(route, change, journal));
         let relations = Vec::from_iter(routes.filter(|route| route.takes(change)).map(|route| route.relation.clone()));
-        if relations.is_empty() {
-            return;
+        if !relations.is_empty() {
+            self.route_along(relations, change, available, journal);
         }
+    }
+
+    pub(super) fn route_along(
+        &mut self,
+        relations: Vec<Relation>,
+        change: &Delta,
+        available: &Availability,
+        journal: &mut Journal,
+    ) {
         let lagging = self.overlaps.expect(change, &journal.state.cache);
         let key = &change.new.envelope().key;
-        let itself = Cause::Itself(change.position);
+        let itself = change.cause(Cause::Itself);
         for relation in relations {
             match relation {
                 Relation::Primary if !change.removed => self.trigger_and_hold([key.clone()], itself, journal),
@@ -83,7 +93,7 @@ impl Controller {
                     let owners = primary.iter().flat_map(|primary| {
                         change.states().flat_map(|child| owner_keys(child.envelope(), &primary.resource))
                     });
-                    self.trigger_and_hold(owners, Cause::Owned(change.position), journal);
+                    self.trigger_and_hold(owners, change.cause(Cause::Owned), journal);
                 }
                 Relation::Watched(mapper) => {
                     self.map(Mapping { mapper, change: change.clone(), lagging: lagging.clone() }, available, journal)
@@ -113,7 +123,7 @@ impl Controller {
     ) -> BTreeSet<Key> {
         let namespaced = self.is_namespaced(journal);
         let scoped = keys.into_iter().map(|key| if namespaced { key } else { Key::new(None, key.name()) });
-        let exists = |key: &Key| journal.state.cache.find(&self.definition.spec.primary, key).is_some();
+        let exists = |key: &Key| self.primary.find(key, &journal.state.cache).is_some();
         let keys = BTreeSet::from_iter(scoped.filter(exists));
         for key in &keys {
             journal.log(Record::Triggered { controller: self.id, key: key.clone(), cause });
@@ -161,7 +171,7 @@ fn group_of(api_version: &str) -> Option<&str> {
     (!version.is_empty() && !version.contains('/')).then_some(group)
 }
 
-fn removal(last: &Cached) -> Removal {
+pub(super) fn removal(last: &Cached) -> Removal {
     let repacked = || {
         let bytes = last.dictionaries.unpack(&last.object.body).ok()??;
         Packer::default().pack(&Dictionaries::default(), &bytes).ok()
@@ -178,12 +188,21 @@ fn removal(last: &Cached) -> Removal {
 pub struct Controllers<'a> {
     pub all: &'a mut BTreeMap<ControllerId, Controller>,
     pub(crate) listeners: &'a mut BTreeMap<Text, SharedListener>,
+    /// The controllers of parts that the program has yet to add again.
+    pub(crate) absent: Vec<ControllerId>,
     pub available: Availability,
 }
 
 impl Router for Controllers<'_> {
     fn route(&mut self, change: &Delta, journal: &mut Journal) {
         self.all.values_mut().for_each(|controller| controller.route(change, &self.available, journal));
+        // They sweep for the changes that they miss, and no sweep finds what has gone.
+        for &controller in self.absent.iter().filter(|_| change.removed) {
+            let spec = &journal.state.controllers[&controller].spec;
+            if spec.removals && spec.primary.contains(&change.feed) {
+                journal.log(Record::RemovalQueued { controller, removal: removal(&change.new) });
+            }
+        }
     }
 
     fn end_list(&mut self, feed: FeedId, listed: Record, journal: &mut Journal) {
@@ -192,6 +211,9 @@ impl Router for Controllers<'_> {
         journal.log(listed);
         settled.into_iter().for_each(|controller| controller.narrow_sweep_to(feed, journal));
         for controller in self.all.values_mut() {
+            if is_first {
+                controller.route_first_list_to_readers(feed, journal);
+            }
             controller.note_list(feed, journal);
             controller.note_gap(feed, journal);
         }

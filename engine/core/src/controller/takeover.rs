@@ -7,7 +7,7 @@ use tracing::{error, info, warn};
 use warmlog_store::record::{Cause, ControllerProgress, FeedId, Removal, SweepReason, Work};
 use warmlog_store::{Key, Record, Stamp, Time, Uid};
 
-use super::following::{Following, Pause, kept_here};
+use super::following::{Following, Pause};
 use super::{Availability, Controller};
 use crate::cache::Table;
 use crate::feed::Delta;
@@ -144,7 +144,7 @@ impl Controller {
 
     /// `feed` has listed, and may have skipped the whole life of an object that another replica saw.
     pub(super) fn note_gap(&mut self, feed: FeedId, journal: &Journal) {
-        if self.definition.spec.feeds().all(|own| own != feed) {
+        if self.state(journal).routed_feeds().all(|own| own != feed) {
             return;
         }
         let Replication { following, since, .. } = &mut self.replication;
@@ -182,8 +182,12 @@ impl Controller {
         if spec.revision.is_some() && spec.revision != leader.summary.revision {
             self.end_waits_of_old_revision(journal);
         }
+        // Under another definition it sweeps, which makes its own read sets.
+        if leader.summary.definition == following.definition {
+            self.adopt_reads(&leader.read_sets, &following.trail, journal);
+        }
         let has_heard_all = mark.is_some_and(|mark| mark.term == leader.term && mark.unforeseen <= leader.unforeseen);
-        let is_fresh = spec.feeds().all(|feed| available.feeds.contains(&feed));
+        let is_fresh = self.state(journal).routed_feeds().all(|feed| available.feeds.contains(&feed));
         let owed_sweep = following
             .sweep_owed(comparable, journal)
             .or((!has_heard_all || !is_fresh).then_some(SweepReason::TookOver));
@@ -211,11 +215,14 @@ impl Controller {
     /// Queues a removal that a standby has seen and this leader has not.
     pub(crate) fn take_removal(&mut self, removal: &Removal, journal: &mut Journal) -> Option<()> {
         let stored = self.state(journal);
-        let removal = kept_here(removal, stored, &journal.state.cache).filter(|_| self.replication.since.is_some())?;
+        if self.replication.recent_removals.contains(&removal.object.envelope.uid) {
+            return Some(());
+        }
+        let removal = stored.kept(removal, &journal.state.cache).filter(|_| self.replication.since.is_some())?;
         let (key, uid) = (removal.object.envelope.key.clone(), removal.object.envelope.uid.clone());
         let queued = stored.queue.get(&key).into_iter().flat_map(|work| &work.removals);
         let is_queued = queued.into_iter().any(|(queued, _)| queued.object.envelope.uid == uid);
-        if !is_queued && !self.replication.recent_removals.contains(&uid) {
+        if !is_queued {
             self.replication.remember_removal(&uid);
             journal.log(Record::RemovalQueued { controller: self.id, removal });
             // The handler may undo what was done for a successor.

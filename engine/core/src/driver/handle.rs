@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use warmlog_store::{Epoch, OpenTails, Store};
 
@@ -21,6 +22,8 @@ pub struct Handle {
     pub(super) interrupts: watch::Receiver<()>,
     pub(super) commits: broadcast::WeakSender<Arc<Commit>>,
     pub(super) store: Store,
+    /// The one that the engine was started from.
+    pub(super) runtime: runtime::Handle,
 }
 
 impl Handle {
@@ -96,6 +99,11 @@ impl Handle {
 
     pub async fn ready(&self) -> Result<(), Stopped> {
         self.published.clone().wait_for(|published| published.ready).await.map(drop).map_err(|_| Stopped)
+    }
+
+    /// Runs `task` where the attempts run, from any thread.
+    pub fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) -> tokio::task::AbortHandle {
+        self.runtime.spawn(task).abort_handle()
     }
 
     /// Runs `work` for as long as the engine does.

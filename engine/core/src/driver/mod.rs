@@ -95,23 +95,19 @@ pub fn spawn<O: Observer>(
     let (end, ended) = oneshot::channel();
     let (interrupter, interrupts) = watch::channel(());
     let commits = broadcast::Sender::new(UNREAD_COMMITS);
-    let handle = Handle { calls, published, interrupts, commits: commits.downgrade(), store };
+    let handle = Handle {
+        calls,
+        published,
+        interrupts,
+        commits: commits.downgrade(),
+        store,
+        runtime: runtime::Handle::current(),
+    };
     let observer = observe(&state, handle.clone());
     let mut engine = Engine::new(state, log.next_position(), Time::now(), fastrand::Rng::new());
     engine.set_encrypts(log.encrypts());
 
-    let worker = Worker {
-        engine,
-        log,
-        inbox,
-        stop,
-        publisher,
-        interrupter,
-        commits,
-        observer,
-        handle: handle.clone(),
-        attempts: runtime::Handle::current(),
-    };
+    let worker = Worker { engine, log, inbox, stop, publisher, interrupter, commits, observer, handle: handle.clone() };
     // Its own runtime, because it blocks on the disk.
     let timers = runtime::Builder::new_current_thread().enable_time().build()?;
     thread::Builder::new().name("warmlog-engine".into()).spawn(move || end.send(timers.block_on(worker.run())))?;
@@ -140,7 +136,6 @@ struct Worker<O> {
     commits: broadcast::Sender<Arc<Commit>>,
     observer: O,
     handle: Handle,
-    attempts: runtime::Handle,
 }
 
 impl<O: Observer> Worker<O> {
@@ -184,7 +179,7 @@ impl<O: Observer> Worker<O> {
             }
             for launch in effects.launches {
                 let trace = self.observer.launched(&launch.attempt);
-                self.attempts.spawn(run_attempt(launch, trace, self.engine.tenure().cloned(), self.handle.clone()));
+                self.handle.spawn(run_attempt(launch, trace, self.engine.tenure().cloned(), self.handle.clone()));
             }
             replies.drain(..).for_each(|reply| reply());
             if effects.stopped {

@@ -13,10 +13,10 @@ use warmlog_store::{Erasure, Record, Text};
 
 use super::Engine;
 use crate::cache::{Indexer, changed_values};
-use crate::controller::{Controller, Definition};
+use crate::controller::{Controller, Definition, Rescoping};
 use crate::feed::{Feed, NextRequest, Request};
 use crate::health::{Awaited, FeedError, FeedState};
-use crate::state::{self, State};
+use crate::state::State;
 use crate::text::printable;
 
 /// A feed has been opened, and must be driven.
@@ -61,12 +61,14 @@ impl Engine {
     }
 
     /// Gives a controller the queue that is stored under its name, or a new definition. Its feeds must be open.
-    pub fn attach(&mut self, definition: Definition) {
+    pub fn attach(&mut self, mut definition: Definition) {
         let stored = &self.journal.state.controllers;
         let known = stored.iter().find(|(_, controller)| controller.spec.name == definition.spec.name);
         let id = known.map_or(ControllerId(self.journal.next.get()), |(id, _)| *id);
+        self.keep_following_absent_caches(id, &mut definition);
+        let available = self.available(Feed::is_following);
         match self.controllers.get_mut(&id) {
-            Some(controller) => controller.redefine(definition, &mut self.journal),
+            Some(controller) => controller.redefine(definition, &available, &mut self.journal),
             None => {
                 let controller =
                     self.controllers.entry(id).or_insert(Controller::attach(id, definition, &mut self.journal));
@@ -79,11 +81,23 @@ impl Engine {
 
     /// Gives a listener the position that is stored under its name. Its feeds must be open.
     pub fn listen(&mut self, name: Text, spec: ListenerSpec) {
-        if self.listeners.insert(name.clone())
-            || self.journal.state.listeners.get(&name).is_none_or(|stored| stored.spec != spec)
-        {
+        if self.listeners.insert(name.clone()) {
             self.journal.log(Record::ListenerAttached { listener: name, spec });
+            return;
         }
+        let stored = self.journal.state.listeners.get(&name).map(|stored| &stored.spec);
+        if stored == Some(&spec) {
+            return;
+        }
+        let cache = &self.journal.state.cache;
+        let rescoping =
+            stored.and_then(|old| Rescoping::between(old.feeds.iter().copied(), spec.feeds.iter().copied(), cache));
+        // A standby could not tell how far the leader's listener has come with such changes.
+        self.journal.log(if rescoping.is_some() && !self.shared_listeners.contains_key(&name) {
+            Record::ListenerRescoped { listener: name, spec }
+        } else {
+            Record::ListenerAttached { listener: name, spec }
+        });
     }
 
     /// Has a listener run only while this process leads. It comes before [`listen`](Self::listen).
@@ -141,16 +155,21 @@ impl Engine {
     pub fn declare(&mut self, wanted: &BTreeSet<FeedId>, awaited: Awaited) {
         let demanded = BTreeSet::from_iter(self.remembered().into_iter().map(|(feed, _)| feed));
         self.feeds.retain(|feed, _| wanted.contains(feed) || demanded.contains(feed));
+        self.released.extend(&self.declared);
+        self.released.retain(|feed| !wanted.contains(feed));
+        self.indexers.retain(|feed, _| self.feeds.contains_key(feed));
         self.declared.clone_from(wanted);
         if !self.expects_clients {
             demanded.into_iter().for_each(|feed| _ = self.journal.log(Record::FeedDemanded { feed, demanded: false }));
         }
-        // The missing CRD may be a typo, so keep the stored feeds.
-        if awaited.resources.is_empty() {
-            self.drop_unwanted();
-        }
-        self.awaited = Some(awaited);
+        let is_first = self.awaited.replace(awaited).is_none();
         self.server_error = None;
+        self.drop_abandoned_parts();
+        self.drop_unwanted();
+        let stored = self.journal.state.controllers.iter().filter(|_| is_first);
+        for (_, stored) in stored.filter(|(id, _)| !self.controllers.contains_key(id)) {
+            info!("controller {}: not part of this run so far; its queue is kept", stored.spec.name);
+        }
     }
 
     pub fn has_unserved_resource(&self) -> bool {
@@ -171,30 +190,36 @@ impl Engine {
         find(spec).or_else(|| find(&in_json?)).map(|(feed, _)| feed)
     }
 
-    fn drop_unwanted(&mut self) {
+    pub(super) fn drop_unwanted(&mut self) {
         let State { cache, controllers, listeners, .. } = self.journal.state.clone();
-        // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
-        let is_kept = |stored: &state::ControllerState| {
-            stored.queue.iter().next().is_some() || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
-        };
+        // The missing CRD may be a typo, so keep what this run has not let go of itself.
+        let is_sure = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
         let mut kept_feeds = BTreeSet::from_iter(self.feeds.keys().copied());
-        for (&controller, stored) in controllers.iter().filter(|(id, _)| !self.controllers.contains_key(id)) {
-            if is_kept(stored) {
-                info!("controller {}: not part of this run; its queue is kept", stored.spec.name);
+        kept_feeds.extend(self.absent_parts().flat_map(|part| &part.feeds));
+
+        for (name, stored) in &listeners {
+            if is_sure && !stored.spec.feeds.iter().all(|feed| kept_feeds.contains(feed)) {
+                self.journal.log(Record::ListenerDropped { listener: name.clone() });
+            }
+        }
+        let absent = self.absent_controllers();
+        for (&controller, stored) in &controllers {
+            // A controller that sits out a run keeps its queue while its objects are recorded, or it is owed work.
+            let is_kept = stored.queue.iter().next().is_some()
+                || stored.spec.primary.iter().any(|feed| self.feeds.contains_key(feed));
+            if self.controllers.contains_key(&controller) || absent.contains(&controller) || !is_sure || is_kept {
                 kept_feeds.extend(&stored.spec.primary);
             } else {
                 info!("controller {}: not part of this run, and forgotten", stored.spec.name);
                 self.journal.log(Record::ControllerDropped { controller });
             }
         }
-        for (name, _) in
-            listeners.iter().filter(|(_, stored)| !stored.spec.feeds.iter().all(|feed| self.feeds.contains_key(feed)))
-        {
-            self.journal.log(Record::ListenerDropped { listener: name.clone() });
-        }
+        kept_feeds.extend(self.journal.state.listeners.values().flat_map(|it| &it.backlog).map(|pair| pair.feed));
         for (feed, table) in cache.tables().filter(|(feed, table)| !kept_feeds.contains(feed) && !table.is_demanded()) {
-            info!("{}: no longer recorded, because nothing asks for it", table.spec);
-            self.journal.log(Record::FeedDropped { feed });
+            if self.released.remove(&feed) || is_sure {
+                info!("{}: no longer recorded, because nothing asks for it", table.spec);
+                self.journal.log(Record::FeedDropped { feed });
+            }
         }
     }
 }

@@ -157,7 +157,7 @@ impl Engine {
 
     /// The last leader's writes may not have reached this cache. Feeds that open later owe the same proof.
     pub(super) fn ask_for_fresh_feeds(&mut self) {
-        let since = self.fresh_since();
+        let Some(since) = self.election.as_ref().map(|election| election.fresh_since) else { return };
         let attached = self.controllers.values().flat_map(|controller| controller.definition.feeds());
         let stored = self.journal.state.controllers.values().flat_map(|controller| controller.spec.feeds());
         let shared = self.shared_listeners.keys().filter_map(|name| self.journal.state.listeners.get(name));
@@ -179,8 +179,8 @@ impl Engine {
         let is_on_its_way = |feed| {
             !available.feeds.contains(&feed) && self.feeds.get(&feed).is_some_and(|it| it.last_error().is_none())
         };
-        for controller in self.controllers.values_mut() {
-            let awaits_feed = is_patient && controller.definition.spec.feeds().any(is_on_its_way);
+        for (id, controller) in &mut self.controllers {
+            let awaits_feed = is_patient && self.journal.state.controllers[id].routed_feeds().any(is_on_its_way);
             if !awaits_feed && !controller.is_held(&self.journal) {
                 controller.take_over(succession, available, &comparable, &mut self.journal);
             }

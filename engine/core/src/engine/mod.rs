@@ -6,6 +6,8 @@ mod follow;
 mod identity;
 mod intervene;
 mod lead;
+mod parts;
+mod scopes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -42,6 +44,10 @@ pub struct Engine {
     feeds: BTreeMap<FeedId, Feed>,
     /// The feeds that the run itself wants. The others are open for the gateway's clients.
     declared: BTreeSet<FeedId>,
+    /// The feeds that it has wanted and wants no more, until they are dropped.
+    released: BTreeSet<FeedId>,
+    /// The feeds of Namespaces that select.
+    scopes: Vec<FeedId>,
     controllers: BTreeMap<ControllerId, Controller>,
     indexers: BTreeMap<FeedId, Vec<Indexer>>,
     listeners: BTreeSet<Text>,
@@ -96,6 +102,8 @@ impl Engine {
             journal: Journal { now: state.last.time, state, staged: Vec::new(), next, unforeseen: next },
             feeds: BTreeMap::new(),
             declared: BTreeSet::new(),
+            released: BTreeSet::new(),
+            scopes: Vec::new(),
             controllers: BTreeMap::new(),
             indexers: BTreeMap::new(),
             listeners: BTreeSet::new(),
@@ -146,7 +154,9 @@ impl Engine {
             return Some(next);
         }
         let available = self.available(Feed::is_following);
-        let mut router = Controllers { available, all: &mut self.controllers, listeners: &mut self.shared_listeners };
+        let absent = self.absent_controllers();
+        let mut router =
+            Controllers { available, absent, all: &mut self.controllers, listeners: &mut self.shared_listeners };
         let indexers = self.indexers.get(&feed).map_or([].as_slice(), Vec::as_slice);
         let mut sink = Sink {
             feed,
@@ -211,7 +221,13 @@ impl Engine {
     /// Confirms what a listener was last given, if anything, and gives it what comes next.
     pub fn deliver(&mut self, name: &Text, done: Option<Position>) -> Option<Delivery> {
         if let Some(position) = done {
+            let next_feed = |state: &State| Some(state.listeners.get(name)?.backlog.front()?.feed);
+            let confirmed = next_feed(&self.journal.state);
             self.journal.log(Record::ListenerAdvanced { listener: name.clone(), position });
+            // The table of a namespace that has left stays until its objects are delivered.
+            if confirmed != next_feed(&self.journal.state) && confirmed.is_some_and(|it| self.released.contains(&it)) {
+                self.drop_unwanted();
+            }
         }
         self.view().is_owed(name).then(|| next_delivery(name, &mut self.journal)).flatten()
     }
@@ -226,6 +242,7 @@ impl Engine {
             whole: self.feeds.iter().filter_map(last_whole).collect(),
             holds: self.controllers.iter().map(|(id, controller)| (*id, controller.holds.clone())).collect(),
             declared: self.awaited.is_some(),
+            has_new_scope: self.changed_scopes().next().is_some(),
             stopping: self.stop_by.is_some(),
             has_wound_down: self.has_wound_down,
             is_standing_by: self.is_standing_by(),
@@ -252,6 +269,7 @@ impl Engine {
     /// Starts what is due, and hands over everything that was decided since the last step.
     pub fn step(&mut self) -> Effects {
         let mut launches = Vec::new();
+        self.release_controllers();
         self.ask_for_fresh_feeds();
         self.map_deferred();
         let review_at = self.review_writes();
@@ -264,8 +282,7 @@ impl Engine {
             None => (self.dispatch(&available, &mut launches), false),
             Some(deadline) => (Some(deadline), self.wind_down(deadline)),
         };
-        let nothing_awaited = self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty());
-        self.ready |= nothing_awaited && self.declared_feeds().all(Feed::is_current);
+        self.ready = self.ready || self.has_caught_up();
         Effects {
             erasure: self.erasure.take(),
             records: mem::take(&mut self.journal.staged),
@@ -311,6 +328,15 @@ impl Engine {
         }
     }
 
+    fn has_caught_up(&self) -> bool {
+        let is_current = |id: &FeedId| {
+            self.feeds.get(id).is_none_or(|feed| feed.is_current() || self.fails_in_a_selected_namespace(*id, feed))
+                && !self.is_ahead_of_the_run(*id)
+        };
+        self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty())
+            && self.declared.iter().all(is_current)
+    }
+
     fn needs_interrupting(&self, id: FeedId, feed: &Feed) -> bool {
         self.journal.state.cache.table(id).is_some_and(|table| feed.needs_interrupting(table, self.journal.now))
     }
@@ -325,13 +351,19 @@ impl Engine {
     }
 
     fn available(&self, is_in_step: impl Fn(&Feed) -> bool) -> Availability {
+        let (in_step, behind): (Vec<_>, Vec<_>) =
+            self.feeds.iter().partition(|(id, feed)| is_in_step(feed) && !self.is_ahead_of_the_run(**id));
         Availability {
-            feeds: Arc::new(self.feeds.iter().filter(|(_, feed)| is_in_step(feed)).map(|(id, _)| *id).collect()),
+            feeds: Arc::new(in_step.into_iter().map(|(id, _)| *id).collect()),
+            behind: behind.into_iter().map(|(id, _)| *id).collect(),
             unserved: self.awaited.iter().flat_map(|awaited| awaited.resources.keys().cloned()).collect(),
         }
     }
 
     fn map_deferred(&mut self) {
+        if !self.controllers.values().any(|controller| controller.has_deferred(&self.journal)) {
+            return;
+        }
         let available = self.available(Feed::is_following);
         self.controllers.values_mut().for_each(|controller| controller.map_deferred(&available, &mut self.journal));
     }

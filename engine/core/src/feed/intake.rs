@@ -8,7 +8,7 @@ use warmlog_store::record::{Doubts, Encoding, FeedId, Schema, Transfer};
 use warmlog_store::{Body, Object, Packer, Record, ResourceVersion};
 
 use super::content::same_content;
-use super::{Delta, Router, Samples};
+use super::{Delta, Origin, Router, Samples};
 use crate::cache::{Cached, Indexer, Table, index_values};
 use crate::state::Journal;
 
@@ -58,7 +58,8 @@ impl Sink<'_> {
         let version = object.envelope.version.number();
         let position = self.journal.log(Record::Put { feed: self.feed, object });
         if !unchanged {
-            self.route(&Delta { feed: self.feed, position, old, new, removed: false, version, is_from_first_list });
+            let origin = if is_from_first_list { Origin::FirstList } else { Origin::Server };
+            self.route(&Delta { feed: self.feed, position, old, new, removed: false, version, origin });
         }
         Ok(true)
     }
@@ -80,7 +81,7 @@ impl Sink<'_> {
         let new = self.table().cached(&last);
         let position = self.journal.log(Record::Removed { feed: self.feed, object: last });
         let version = by.number();
-        self.route(&Delta { feed: self.feed, position, old, new, removed: true, version, is_from_first_list: false });
+        self.route(&Delta { feed: self.feed, position, old, new, removed: true, version, origin: Origin::Server });
     }
 
     pub(super) fn end_list(&mut self, cursor: ResourceVersion, schema: Schema) {

@@ -18,7 +18,7 @@ mod proof;
 mod protocol;
 mod samples;
 
-pub use delta::{Delta, Router};
+pub use delta::{Delta, Origin, Router};
 pub use intake::Sink;
 pub use machine::Feed;
 pub use protocol::*;

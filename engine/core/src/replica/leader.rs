@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use imbl::OrdMap;
-use warmlog_store::record::{FeedId, Job};
+use warmlog_store::record::{FeedId, Job, ReadSet};
 use warmlog_store::{Key, Position, Stamp, Time, Uid};
 
 use super::{Comparable, ControllerSummary, Cursor, Owed, contents_of, stream_of};
@@ -22,6 +22,7 @@ pub(crate) struct Leader {
     /// The last that this run of it gave of each feed.
     pub(crate) cursors: BTreeMap<FeedId, Cursor>,
     pub(crate) queue: OrdMap<Key, Owed>,
+    pub(crate) read_sets: OrdMap<Key, ReadSet>,
     pub(crate) skew: Skew,
     /// Whether its errors may quote a resource that is sensitive here, and not there.
     pub(crate) is_less_discreet: bool,

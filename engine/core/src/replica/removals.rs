@@ -188,7 +188,9 @@ impl KeptRemovals {
     }
 
     fn is_past(&self, key: &Key, kept: &Kept, dealt: &Dealt, timeline: &Timeline) -> bool {
-        let start = || Some(timeline.unbroken_since(self.scope.feed_of(key)?.0).max(kept.existed));
+        // Its namespace has left the scope here, and a leader with the same scope has seen that too.
+        let Some((feed, _)) = self.scope.feed_of(key) else { return dealt.scope == self.scope.hash };
+        let start = || Some(timeline.unbroken_since(feed).max(kept.existed));
         kept.gone_by
             .or_else(start)
             .zip(self.scope.through(key, dealt))

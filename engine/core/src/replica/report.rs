@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{ControllerId, Job, Removal, Work};
+use warmlog_store::record::{ControllerId, Job, ReadSet, Removal, Work};
 use warmlog_store::{Key, Record, Text, Uid};
 
 use super::Summary;
 use crate::State;
-use crate::state::{Queue, cut_off};
+use crate::state::{ControllerState, cut_off, differing_keys};
 
 /// All that a leader has said over one link. Cloning is cheap.
 #[derive(Clone, Default)]
@@ -17,6 +17,7 @@ pub struct Report {
     pub summary: Summary,
     /// By the controller's name.
     pub queues: BTreeMap<Text, OrdMap<Key, Owed>>,
+    pub read_sets: BTreeMap<Text, OrdMap<Key, ReadSet>>,
 }
 
 /// What the leader owes one key. An attempt that is running there is still owed.
@@ -26,7 +27,7 @@ pub struct Owed {
     pub live: Option<(Uid, Job)>,
 }
 
-/// The keys whose work differs between two of a leader's states.
+/// The keys whose work or read set differs between two of a leader's states.
 #[derive(Serialize, Deserialize)]
 pub struct Update {
     pub summary: Summary,
@@ -42,14 +43,19 @@ impl Update {
     /// It takes time in proportion to the difference.
     pub fn between(before: &State, after: &State, summary: Summary) -> Self {
         let mut update = Self { summary, names: Vec::new(), uids: Vec::new(), records: Vec::new() };
-        let empty = Queue::default();
+        let empty = ControllerState::default();
         for (&controller, stored) in &after.controllers {
             if !update.summary.controllers.contains_key(&stored.spec.name) {
                 continue;
             }
             update.names.push((controller, stored.spec.name.clone()));
-            let earlier = before.controllers.get(&controller).map_or(&empty, |earlier| &earlier.queue);
-            for key in earlier.differences(&stored.queue) {
+            let earlier = before.controllers.get(&controller).unwrap_or(&empty);
+            for key in differing_keys(&earlier.read_sets, &stored.read_sets) {
+                let reads = stored.read_sets.get(key).cloned().unwrap_or_default();
+                update.uids.push(None);
+                update.records.push(Record::ReadSetSaved { controller, key: key.clone(), reads });
+            }
+            for key in earlier.queue.differences(&stored.queue) {
                 let work = stored.queue.get(key).cloned().unwrap_or_default();
                 let live = after.cache.find(&stored.spec.primary, key).filter(|_| work != Work::default());
                 update.uids.push(live.map(|live| live.envelope().uid.clone()));
@@ -72,7 +78,17 @@ impl Report {
         (uids.len() == records.len()).then_some(())?;
         let names = BTreeMap::from_iter(names);
         self.queues.retain(|name, _| summary.controllers.contains_key(name));
+        self.read_sets.retain(|name, _| summary.controllers.contains_key(name));
         for (record, uid) in records.into_iter().zip(uids) {
+            if let Record::ReadSetSaved { controller, key, reads } = record {
+                let read_sets = self.read_sets.entry(names.get(&controller)?.clone()).or_default();
+                if reads.is_empty() {
+                    read_sets.remove(&key)
+                } else {
+                    read_sets.insert(key, reads)
+                };
+                continue;
+            }
             let Record::KeySaved { controller, key, mut work } = record else { return None };
             work.removals.iter().all(|(removal, _)| removal.object.envelope.key == key).then_some(())?;
             cut_off(&mut work);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use warmlog_store::record::{ControllerId, ControllerSpec, FeedId, FeedSpec, ListenerPhase, Schema, SweepReason};
+use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerPhase, Schema, SweepReason};
 use warmlog_store::{Envelope, Position, Text, Time};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -84,10 +84,10 @@ impl Leadership {
         let listener = |name: &Text| Some((name.clone(), self.served(state.listeners.get(name)?, &state.cache)));
         let controller = |(stored, since): (&ControllerState, Option<u64>)| {
             let ControllerState { spec, progress, paused, defers_mappings, .. } = stored;
-            let routed = spec.feeds().filter(|_| since.is_some() && !defers_mappings);
+            let routed = stored.routed_feeds().filter(|_| since.is_some() && !defers_mappings);
             let summary = ControllerSummary {
                 revision: spec.revision.clone(),
-                definition: definition_of(spec, &state.cache),
+                definition: definition_of(stored, &state.cache),
                 paused: *paused,
                 owed_sweep: progress.owed_sweep,
                 last_sweep: progress.last_sweep,
@@ -175,9 +175,13 @@ pub(crate) fn stream_of(spec: &FeedSpec) -> String {
     )
 }
 
-/// The same for all of a controller's spec but its revision.
-pub(crate) fn definition_of(spec: &ControllerSpec, cache: &Cache) -> String {
-    let streams = |feeds| BTreeSet::from_iter(cache.tables_of(feeds).map(|table| stream_of(&table.spec)));
-    let feeds = [&spec.primary, &spec.owned, &spec.watched].map(|feeds| Vec::from_iter(streams(feeds)).join("\n"));
-    format!("{:x} {}", xxh3_64(feeds.join("\0").as_bytes()), spec.removals)
+/// The same for all of a controller's spec but its revision, and for the caches that it follows.
+pub(crate) fn definition_of(stored: &ControllerState, cache: &Cache) -> String {
+    let spec = &stored.spec;
+    let lines = |lines: BTreeSet<String>| Vec::from_iter(lines).join("\n");
+    let streams = |feeds| lines(cache.tables_of(feeds).map(|table| stream_of(&table.spec)).collect());
+    let mut all = Vec::from([&spec.primary, &spec.owned, &spec.watched].map(|feeds| streams(feeds)));
+    let followed = stored.followed_caches().iter().map(|it| format!("{:?} {}", it.id, streams(&it.feeds)));
+    all.extend(stored.followed.is_some().then(|| lines(followed.collect())));
+    format!("{:x} {}", xxh3_64(all.join("\0").as_bytes()), spec.removals)
 }

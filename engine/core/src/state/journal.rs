@@ -48,6 +48,8 @@ fn is_unforeseen(record: &Record) -> bool {
         record,
         Started { .. }
             | ControllerAttached { .. }
+            | ControllerRescoped { .. }
+            | ReadsFollowed { .. }
             | ControllerPaused { .. }
             | Triggered { cause: Cause::Outside | Cause::Admin, .. }
             | RetryAsked { .. }

@@ -4,6 +4,8 @@ use imbl::Vector;
 use warmlog_store::record::{FeedId, ListenerPhase, ListenerSpec, Pair};
 use warmlog_store::{Body, Position};
 
+use crate::cache::Cache;
+
 #[derive(Clone, Default)]
 pub struct ListenerState {
     pub spec: ListenerSpec,
@@ -21,11 +23,30 @@ impl ListenerState {
         self.spec = spec;
     }
 
+    /// The tables of the feeds that leave must stay until the backlog has no more of them.
+    pub(super) fn rescope(&mut self, spec: ListenerSpec, cache: &Cache, position: Position) {
+        let before = std::mem::replace(&mut self.spec, spec.clone());
+        let objects_of = |feeds: &ListenerSpec, others: &ListenerSpec| {
+            let only_there = Vec::from_iter(feeds.feeds.iter().copied().filter(|feed| !others.feeds.contains(feed)));
+            let tables = only_there.into_iter().filter_map(|feed| Some((feed, cache.table(feed)?)));
+            tables.flat_map(|(feed, table)| table.objects().map(move |object| (feed, Some(object.clone()))))
+        };
+        let left = objects_of(&before, &spec).map(|(feed, old)| Pair { position, feed, old, new: None });
+        let came = objects_of(&spec, &before).map(|(feed, new)| Pair { position, feed, old: None, new });
+        left.chain(came).for_each(|pair| self.keep(pair));
+    }
+
     pub fn push(&mut self, pair: &Pair) {
-        if self.phase == ListenerPhase::Overtaken || !self.spec.feeds.contains(&pair.feed) {
+        if self.spec.feeds.contains(&pair.feed) {
+            self.keep(pair.clone());
+        }
+    }
+
+    fn keep(&mut self, pair: Pair) {
+        if self.phase == ListenerPhase::Overtaken {
             return;
         }
-        self.backlog.push_back(pair.clone());
+        self.backlog.push_back(pair);
         if self.backlog.len() > self.spec.backlog {
             self.overtake();
         }

@@ -1,5 +1,6 @@
 //! The fold of the log: the cache and every queue. Nothing else changes them, live or in a restore.
 
+mod controller;
 mod journal;
 mod listener;
 mod queue;
@@ -16,6 +17,8 @@ use warmlog_store::{Body, Fold, Object, Record, Stamp, Text};
 
 use crate::cache::{Cache, EventType, Table};
 
+pub use controller::ControllerState;
+pub(crate) use controller::as_kept_by;
 pub use journal::Journal;
 pub use listener::ListenerState;
 pub(crate) use queue::{ASKED_HERE, cut_off, differing_keys};
@@ -36,17 +39,11 @@ pub struct State {
     pub cache: Cache,
     pub controllers: OrdMap<ControllerId, ControllerState>,
     pub listeners: OrdMap<Text, ListenerState>,
+    /// For each feed of Namespaces that selects, those that the run covers. The feed may be ahead of it.
+    pub scopes: OrdMap<FeedId, Arc<[Text]>>,
+    pub parts: OrdMap<Text, PartSpec>,
     /// Whether records were lost since the snapshot that this was restored from. They may have defined whole feeds.
     pub has_lost_records: bool,
-}
-
-#[derive(Clone, Default)]
-pub struct ControllerState {
-    pub spec: Arc<ControllerSpec>,
-    pub progress: ControllerProgress,
-    pub queue: Queue,
-    pub paused: bool,
-    pub defers_mappings: bool,
 }
 
 impl Fold for State {
@@ -61,7 +58,11 @@ impl Fold for State {
             Record::ClientConfigured { namespace } => self.client_namespace = namespace,
 
             Record::FeedDefined { feed, spec } => self.define_feed(feed, spec),
-            Record::FeedDropped { feed } => drop(self.cache.0.remove(&feed)),
+            Record::FeedDropped { feed } => {
+                self.cache.0.remove(&feed);
+                self.scopes.remove(&feed);
+            }
+            Record::NamespacesSelected { feed, namespaces } => drop(self.scopes.insert(feed, namespaces)),
             Record::DictionaryTrained { feed, dictionary } => {
                 self.table(feed, |table| table.dictionaries.push(dictionary))
             }
@@ -97,6 +98,13 @@ impl Fold for State {
             }),
 
             Record::ControllerAttached { controller, spec } => self.attach(controller, spec),
+            Record::ControllerRescoped { controller, spec } => {
+                self.controllers.entry(controller).or_default().redefine(spec, &self.cache)
+            }
+            Record::ReadsFollowed { controller, caches } => self.controller(controller, |found| found.follow(caches)),
+            Record::ReadSetSaved { controller, key, reads } => {
+                self.controller(controller, |found| found.save_reads(key, reads))
+            }
             Record::ControllerDropped { controller } => drop(self.controllers.remove(&controller)),
             Record::Triggered { controller, key, .. } if matches!(self.role, Role::StoodBy { .. }) => {
                 self.queue(controller, |queue| queue.note_latest_change(&key, stamp))
@@ -142,6 +150,9 @@ impl Fold for State {
             | Record::ClientWrote { .. } => {}
 
             Record::ListenerAttached { listener, spec } => self.listeners.entry(listener).or_default().attach(spec),
+            Record::ListenerRescoped { listener, spec } => {
+                self.listeners.entry(listener).or_default().rescope(spec, &self.cache, stamp.position)
+            }
             Record::ListenerDropped { listener } => drop(self.listeners.remove(&listener)),
             Record::ListenerReset { listener } => self.listener(&listener, |found| found.reset(stamp.position)),
             Record::ListenerAdvanced { listener, position } => {
@@ -149,6 +160,9 @@ impl Fold for State {
             }
             Record::ListenerSaved { listener, phase } => self.listener(&listener, |found| found.enter(phase)),
             Record::PairSaved { listener, pair } => self.listener(&listener, |found| found.backlog.push_back(pair)),
+
+            Record::PartSaved { part, spec } => drop(self.parts.insert(part, spec)),
+            Record::PartDropped { part } => drop(self.parts.remove(&part)),
         }
     }
 
@@ -164,20 +178,10 @@ impl Fold for State {
                 .chain((table.doubts != Doubts::default()).then_some(Record::Doubted { feed, doubts: table.doubts }))
                 .chain(table.owes_list.then_some(Record::ListAsked { feed }))
         });
-        let controllers = self.controllers.iter().flat_map(|(&controller, stored)| {
-            let ControllerState { spec, progress, queue, paused, defers_mappings } = stored;
-            let saved = move |(key, work): (&_, &Work)| Record::KeySaved {
-                controller,
-                key: Clone::clone(key),
-                work: work.clone(),
-            };
-            [Record::ControllerAttached { controller, spec: spec.clone() }]
-                .into_iter()
-                .chain(queue.iter().map(saved))
-                .chain([Record::ControllerSaved { controller, progress: progress.clone() }])
-                .chain(paused.then_some(Record::ControllerPaused { controller, paused: true }))
-                .chain(defers_mappings.then_some(Record::MappingsDeferred { controller, deferred: true }))
-        });
+        let scopes =
+            self.scopes.iter().map(|(&feed, all)| Record::NamespacesSelected { feed, namespaces: all.clone() });
+        let controllers = self.controllers.iter().flat_map(|(&controller, stored)| stored.snapshot(controller));
+        let parts = self.parts.iter().map(|(part, spec)| Record::PartSaved { part: part.clone(), spec: spec.clone() });
         let listeners = self.listeners.iter().flat_map(|(name, ListenerState { spec, phase, backlog })| {
             let attached = Record::ListenerAttached { listener: name.clone(), spec: spec.clone() };
             let pairs = backlog.iter().map(|pair| Record::PairSaved { listener: name.clone(), pair: pair.clone() });
@@ -193,8 +197,10 @@ impl Fold for State {
         .chain((self.role != Role::Alone).then(|| Record::RoleChanged { role: self.role.clone(), took_over: false }))
         .chain(documents)
         .chain(feeds)
+        .chain(scopes)
         .chain(controllers)
         .chain(listeners)
+        .chain(parts)
     }
 }
 
@@ -205,12 +211,13 @@ impl State {
 
     /// Whether or not those take part in this run.
     pub(crate) fn feeds_of_controllers(&self) -> BTreeSet<FeedId> {
-        self.controllers.values().flat_map(|controller| controller.spec.feeds()).collect()
+        self.controllers.values().flat_map(ControllerState::routed_feeds).collect()
     }
 
     /// This run may have no lease. If it has, it will see the leader again.
     fn start(&mut self, stamp: Stamp) {
         self.each_controller(|controller| _ = controller.progress.left.get_or_insert(stamp));
+        each(&mut self.parts, |part| _ = part.absent_since.get_or_insert(stamp.time));
         if matches!(self.role, Role::StoodBy { .. }) {
             self.role = Role::Alone;
         }
@@ -251,7 +258,7 @@ impl State {
             self.documents.clear();
             each(&mut self.cache.0, |table| Arc::make_mut(table).forget_cluster());
             each(&mut self.listeners, ListenerState::overtake);
-            self.each_controller(|controller| controller.queue = Queue::default());
+            self.each_controller(ControllerState::forget_keys);
         }
         self.cluster = cluster;
     }
@@ -264,7 +271,10 @@ impl State {
             let is_of_it = |removal: &Removal| removal.feed.resource.is_same_as(&spec.resource);
             let keep =
                 |removal: &Removal| Some(if is_of_it(removal) { as_kept_by(&spec, removal) } else { removal.clone() });
-            self.each_controller(|controller| controller.queue.retain(|_| true, keep));
+            self.each_controller(|controller| {
+                controller.queue.retain(|_| true, keep);
+                controller.forget_index_values(feed);
+            });
         }
         Arc::make_mut(self.cache.0.entry(feed).or_default()).spec = spec;
     }
@@ -308,6 +318,7 @@ impl State {
         self.each_controller(|controller| {
             if controller.spec.primary.contains(&feed) {
                 controller.queue.forget_live(&object.envelope.key);
+                controller.read_sets.remove(&object.envelope.key);
             }
         });
     }
@@ -316,18 +327,8 @@ impl State {
         let sweep = self.controllers.get(&id).map_or(Some(SweepReason::New), |old| old.sweep_for(&spec, &self.cache));
         let controller = self.controllers.entry(id).or_default();
         self.cache.hand_over(&controller.spec.primary, &spec.primary);
-        let primary = self.cache.tables_of(&spec.primary).next().map(|table| &table.spec);
-        controller.queue.retain(
-            |key| self.cache.find(&spec.primary, key).is_some(),
-            |removal| {
-                primary
-                    .filter(|primary| spec.removals && primary.resource.is_same_as(&removal.feed.resource))
-                    .map(|primary| as_kept_by(primary, removal))
-            },
-        );
+        controller.redefine(spec, &self.cache);
         sweep.into_iter().for_each(|reason| controller.owe_sweep(reason));
-        controller.progress.left = None;
-        controller.spec = spec;
     }
 
     fn sweep(&mut self, id: ControllerId, stamp: Stamp) {
@@ -372,41 +373,5 @@ impl State {
 fn each<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, mut change: impl FnMut(&mut V)) {
     for key in Vec::from_iter(map.keys().cloned()) {
         map.get_mut(&key).map(&mut change);
-    }
-}
-
-impl ControllerState {
-    /// A sweep for a failed mapping is held back, so any other reason goes before it.
-    fn owe_sweep(&mut self, reason: SweepReason) {
-        if self.progress.owed_sweep.is_none_or(|owed| owed == SweepReason::MappingFailed) {
-            self.progress.owed_sweep = Some(reason);
-        }
-    }
-
-    /// Why settled keys cannot be left alone when the controller comes back as `spec`.
-    fn sweep_for(&self, spec: &ControllerSpec, cache: &Cache) -> Option<SweepReason> {
-        let changed_since = |left: Stamp| {
-            spec.feeds().filter_map(|feed| cache.table(feed)).any(|table| table.progress.last_change > left.position)
-        };
-        if spec.revision.is_none() {
-            Some(SweepReason::NoRevision)
-        } else if spec.revision != self.spec.revision {
-            Some(SweepReason::NewRevision)
-        } else if *spec != *self.spec {
-            Some(SweepReason::NewDefinition)
-        } else {
-            self.progress.left.is_some_and(changed_since).then_some(SweepReason::MissedRecords)
-        }
-    }
-}
-
-/// A removal must not keep a body on the disk once its resource is sensitive.
-pub(crate) fn as_kept_by(primary: &FeedSpec, removal: &Removal) -> Removal {
-    if !primary.sensitive || removal.feed.sensitive {
-        return removal.clone();
-    }
-    Removal {
-        feed: Arc::new(FeedSpec { sensitive: true, ..FeedSpec::clone(&removal.feed) }),
-        object: Arc::new(Object::bare(removal.object.envelope.clone())),
     }
 }

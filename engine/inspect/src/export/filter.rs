@@ -69,9 +69,12 @@ impl RecordFilter {
             | DocumentSeen { .. }
             | ClientConfigured { .. }
             | RoleChanged { .. }
+            | PartSaved { .. }
+            | PartDropped { .. }
             | ClockSetBack { .. } => Some(record),
             // Their backlogs are copies of objects, and no question reads them.
             ListenerAttached { .. }
+            | ListenerRescoped { .. }
             | ListenerDropped { .. }
             | ListenerReset { .. }
             | ListenerAdvanced { .. }
@@ -105,9 +108,13 @@ impl RecordFilter {
             | Indexed { feed, .. }
             | WritesPending { feed, .. }
             | ListAsked { feed }
+            | NamespacesSelected { feed, .. }
             | FeedDemanded { feed, .. } => self.pass_of_feed(feed, record, out)?,
-            ControllerAttached { controller, ref spec } => {
-                let is_kept = spec.primary.iter().any(|feed| self.feeds.contains_key(feed));
+            ControllerAttached { controller, ref spec } | ControllerRescoped { controller, ref spec } => {
+                // A controller whose last namespace has left has no feed to go by.
+                let is_kept = spec.primary.iter().any(|feed| self.feeds.contains_key(feed))
+                    || (spec.primary.is_empty() && self.resources.is_none())
+                    || (matches!(record, ControllerRescoped { .. }) && self.controllers.contains(&controller));
                 self.controllers.extend(is_kept.then_some(controller));
                 is_kept.then_some(record)
             }
@@ -115,6 +122,7 @@ impl RecordFilter {
             | Swept { controller, .. }
             | NamespaceSwept { controller, .. }
             | MappingsDeferred { controller, .. }
+            | ReadsFollowed { controller, .. }
             | SweepOwed { controller, .. }
             | ControllerPaused { controller, .. }
             | Shed { controller, .. }
@@ -126,6 +134,7 @@ impl RecordFilter {
             | AttemptStarted { controller, ref key, .. }
             | AttemptEnded { controller, ref key, .. }
             | KeySaved { controller, ref key, .. }
+            | ReadSetSaved { controller, ref key, .. }
             | Requested { controller, ref key, .. }
             | RetryAsked { controller, ref key }
             | Revised { controller, ref key }
@@ -140,6 +149,7 @@ impl RecordFilter {
             | AttemptStarted { .. }
             | AttemptEnded { .. }
             | KeySaved { .. }
+            | ReadSetSaved { .. }
             | Requested { .. }
             | RetryAsked { .. }
             | Revised { .. }
@@ -197,6 +207,9 @@ impl RecordFilter {
                 }
                 *object = Arc::new(rewritten);
             }
+            Record::NamespacesSelected { namespaces, .. } => {
+                *namespaces = namespaces.iter().filter(|namespace| self.covers(Some(namespace))).cloned().collect()
+            }
             Record::Indexed { key, .. } if !self.covers(key.namespace()) => return Ok(None),
             Record::Indexed { values, .. } => *values = self.scrub.index_values(values),
             _ => {}
@@ -227,6 +240,7 @@ impl RecordFilter {
                 let jobs = work.removals.iter_mut().map(|(_, job)| job).chain([&mut work.live]);
                 jobs.flat_map(|job| &mut job.last_error).for_each(|error| *error = self.scrub.error(error).into());
             }
+            Record::ReadSetSaved { reads, .. } if self.scrub.is_active() => *reads = self.scrub.reads(reads),
             Record::Requested { exchange, .. } if self.scrub.is_active() => {
                 for body in [&mut exchange.request, &mut exchange.reply] {
                     let bytes = body.take().map(|body| Dictionaries::default().unpack(&body));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use warmlog_apimachinery::Incoming;
 use warmlog_apimachinery::protobuf::Node;
 use warmlog_engine::cache::Cached;
-use warmlog_store::record::{Encoding, FeedId, FeedSpec, Outcome};
+use warmlog_store::record::{Encoding, FeedId, FeedSpec, Members, Outcome, Read, ReadSet, without_index_values};
 use warmlog_store::{Dictionaries, Entry, Envelope, History, IndexValues, Moment, Object, Record};
 
 use super::credentials::Credentials;
@@ -140,6 +140,19 @@ impl Scrub {
             (*index, value.into())
         });
         IndexValues::Stored(masked.collect())
+    }
+
+    /// Index values are read from bodies, so they are treated as the indexes' own.
+    pub(super) fn reads(&mut self, reads: &[Read]) -> ReadSet {
+        let mut reads = without_index_values(reads, |_| self.blanks_paths()).to_vec();
+        for read in &mut reads {
+            if let Members::Indexed(_, value) = &mut read.members {
+                let mut text = value.to_string();
+                self.text(&mut text);
+                *value = text.into();
+            }
+        }
+        reads.into()
     }
 
     /// The body of a request or a reply. `None` for one that cannot be searched.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use imbl::OrdMap;
-use warmlog_engine::NoAnswer;
 use warmlog_engine::controller::{Action, Attempt, Departure, Failure, MAX_ERROR_BYTES, Next, is_withheld};
 use warmlog_engine::text::{clipped, human_duration};
+use warmlog_engine::{NoAnswer, State};
 use warmlog_store::record::{ControllerId, Exchange, Outcome};
 use warmlog_store::{Body, Key, Record, Stamp, Text};
 
@@ -40,11 +40,15 @@ pub struct Rerun {
     pub documents: OrdMap<Text, Arc<Body>>,
     /// The default namespace of its client.
     pub namespace: Text,
+    pub scopes: Scopes,
     /// `None` for a success, and the wait until its next run.
     result: (Option<String>, Option<Duration>),
 }
 
-type Running = HashMap<(ControllerId, Key), (Stamp, Option<(Attempt, Vec<Exchange>)>)>;
+/// The namespaces that matched each selector.
+pub type Scopes = HashMap<String, Arc<[Text]>>;
+
+type Running = HashMap<(ControllerId, Key), (Stamp, Option<(Attempt, Scopes, Vec<Exchange>)>)>;
 
 impl Attempts {
     /// Gives each to `take` as it ends. It returns what the reader should know about the answer.
@@ -64,7 +68,10 @@ impl Attempts {
                 Step::Record(Record::AttemptStarted { controller, key, .. })
                     if at.is_in_range && !is_over && self.covers(key) =>
                 {
-                    let attempt = at.state.attempt(*controller, key, at.stamp).map(|attempt| (attempt, Vec::new()));
+                    let attempt = at
+                        .state
+                        .attempt(*controller, key, at.stamp)
+                        .map(|attempt| (attempt, scopes(at.state), Vec::new()));
                     running.insert((*controller, key.clone()), (at.stamp, attempt));
                 }
                 Step::Record(record) => {
@@ -103,6 +110,11 @@ impl Attempts {
     }
 }
 
+fn scopes(state: &State) -> Scopes {
+    let selector = |feed| Some(state.cache.table(feed)?.spec.labels.clone());
+    state.scopes.iter().filter_map(|(feed, namespaces)| Some((selector(*feed)?, namespaces.clone()))).collect()
+}
+
 fn follow(record: &Record, at: WalkCursor<'_>, running: &mut Running) -> Option<RecordedAttempt> {
     // It ran too early to count, and runs again.
     if let Record::AttemptWaited { controller, key, .. } = record {
@@ -116,7 +128,7 @@ fn follow(record: &Record, at: WalkCursor<'_>, running: &mut Running) -> Option<
     };
     let id = (*controller, key.clone());
     let Record::AttemptEnded { outcome, .. } = record else {
-        let (attempt, exchanges) = running.get_mut(&id)?.1.as_mut()?;
+        let (attempt, _, exchanges) = running.get_mut(&id)?.1.as_mut()?;
         match record {
             Record::Requested { exchange, .. } => exchanges.push(Exchange::clone(exchange)),
             _ => attempt.departure = Some(Departure::LeftScope),
@@ -135,15 +147,17 @@ fn follow(record: &Record, at: WalkCursor<'_>, running: &mut Running) -> Option<
             Err("the process ended during it, so what else it would have done is not recorded")
         }
     };
-    let rerun = attempt.ok_or("the state that it began on is no longer retained").and_then(|(attempt, exchanges)| {
-        Ok(Rerun {
-            attempt,
-            exchanges,
-            documents: at.state.documents.clone(),
-            namespace: at.state.client_namespace.clone(),
-            result: result?,
-        })
-    });
+    let rerun =
+        attempt.ok_or("the state that it began on is no longer retained").and_then(|(attempt, scopes, exchanges)| {
+            Ok(Rerun {
+                attempt,
+                exchanges,
+                scopes,
+                documents: at.state.documents.clone(),
+                namespace: at.state.client_namespace.clone(),
+                result: result?,
+            })
+        });
     Some(RecordedAttempt {
         controller: at.state.controllers.get(controller)?.spec.name.clone(),
         key: key.clone(),

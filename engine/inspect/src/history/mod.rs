@@ -4,6 +4,7 @@ mod activity;
 mod attempts;
 mod causes;
 mod changes;
+mod dependencies;
 mod diff;
 mod fields;
 mod loops;
@@ -18,8 +19,9 @@ mod why;
 mod writes;
 
 pub use activity::Slice;
-pub use attempts::{Attempts, RecordedAttempt, Rerun};
+pub use attempts::{Attempts, RecordedAttempt, Rerun, Scopes};
 pub use changes::ChangeReport;
+pub use dependencies::Dependency;
 pub use diff::*;
 pub use fields::{FieldChange, FieldPath, Pattern, compare};
 pub use object::ObjectQuery;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use warmlog_engine::NoAnswer;
-use warmlog_store::record::{Cause, ControllerId, Outcome};
+use warmlog_store::record::{ControllerId, Outcome};
 use warmlog_store::{Key, Position, Record, ResourceVersion, Text, Time, Topics};
 
 use super::Point;
@@ -97,9 +97,7 @@ impl Count {
 
     fn take_record(&mut self, record: &Record, at: WalkCursor<'_>) -> Option<()> {
         match record {
-            Record::Triggered { controller, key, cause: Cause::Itself(by) | Cause::Owned(by) | Cause::Mapped(by) }
-                if *by == self.last_change.0 =>
-            {
+            Record::Triggered { controller, key, cause } if cause.change() == Some(self.last_change.0) => {
                 let version = self.last_change.1.clone();
                 self.self_triggers(*controller, key, at, |_| ())?.triggered(version);
             }

@@ -17,6 +17,7 @@ use warmlog_store::{Body, Dictionaries, Key, Position, Record, Stamp, Topics};
 
 use super::ChangeReport;
 use super::causes::Causes;
+use super::dependencies::{Dependency, dependencies};
 use super::object::{Located, ObjectQuery};
 use crate::recording::walk::{Range, Step, WalkCursor, walk};
 use crate::recording::{Question, Recording, never_seen};
@@ -40,6 +41,9 @@ pub struct WhyReport {
     pub omitted: usize,
     /// What the key is owed at the end of the period.
     pub next: Vec<QueuedKey>,
+    /// What its last attempts read by then, under controllers that follow reads.
+    #[serde(default)]
+    pub depends_on: Vec<Dependency>,
     pub notices: Vec<String>,
 }
 
@@ -79,6 +83,10 @@ pub enum Way {
     Itself,
     Owned,
     Mapping,
+    /// Something changed that its last attempt had read.
+    Read,
+    /// Objects that bear on it came or went with their namespace or their cache.
+    Scope,
     Outside,
     Admin,
     AdminRetry,
@@ -88,6 +96,20 @@ pub enum Way {
     Sweep,
     /// The trigger is no longer retained, or an attempt for it was cut off.
     Earlier,
+}
+
+impl Way {
+    pub fn of(cause: Cause) -> Self {
+        match cause {
+            Cause::Itself(_) => Self::Itself,
+            Cause::Owned(_) => Self::Owned,
+            Cause::Mapped(_) => Self::Mapping,
+            Cause::Read(_) => Self::Read,
+            Cause::Rescoped => Self::Scope,
+            Cause::Outside => Self::Outside,
+            Cause::Admin => Self::Admin,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -152,12 +174,21 @@ impl Question for WhyQuery {
         }
 
         let is_own = |item: &QueuedKey| Key::new(item.namespace.as_deref(), &item.name) == key;
-        let controllers = end.controllers.values().filter(|stored| {
+        let controllers = Vec::from_iter(end.controllers.values().filter(|stored| {
             end.cache.tables_of(&stored.spec.primary).any(|table| table.spec.resource.is_same_as(resource))
-        });
+        }));
+        let controllers = controllers.into_iter();
+        let depends_on = controllers.clone().flat_map(|stored| dependencies(stored, &key)).collect();
         let next = controllers.flat_map(|stored| queued_keys(stored, end.last, true)).filter(is_own).collect();
         let (client_writes, omitted_writes) = causes.into_client_writes(self.0.managed_fields);
-        Ok(WhyReport { attempts: attempts.into(), client_writes, omitted: omitted + omitted_writes, next, notices })
+        Ok(WhyReport {
+            attempts: attempts.into(),
+            client_writes,
+            omitted: omitted + omitted_writes,
+            next,
+            depends_on,
+            notices,
+        })
     }
 }
 
@@ -246,11 +277,7 @@ impl Runs<'_> {
             .rfind(|attempt| attempt.controller == stored.spec.name)
             .filter(|attempt| attempt.ended.is_none());
         let waiting = match record {
-            Record::Triggered { cause: Cause::Itself(by), .. } => trigger(Way::Itself, Some(*by)),
-            Record::Triggered { cause: Cause::Owned(by), .. } => trigger(Way::Owned, Some(*by)),
-            Record::Triggered { cause: Cause::Mapped(by), .. } => trigger(Way::Mapping, Some(*by)),
-            Record::Triggered { cause: Cause::Outside, .. } => trigger(Way::Outside, None),
-            Record::Triggered { cause: Cause::Admin, .. } => trigger(Way::Admin, None),
+            Record::Triggered { cause, .. } => trigger(Way::of(*cause), cause.change()),
             Record::RetryAsked { .. } => trigger(Way::AdminRetry, None),
             Record::Revised { .. } => trigger(Way::Revision, None),
             Record::RemovalQueued { .. } => trigger(Way::Itself, None),

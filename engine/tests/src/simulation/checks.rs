@@ -151,6 +151,7 @@ impl Simulation {
         assert_eq!(&self.model.heard, self.cluster.newest(PODS), "the listener never caught up");
         if self.model.setup.has_reader {
             self.check_readers_settled();
+            self.check_followers_settled();
         }
         assert!(!self.model.is_sweep_due(), "a sweep never came");
         for (name, schedule) in &self.model.keys {

@@ -74,12 +74,13 @@ impl Object {
     /// `default` is what the server adds to what it has stored.
     pub fn json(&self, kind: usize, name: Name, default: u64) -> String {
         let Self { uid, version, content, owner } = self;
-        let owner = owner.map(|owner| format!(r#"{{"apiVersion":"apps/v1","kind":"Set","name":"{owner}"}}"#));
+        let label = owner.map(|owner| format!(r#","set":"{owner}""#)).unwrap_or_default();
+        let owner = owner.map(|it| format!(r#"{{"apiVersion":"apps/v1","kind":"Set","name":"{it}","uid":"{it}"}}"#));
         let kind = KINDS[kind];
         let owner = owner.unwrap_or_default();
         let identity = format!(r#""namespace":"ns","name":"{name}","uid":"{uid}","resourceVersion":"{version}""#);
         let metadata = format!(
-            r#"{{{identity},"labels":{{"default":"{default}"}},"generation":{content},"ownerReferences":[{owner}]}}"#
+            r#"{{{identity},"labels":{{"default":"{default}"{label}}},"generation":{content},"ownerReferences":[{owner}]}}"#
         );
         format!(r#"{{"kind":"{kind}","apiVersion":"v1","metadata":{metadata},"spec":"{SECRET}"}}"#)
     }

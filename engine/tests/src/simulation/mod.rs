@@ -2,7 +2,8 @@
 //!
 //! `chance` picks what happens, `process` runs the engine as the driver does, between a `cluster` and a `disk`, and
 //! after each commit `checks` holds it to the `model` and its `schedule`. Those two use none of the engine's code.
-//! Half of the seeds also run a `reader`, which has a mapping function, caches and overlapping feeds.
+//! Half of the seeds also run a `reader`, which has a mapping function, caches and overlapping feeds, and a
+//! `follower`, whose `lookups` are its only triggers.
 //! `replicas` is a second simulation, of three processes with one lease.
 
 mod chance;
@@ -10,6 +11,8 @@ mod checks;
 mod cluster;
 mod connection;
 mod disk;
+mod follower;
+mod lookups;
 mod model;
 mod process;
 mod reader;
@@ -19,7 +22,7 @@ mod schedule;
 use std::collections::BTreeMap;
 
 use process::Simulation;
-use warmlog_store::record::Outcome;
+use warmlog_store::record::{Cause, Outcome};
 use warmlog_store::{Record, Stamp};
 
 const STEPS: usize = 600;
@@ -45,6 +48,7 @@ fn event_of(record: &Record) -> String {
         Record::RefreshStarted { reason, .. } => format!("refresh {reason:?}"),
         Record::Transferred { transfer, .. } => format!("bytes of {transfer:?}"),
         Record::Swept { reason, .. } => format!("sweep {reason:?}"),
+        Record::Triggered { cause: Cause::Read(_), .. } => "trigger by a read".into(),
         Record::AttemptStarted { lane, .. } => format!("attempt {lane:?}"),
         Record::AttemptEnded { outcome: Outcome::Crashed { .. }, .. } => "crashed".into(),
         Record::AttemptEnded { outcome: Outcome::Abandoned, .. } => "abandoned".into(),
@@ -68,7 +72,8 @@ fn the_engine_agrees_with_the_model_after_every_commit() {
     let expected = "repair Gap,repair Unproven,repair Unfinished,repair FirstUse,list Sensitive,list OtherCluster,\
         list Rewound,refresh ServerChanged,bytes of Audit,\
         sweep TookOver,sweep MissedRecords,sweep Periodic,attempt Retry,attempt Requeue,crashed,abandoned,\
-        Resumed,RemovalQueued,Shed,ClockSetBack,Requested,Stopped,ListenerAdvanced,MappingsDeferred,Revised";
+        Resumed,RemovalQueued,Shed,ClockSetBack,Requested,Stopped,ListenerAdvanced,MappingsDeferred,Revised,\
+        ReadSetSaved,trigger by a read";
     let missing = Vec::from_iter(expected.split(',').filter(|event| !events.contains_key(*event)));
     assert!(missing.is_empty() || seeds.end - seeds.start < QUICK_SEEDS, "no seed came to {missing:?}");
 }

@@ -10,6 +10,7 @@ use warmlog_store::record::{FeedId, Lane, ListReason};
 use warmlog_store::{Envelope, Record, Time};
 
 use super::cluster::{Name, Object, Objects, default_of, name_of};
+use super::lookups::Followed;
 use super::schedule::{Ending, Schedule};
 use crate::world::{PODS, SETS};
 
@@ -86,6 +87,7 @@ pub struct Model {
     follows_leader: bool,
     /// The Pods, as the listener makes them out.
     pub heard: Objects,
+    pub followed: Followed,
 }
 
 impl Model {

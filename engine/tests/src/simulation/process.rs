@@ -18,6 +18,7 @@ use warmlog_store::{Fold, Position, Record, Stamp, Time};
 use super::cluster::{Cluster, Name, SECRET, name_of};
 use super::connection::Connection;
 use super::disk::{Disk, assert_keeps_secrets};
+use super::follower::{Answers, FOLLOWER};
 use super::model::{Call, Model, SWEEP_EVERY, Setup};
 use super::reader::{READER, Seen};
 use crate::world::{LISTENER, Never, PODS, SETS};
@@ -44,6 +45,7 @@ pub struct Simulation {
     pub run: Run,
     pub model: Model,
     pub seen: Seen,
+    pub answers: Answers,
     disk: Disk,
     /// The state at the last commit.
     committed: State,
@@ -141,6 +143,7 @@ impl Simulation {
             run: Run::new(engine, [0; 2]),
             model: Model::new(setup),
             seen: Seen::new(),
+            answers: Answers::new(),
             disk: Disk::new(setup.encrypts),
             committed: State::default(),
             synced: (Disk::new(setup.encrypts), Model::new(setup)),
@@ -211,6 +214,7 @@ impl Simulation {
         }
         if has_controller && self.model.setup.has_reader {
             self.run.engine.attach(self.reader(&all));
+            self.run.engine.attach(self.follower(&all));
         }
         let engine = &mut self.run.engine;
         engine
@@ -234,6 +238,7 @@ impl Simulation {
             },
             routes: vec![route(sets, Relation::Primary), route(pods, Relation::Owned)],
             reads: Vec::new(),
+            follows: None,
             tuning: Tuning {
                 workers: workers.try_into().unwrap(),
                 debounce,
@@ -264,6 +269,7 @@ impl Simulation {
                 self.model.take_call(call);
             }
             self.check_secrets(&record);
+            self.check_trigger_was_read(stamp.position, &record);
             self.model.take_record(&record, self.is_of_reader(&record));
         }
         mem::take(&mut self.run.calls).into_iter().for_each(|(_, call)| self.model.take_call(call));
@@ -272,9 +278,14 @@ impl Simulation {
 
         self.check_cache(self.committed.cache());
         self.check_queue();
+        self.check_idle_followers_are_current();
         for launch in effects.launches {
             if launch.attempt.controller.name == READER {
                 self.launch_reader(launch.attempt);
+                continue;
+            }
+            if launch.attempt.controller.name == FOLLOWER {
+                self.launch_follower(launch.attempt);
                 continue;
             }
             self.check_launch(&launch.attempt);
@@ -303,7 +314,7 @@ impl Simulation {
         }
     }
 
-    /// Whether it is about the reader, or a feed that only the reader has.
+    /// Whether it is about the reader or the follower, or a feed that only they have.
     fn is_of_reader(&self, record: &Record) -> bool {
         use Record::*;
         match record {
@@ -316,7 +327,7 @@ impl Simulation {
             | Put { feed, .. }
             | Removed { feed, .. } => !self.model.ids.unwrap().contains(feed),
             Swept { controller, .. } | AttemptStarted { controller, .. } | Shed { controller, .. } => {
-                self.run.engine.state().controllers[controller].spec.name == READER
+                self.run.engine.state().controllers[controller].spec.name != CONTROLLER
             }
             _ => false,
         }

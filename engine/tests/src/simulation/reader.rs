@@ -46,6 +46,7 @@ impl Simulation {
                 route(CONFIGS, Relation::Watched(Arc::new(mapper))),
             ],
             reads: vec![ids[PODS], links],
+            follows: None,
             // A periodic sweep would hide a trigger that was lost.
             tuning: Tuning { sweep_every: std::time::Duration::MAX, ..Tuning::default() },
             reconciler: Arc::new(Never),

@@ -15,6 +15,8 @@ const WAYS = {
   itself: "itself",
   owned: "a child",
   mapping: "a mapping",
+  read: "something that it read",
+  scope: "a namespace or a cache that came or went",
   outside: "a call by the program",
   admin: "an operator's trigger",
   adminRetry: "an operator's retry",
@@ -35,7 +37,8 @@ export function changeLink(change, isOwn, properties) {
   return h("a", { href: target, ...properties }, text, h("span.position", null, ` @${position}`));
 }
 
-export function cause({ way, reason }, isRemoval) {
+export function cause({ way, reason, change }, isRemoval) {
+  if (way === "read" && change) return "because it read";
   const what = way === "itself" && isRemoval ? "its removal" : (WAYS[way] ?? way);
   return `because of ${what}${reason ? `, as ${reason}` : ""}`;
 }

@@ -1,7 +1,7 @@
 // One object: how its key stands, its timeline, and its tree and manifest at the slider's time.
 
 import { h } from "./dom.js";
-import { answered, empty, panel } from "./parts.js";
+import { answered, empty, objectLink, panel } from "./parts.js";
 import { href, hrefWith } from "./route.js";
 import { timeSlider } from "./slider.js";
 import { standing } from "./standing.js";
@@ -29,6 +29,25 @@ function manifest({ items: [object] }) {
   const { managedFields, ...metadata } = object.metadata;
   const text = yaml({ apiVersion: object.apiVersion, kind: object.kind, ...object, metadata });
   return h("pre.manifest", { tabindex: 0 }, clipped(text, MANIFEST_CHARS));
+}
+
+function dependency({ resource, namespace, name, selector, ownerUid, index, indexValue }) {
+  if (name) return [h("span.soft", null, `${resource} `), objectLink({ resource, namespace, name })];
+  const narrowed = [
+    namespace && ` in ${namespace}`,
+    selector && ` with the labels ${selector}`,
+    ownerUid && ` owned by ${ownerUid}`,
+    index && ` under "${indexValue}" in the index ${index}`,
+  ];
+  const link = h("a", { href: href("objects", { resource, namespace, labels: selector }) }, `all ${resource}`);
+  return [link, narrowed.filter(Boolean).join("")];
+}
+
+function dependenciesPanel({ dependsOn = [] }) {
+  const controllers = [...new Set(dependsOn.map(({ controller }) => controller))];
+  const row = (read) =>
+    h("p.read", null, dependency(read), controllers.length > 1 && h("span.soft", null, ` (${read.controller})`));
+  return dependsOn.length > 0 && panel("reads", "Depends on", "what its last attempt read", dependsOn.map(row));
 }
 
 function timelinePanel(parameters, answers) {
@@ -77,6 +96,7 @@ export const object = {
     const side = [
       timeSlider(status, shown.data?.time),
       panel("tree", "Owner tree", moment, family),
+      why && dependenciesPanel(why),
       panel("manifest", "Manifest", moment || "without managedFields", answered(shown, manifest)),
     ];
     return [

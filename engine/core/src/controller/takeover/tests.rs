@@ -66,7 +66,15 @@ fn standby_with_removals(count: usize) -> Engine {
     engine.require_lease("ns/lease".into(), "this".into());
     let reconciler = Arc::new(Never);
     let tuning = Tuning::default();
-    engine.attach(Definition { spec, routes: Vec::new(), reads: Vec::new(), tuning, reconciler, unserved: Vec::new() });
+    engine.attach(Definition {
+        spec,
+        routes: Vec::new(),
+        reads: Vec::new(),
+        follows: None,
+        tuning,
+        reconciler,
+        unserved: Vec::new(),
+    });
     engine
 }
 

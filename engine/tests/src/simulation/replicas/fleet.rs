@@ -63,6 +63,7 @@ impl Fleet {
             has_links: rng.u8(..4) > 0,
             has_sensitive_sets: rng.u8(..8) == 0,
             encrypts: rng.bool(),
+            follows_reads: rng.bool(),
             workers: rng.usize(1..=4),
         };
         let replicas = array::from_fn(|at| {
@@ -81,7 +82,7 @@ impl Fleet {
             revision: Some(0),
             replicas,
             links: BTreeMap::new(),
-            model: Model::default(),
+            model: Model::new(setup.follows_reads),
             trace: Vec::new(),
             reached: BTreeMap::new(),
         }
@@ -158,6 +159,11 @@ impl Fleet {
             let case = match record {
                 Record::RepairStarted { .. } => "repair",
                 Record::Swept { reason: SweepReason::TookOver, .. } => "takeover with a sweep",
+                Record::ReadSetSaved { .. }
+                    if self.trace[first..].iter().any(|it| it.2.kind() == "ControllerSaved") =>
+                {
+                    "read set taken over"
+                }
                 Record::RefreshStarted { .. } => "upgrade",
                 Record::RoleChanged { took_over: true, .. } => "takeover",
                 _ => continue,
@@ -182,7 +188,14 @@ impl Fleet {
         let default = |kind: usize, name| default_of(tables[kind].get(&key(name)).unwrap().envelope());
         let input = match attempt.departure {
             Some(_) => Input::Removal { uid: uid_of(attempt.object.envelope()) },
-            None => Input::live(name, process.revision, tables.map(objects_of).each_ref(), default),
+            None => {
+                let objects = tables.map(objects_of);
+                for lookup in self.model.lookups(name, objects.each_ref()) {
+                    attempt.ticket.reads.follow(|| lookup.as_read());
+                    attempt.ticket.reads.admit(process.wires[PODS].id);
+                }
+                self.model.input(name, process.revision, objects.each_ref(), default)
+            }
         };
         store.is_seeded = false;
         self.model.start(name, input);
@@ -191,7 +204,7 @@ impl Fleet {
 
     pub fn end_attempt(&mut self, at: usize, index: usize, ending: Ending) {
         let attempt = self.replicas[at].process.attempts.remove(index);
-        self.model.end(name_of(attempt.key()), ending);
+        self.model.end(name_of(attempt.key()), if attempt.ticket.reads.must_wait() { Ending::CutOff } else { ending });
         let result = match ending {
             Ending::Success => Ok(Action::await_change()),
             Ending::Requeue(delay) => Ok(Action::requeue(delay)),

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use fleet::Fleet;
 
 const STEPS: usize = 1000;
-const QUICK_SEEDS: u64 = 24;
+const QUICK_SEEDS: u64 = 32;
 
 fn simulate(seed: u64) -> Fleet {
     let mut fleet = Fleet::new(seed);
@@ -43,7 +43,7 @@ fn no_takeover_loses_work_and_one_over_a_drained_link_repeats_none() {
         handover to a seeded store,handover to a standby that lags,handover to another revision,\
         failure count kept,retry time kept,timer kept,pause kept,removal kept,settled key left alone,\
         listener goes on,listener reset,removal handed on,removal forgotten by the mark,removal outlived its leader,\
-        late report,repair,upgrade,takeover with a sweep,empty store,power loss";
+        late report,repair,upgrade,takeover with a sweep,empty store,power loss,read set taken over";
     let missing = Vec::from_iter(expected.split(',').filter(|case| !reached.contains_key(case)));
     assert!(missing.is_empty() || seeds.end - seeds.start < QUICK_SEEDS, "no seed came to {missing:?}");
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::simulation::cluster::{Name, Objects};
+use crate::simulation::lookups::{Lookup, Wanted};
 use crate::simulation::schedule::Ending;
 use crate::world::{PODS, SETS};
 
@@ -15,6 +16,7 @@ pub enum Input {
 
 #[derive(Debug, Default)]
 pub struct Model {
+    follows_reads: bool,
     /// The attempts that have neither ended nor been cut off.
     running: BTreeMap<Name, Input>,
     /// The input of each key's last attempt that needs no retry, unless one has started on another input since.
@@ -25,21 +27,32 @@ pub struct Model {
     pub heard: Objects,
 }
 
-impl Input {
+impl Model {
+    pub fn new(follows_reads: bool) -> Self {
+        Self { follows_reads, ..Self::default() }
+    }
+
+    /// With followed reads, what an attempt reads next depends on what it has found.
+    pub fn lookups(&self, name: Name, [sets, pods]: [&Objects; 2]) -> Vec<Lookup> {
+        let first = (sets[&name].content % 6) as Name;
+        let second = pods.get(&first).map_or(Wanted::LabelledFor(name), |pod| Wanted::Named((pod.content % 6) as Name));
+        let wanted = if self.follows_reads { vec![Wanted::Named(first), second] } else { vec![Wanted::OwnedBy(name)] };
+        wanted.into_iter().map(|wanted| Lookup { kind: PODS, wanted }).collect()
+    }
+
     /// An object counts by its UID, its content, and the `default` that the server has added to it.
-    pub fn live(
+    pub fn input(
+        &self,
         name: Name,
         revision: Option<u8>,
         objects: [&Objects; 2],
         default: impl Fn(usize, Name) -> u64,
-    ) -> Self {
+    ) -> Input {
         let state = |kind: usize, name| [objects[kind][&name].uid, objects[kind][&name].content, default(kind, name)];
-        let pods = objects[PODS].iter().filter(|(_, pod)| pod.owner == Some(name)).map(|(name, _)| state(PODS, *name));
-        Self::Live { revision, set: state(SETS, name), pods: pods.collect() }
+        let found = self.lookups(name, objects).into_iter().flat_map(|lookup| lookup.answer(objects[PODS]));
+        Input::Live { revision, set: state(SETS, name), pods: found.map(|(name, ..)| state(PODS, name)).collect() }
     }
-}
 
-impl Model {
     pub fn start(&mut self, name: Name, input: Input) {
         self.settled_on.retain(|key, settled| *key != name || *settled == input);
         assert_eq!(self.running.insert(name, input), None, "{name} runs twice at once");
@@ -62,7 +75,7 @@ impl Model {
         default: impl Fn(usize, Name) -> u64,
     ) {
         for &name in sets.keys() {
-            let last = Input::live(name, revision, [sets, pods], &default);
+            let last = self.input(name, revision, [sets, pods], &default);
             assert_eq!(self.settled_on.get(&name), Some(&last), "{name} did not settle on the final state");
         }
         let contents = |pods: &Objects| Vec::from_iter(pods.iter().map(|(name, pod)| (*name, pod.uid, pod.content)));

@@ -20,6 +20,7 @@ use crate::simulation::checks::schedule_of;
 use crate::simulation::cluster::{Name, name_of};
 use crate::simulation::connection::Connection;
 use crate::simulation::disk::Disk;
+use crate::simulation::follower::followed_cache;
 use crate::simulation::process::CONTROLLER;
 use crate::simulation::schedule::Schedule;
 use crate::world::{LISTENER, Never, PODS, SETS, as_stored};
@@ -31,6 +32,8 @@ pub struct Setup {
     pub has_links: bool,
     pub has_sensitive_sets: bool,
     pub encrypts: bool,
+    /// Whether it follows its reads of Pods, in place of owning them.
+    pub follows_reads: bool,
     pub workers: usize,
 }
 
@@ -132,17 +135,22 @@ impl Process {
             .map(|id| Wire { id, request: Request::Identify, connection: Connection::default(), release: None })
             .into();
         let route = |kind: usize, relation| Route { feeds: vec![ids[kind]], relation, filter: None };
+        let owned = Vec::from_iter((!setup.follows_reads).then_some(PODS));
         self.engine.attach(Definition {
             spec: ControllerSpec {
                 name: CONTROLLER.into(),
                 revision: self.revision.map(|revision| revision.to_string().into()),
                 primary: vec![ids[SETS]],
-                owned: vec![ids[PODS]],
+                owned: owned.iter().map(|kind| ids[*kind]).collect(),
                 watched: Vec::new(),
                 removals: true,
             },
-            routes: vec![route(SETS, Relation::Primary), route(PODS, Relation::Owned)],
-            reads: Vec::new(),
+            routes: [route(SETS, Relation::Primary)]
+                .into_iter()
+                .chain(owned.iter().map(|kind| route(*kind, Relation::Owned)))
+                .collect(),
+            reads: vec![ids[PODS]],
+            follows: setup.follows_reads.then(|| [followed_cache(PODS, ids[PODS])].into()),
             tuning: Tuning {
                 workers: setup.workers.try_into().unwrap(),
                 // A rate limit or a periodic sweep would hide what a takeover does.

@@ -1,5 +1,8 @@
 //! Typed reads of the cache.
 
+mod given;
+mod recorded;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,23 +10,26 @@ use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
 use warmlog_apimachinery::Selector;
 use warmlog_engine::cache::{Cached, Indexer, Table};
-use warmlog_engine::controller::Reads;
-use warmlog_runtime::Binding;
+use warmlog_store::record::Members;
 use warmlog_store::{Key, Uid};
 
 use crate::feed::Object;
-use crate::scope::Link;
+pub(crate) use recorded::Recorded;
 
 /// The objects of one feed, as kube's `reflector::Store` has them. Cloning is cheap.
 ///
 /// Inside an attempt, every read is of the one moment at which the attempt began. Elsewhere a read is
 /// of the newest state. Objects are kept compressed, and each read decodes those that it returns.
 pub struct Cache<K: Resource> {
-    pub(crate) link: Link,
-    pub(crate) feeds: Binding,
-    /// What the engine calls the resource while the server does not serve it.
-    pub(crate) resource: Arc<str>,
-    pub(crate) dyntype: K::DynamicType,
+    objects: Objects,
+    dyntype: K::DynamicType,
+}
+
+#[derive(Clone)]
+enum Objects {
+    Recorded(Recorded),
+    /// For a unit test.
+    Given(Arc<Table>),
 }
 
 /// A custom index of a feed. Cloning is cheap.
@@ -46,15 +52,24 @@ pub enum CacheError {
     /// A selector has a label or a value that no object can have.
     #[error("bad selector: {0}")]
     Selector(String),
+    /// The cache belongs to a part that the program has [removed](crate::manager::Parts::remove).
+    #[error("the cache has been removed")]
+    Removed,
 }
 
 impl<K: Object> Cache<K> {
+    pub(crate) fn recorded(recorded: Recorded, dyntype: K::DynamicType) -> Self {
+        Self { objects: Objects::Recorded(recorded), dyntype }
+    }
+
     /// One object.
     pub fn get(&self, key: &ObjectRef<K>) -> Result<Option<Arc<K>>, CacheError> {
         let in_table = |table: &Table| {
             table.get(&Key::new(key.namespace.as_deref().filter(|_| table.spec().resource.namespaced), &key.name))
         };
-        Ok(self.decode(self.read(key.namespace.as_deref(), |table| in_table(table).into_iter().collect())?)?.pop())
+        let members = || Members::Named(key.name.as_str().into());
+        let found = self.read(key.namespace.as_deref(), members, |table| in_table(table).into_iter().collect())?;
+        Ok(self.decode(found)?.pop())
     }
 
     /// Every object, in order of namespace and name.
@@ -69,67 +84,55 @@ impl<K: Object> Cache<K> {
 
     /// The objects that match a label selector, in one namespace or in all.
     pub fn select(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Arc<K>>, CacheError> {
-        let selector: Selector = crate::feed::parse(&selector.to_string()).map_err(CacheError::Selector)?;
-        self.decode(self.read(namespace, |table| table.select(namespace, &selector, None).collect())?)
+        self.decode(self.selected(namespace, selector)?)
+    }
+
+    /// As [`select`](Self::select), but an object that does not decode fails only itself. It gives the objects that
+    /// do, and a [`CacheError::Decode`] for each of the rest.
+    pub fn select_decodable(
+        &self,
+        namespace: Option<&str>,
+        selector: &kube::core::Selector,
+    ) -> Result<(Vec<Arc<K>>, Vec<CacheError>), CacheError> {
+        let (mut objects, mut errors) = (Vec::new(), Vec::new());
+        for cached in self.selected(namespace, selector)? {
+            match cached.decode() {
+                Ok(object) => objects.push(Arc::new(object)),
+                Err(error) => errors.push(CacheError::Decode(error.to_string())),
+            }
+        }
+        Ok((objects, errors))
     }
 
     /// The objects that name `owner`'s UID among their owners.
     pub fn owned_by(&self, owner: &impl Resource) -> Result<Vec<Arc<K>>, CacheError> {
         let Some(uid) = owner.meta().uid.as_deref().map(Uid::from) else { return Ok(Vec::new()) };
         let namespace = owner.meta().namespace.as_deref();
-        self.decode(self.read(namespace, |table| table.owned_by(namespace, &uid).collect())?)
+        let members = || Members::OwnedBy(uid.as_str().into());
+        self.decode(self.read(namespace, members, |table| table.owned_by(namespace, &uid).collect())?)
     }
 
-    /// It needs only the feeds that can have objects of `namespace`.
-    fn read(&self, namespace: Option<&str>, find: impl Fn(&Table) -> Vec<Cached>) -> Result<Vec<Cached>, CacheError> {
-        let is_needed = |table: &Table| namespace.is_none() || table.spec().covers(namespace);
-        let mut found = match self.link.view() {
-            Some((view, reads)) => self.read_in_scope(&view, &reads, is_needed, find)?,
-            None => self.read_newest(is_needed, find).ok_or(CacheError::NotReady)?,
+    fn selected(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Cached>, CacheError> {
+        let selector: Selector = crate::feed::parse(&selector.to_string()).map_err(CacheError::Selector)?;
+        let members = || {
+            if selector == Selector::default() { Members::All } else { Members::Labelled(selector.to_string().into()) }
         };
-        found.iter().for_each(|cached| self.link.note_if_bare(cached));
-        if let Some(ticket) = self.link.ticket() {
-            found.iter().for_each(|cached| ticket.secrets.note(cached));
-        }
-        found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
-        Ok(found)
+        self.read(namespace, members, |table| table.select(namespace, &selector, None).collect())
     }
 
-    fn read_in_scope(
+    /// `members` describes what `find` looks for.
+    fn read(
         &self,
-        view: &warmlog_engine::cache::Cache,
-        reads: &Reads,
-        is_needed: impl Fn(&Table) -> bool,
+        namespace: Option<&str>,
+        members: impl FnOnce() -> Members,
         find: impl Fn(&Table) -> Vec<Cached>,
     ) -> Result<Vec<Cached>, CacheError> {
-        let Some(feeds) = self.feeds.get() else {
-            reads.note_unserved(&self.resource);
-            self.link.note_unrecorded(|| {
-                format!("it reads a cache of {} that the recording has no feed for", K::plural(&self.dyntype))
-            });
-            return Err(CacheError::NotReady);
+        let mut found = match &self.objects {
+            Objects::Recorded(recorded) => recorded.read(namespace, members, find)?,
+            Objects::Given(table) => find(table),
         };
-        let mut found = Vec::new();
-        for &feed in feeds.iter().filter(|feed| view.table(**feed).is_none_or(&is_needed)) {
-            // A mapping function has no effects, so it may read on. It is called again.
-            let may_read = reads.admit(feed) || self.link.ticket().is_none();
-            found.extend(find(view.table(feed).filter(|_| may_read).ok_or(CacheError::NotReady)?));
-        }
+        found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
         Ok(found)
-    }
-
-    fn read_newest(
-        &self,
-        is_needed: impl Fn(&Table) -> bool,
-        find: impl Fn(&Table) -> Vec<Cached>,
-    ) -> Option<Vec<Cached>> {
-        let feeds = self.feeds.get()?;
-        let view = self.link.handle().filter(|handle| !handle.has_stopped())?.view();
-        let mut found = Vec::new();
-        for &feed in feeds.iter().filter(|feed| view.partial(**feed).is_none_or(&is_needed)) {
-            found.extend(find(view.table(feed)?));
-        }
-        Some(found)
     }
 
     fn decode(&self, found: Vec<Cached>) -> Result<Vec<Arc<K>>, CacheError> {
@@ -138,7 +141,9 @@ impl<K: Object> Cache<K> {
 
     /// A mapping function may swallow the error, and must lose no trigger by that.
     fn failed(&self, problem: impl fmt::Display) -> CacheError {
-        self.link.view().inspect(|(_, reads)| reads.note_failure());
+        if let Objects::Recorded(recorded) = &self.objects {
+            recorded.note_failure();
+        }
         CacheError::Decode(problem.to_string())
     }
 }
@@ -157,17 +162,13 @@ impl<K: Object> Index<K> {
     /// Their keys, for a mapping function to return. It decodes nothing, and includes the objects that the index
     /// cannot place. It is empty where [`get`](Self::get) would say that the cache is not ready.
     pub fn refs(&self, value: &str) -> Vec<ObjectRef<K>> {
-        let reference = |cached: Cached| {
-            let key = &cached.envelope().key;
-            let mut reference = ObjectRef::new_with(key.name(), self.cache.dyntype.clone());
-            reference.namespace = key.namespace().map(Into::into);
-            reference
-        };
+        let reference = |cached: Cached| reference_to(&cached.envelope().key, self.cache.dyntype.clone());
         self.find(value).unwrap_or_default().into_iter().map(reference).collect()
     }
 
     fn find(&self, value: &str) -> Result<Vec<Cached>, CacheError> {
-        self.cache.read(None, |table| match self.indexer.id() {
+        let members = || Members::Indexed(self.indexer.id(), value.into());
+        self.cache.read(None, members, |table| match self.indexer.id() {
             id if table.has_index(id) => table.indexed(id, value).chain(table.indexed(id, Indexer::UNKNOWN)).collect(),
             // In a replay, the recording may lack the index. An object with no body may be under any value.
             _ => table
@@ -178,18 +179,27 @@ impl<K: Object> Index<K> {
     }
 }
 
+pub(crate) fn indexer<K: Object, Values: IntoIterator<Item = String>>(
+    name: &str,
+    version: u32,
+    values: impl Fn(&K) -> Values + Send + Sync + 'static,
+) -> Indexer {
+    Indexer::new(name, version, move |cached| Ok(values(&cached.decode()?).into_iter().collect()))
+}
+
+pub(crate) fn reference_to<K: Object>(key: &Key, dyntype: K::DynamicType) -> ObjectRef<K> {
+    let mut reference = ObjectRef::new_with(key.name(), dyntype);
+    reference.namespace = key.namespace().map(Into::into);
+    reference
+}
+
 pub(crate) fn key_of<K: Resource>(reference: &ObjectRef<K>) -> Key {
     Key::new(reference.namespace.as_deref(), &reference.name)
 }
 
 impl<K: Object> Clone for Cache<K> {
     fn clone(&self) -> Self {
-        Self {
-            link: self.link.clone(),
-            feeds: self.feeds.clone(),
-            resource: self.resource.clone(),
-            dyntype: self.dyntype.clone(),
-        }
+        Self { objects: self.objects.clone(), dyntype: self.dyntype.clone() }
     }
 }
 

@@ -1,0 +1,100 @@
+//! Which moment of a manager's feeds a read sees, and what the engine is told of it.
+
+use std::sync::Arc;
+
+use warmlog_engine::cache::{Cache, Cached, Table};
+use warmlog_engine::controller::Reads;
+use warmlog_runtime::{Binding, Bound, BoundFeeds, Source};
+use warmlog_store::record::{CacheId, FeedId, Members, Read};
+
+use super::CacheError;
+use crate::scope::Link;
+
+#[derive(Clone)]
+pub(crate) struct Recorded {
+    link: Link,
+    binding: Binding,
+    id: CacheId,
+    /// What the engine calls the resource while the server does not serve it.
+    resource: Arc<str>,
+}
+
+impl Recorded {
+    /// With no source, the manager will not start.
+    pub(crate) fn new(link: Link, binding: Binding, source: Option<&Source>) -> Self {
+        let resource = source.map(|source| source.resource.to_string()).unwrap_or_default().into();
+        Self { link, binding, id: source.map_or(CacheId(0), Source::cache_id), resource }
+    }
+
+    /// It needs only the feeds that can have objects of `namespace`.
+    pub(super) fn read(
+        &self,
+        namespace: Option<&str>,
+        members: impl FnOnce() -> Members,
+        find: impl Fn(&Table) -> Vec<Cached>,
+    ) -> Result<Vec<Cached>, CacheError> {
+        let scope = self.link.view();
+        let bound = match self.binding.get() {
+            Bound::To(bound) => bound,
+            Bound::Removed => return Err(CacheError::Removed),
+            Bound::Awaited => return Err(self.awaited(scope.map(|(_, reads)| reads))),
+        };
+        let found = match scope {
+            Some((view, reads)) => {
+                let namespace = namespace.filter(|_| bound.is_namespaced);
+                reads.follow(|| Read { cache: self.id, namespace: namespace.map(Into::into), members: members() });
+                self.tables_in(&view, &reads, &bound, namespace)?.into_iter().flat_map(find).collect()
+            }
+            None => self.read_newest(&bound, namespace, find).ok_or(CacheError::NotReady)?,
+        };
+        found.iter().for_each(|cached| self.link.note_if_bare(cached));
+        if let Some(ticket) = self.link.ticket() {
+            found.iter().for_each(|cached| ticket.secrets.note(cached));
+        }
+        Ok(found)
+    }
+
+    pub(super) fn note_failure(&self) {
+        self.link.view().inspect(|(_, reads)| reads.note_failure());
+    }
+
+    fn awaited(&self, reads: Option<Reads>) -> CacheError {
+        if let Some(reads) = reads {
+            reads.note_unserved(&self.resource);
+            let plural = self.resource.split('.').next().unwrap_or_default();
+            self.link.note_unrecorded(|| format!("it reads a cache of {plural} that the recording has no feed for"));
+        }
+        CacheError::NotReady
+    }
+
+    fn tables_in<'a>(
+        &self,
+        view: &'a Cache,
+        reads: &Reads,
+        bound: &BoundFeeds,
+        namespace: Option<&str>,
+    ) -> Result<Vec<&'a Table>, CacheError> {
+        // A mapping function has no effects, so it may read on. It is called again.
+        let may_read = |feed: &FeedId| reads.admit(*feed) || self.link.ticket().is_none();
+        let table = |feed: FeedId| may_read(&feed).then(|| view.table(feed)).flatten().ok_or(CacheError::NotReady);
+        bound.scope.map(table).transpose()?;
+        bound.feeds.covering(namespace).into_iter().map(table).collect()
+    }
+
+    fn read_newest(
+        &self,
+        bound: &BoundFeeds,
+        namespace: Option<&str>,
+        find: impl Fn(&Table) -> Vec<Cached>,
+    ) -> Option<Vec<Cached>> {
+        let handle = self.link.handle().filter(|handle| !handle.has_stopped())?;
+        let view = handle.view();
+        bound.scope.map_or(Some(()), |scope| view.table(scope).map(drop))?;
+        // Once there has been a whole answer, a namespace that comes is left out until it has been listed.
+        let may_lack_some = bound.scope.is_some() && namespace.is_none() && handle.is_ready();
+        let is_new = |feed: &FeedId| may_lack_some && view.partial(*feed).is_none_or(|table| table.schema().is_none());
+        let tables =
+            bound.feeds.covering(namespace).into_iter().filter(|feed| !is_new(feed)).map(|feed| view.table(feed));
+        Some(tables.collect::<Option<Vec<_>>>()?.into_iter().flat_map(find).collect())
+    }
+}
