@@ -42,6 +42,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Runs `work` as if in an attempt that began at `time`.
+    pub fn as_of<F: Future>(time: Timestamp, work: F) -> impl Future<Output = F::Output> {
+        BEGAN.scope(time, work)
+    }
+
     pub fn key(&self) -> &Key {
         &self.object.envelope().key
     }
