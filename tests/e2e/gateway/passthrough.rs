@@ -8,12 +8,13 @@ use hyper_util::rt::TokioIo;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use warmlog_apimachinery::protobuf::{AnyObject, Unknown};
-use warmlog_harness::{Protocol, Reply};
+use warmlog_harness::{Injection, Protocol, Reply};
 use warmlog_store::record::ClientWrite;
 use warmlog_store::{Fold, History, Record, Stamp, Store};
 
 use super::Gate;
 use super::wire::*;
+use crate::scene::rule;
 
 const MERGE: (&str, &str) = ("content-type", "application/merge-patch+json");
 
@@ -200,6 +201,29 @@ async fn writes_are_logged_with_their_outcome_in_any_encoding() {
         ["deletecollection", null, 200, null, null],
     ]);
     assert_eq!(shown.collect::<serde_json::Value>(), expected);
+}
+
+#[tokio::test]
+async fn a_write_that_gets_a_401_is_logged_unless_it_bears_another_token() {
+    let (mut gate, _) = Gate::shared("unauthorized-writes").await;
+    let reader = gate.account("reader", json!([rule("", "pods", &["list"])])).await;
+    let (run, mut other) = gate.start().await;
+    for (name, token, status) in [("stranger", "unknown".into(), 401), ("reader", reader, 403)] {
+        other.token = Some(token);
+        assert_eq!(other.send("DELETE", &gate.url(&format!("pods/{name}")), &[], ()).await.status, status);
+    }
+    run.stop().await;
+
+    // The server takes its time to refuse a token that it has accepted.
+    let proxy = gate.scene.proxy().await;
+    let (run, own) = gate.start().await;
+    proxy.inject_once("pods/own", 1, Injection::Answer(401, None, String::new()));
+    assert_eq!(own.send("DELETE", &gate.url("pods/own"), &[], ()).await.status, 401);
+    run.stop().await;
+
+    let (Writes(writes), _) = History::of_stopped(&Store::at(gate.warmlog.store()).unwrap()).unwrap().fold().unwrap();
+    let shown = writes.iter().map(|(_, write)| json!([write.name, write.status]));
+    assert_eq!(shown.collect::<serde_json::Value>(), json!([["reader", 403], ["own", 401]]));
 }
 
 #[tokio::test]

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use http::header::USER_AGENT;
 use http::{Method, Request};
 use parking_lot::Mutex;
 use tracing::warn;
@@ -10,11 +9,13 @@ use warmlog_apimachinery::ApiPath;
 use warmlog_engine::text::{clipped, printable, variant_name};
 use warmlog_inspect::report::Upstream;
 
+use super::agent::user_agent;
+
 /// The first list of a scope often goes upstream, and starts what serves the next.
 const MISSES_IN_A_ROW: u32 = 3;
 const MAX_TRACKED: usize = 1024;
 const MAX_WARNINGS: usize = 64;
-const MAX_TEXT_BYTES: usize = 200;
+const MAX_PATH_BYTES: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Misses(Mutex<Tracked>);
@@ -70,8 +71,7 @@ impl List {
             BTreeSet::from_iter(parameters.filter(|(_, value)| !["", "0", "false"].contains(value)).map(|it| it.0));
         (given.contains("sendInitialEvents") || !(given.contains("watch") || given.contains("continue")))
             .then_some(())?;
-        let agent = request.headers().get(USER_AGENT).map(|agent| String::from_utf8_lossy(agent.as_bytes()));
-        Some(Self { agent: clipped(&agent.unwrap_or_default(), MAX_TEXT_BYTES), path: clipped(path, MAX_TEXT_BYTES) })
+        Some(Self { agent: user_agent(request.headers()), path: clipped(path, MAX_PATH_BYTES) })
     }
 }
 

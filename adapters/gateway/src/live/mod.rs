@@ -8,6 +8,7 @@
 //!   └────────┴───────┴─► forward ─► writes
 //! ```
 
+mod agent;
 mod counters;
 mod events;
 mod feeds;

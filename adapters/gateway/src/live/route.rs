@@ -91,7 +91,7 @@ impl Router {
             Err(reason) => {
                 debug!("{} {}: upstream, {reason:?}", request.method(), path());
                 self.counters.count(|status| status.upstream.entry(reason).or_default());
-                let write = self.writes.begin(&request);
+                let write = self.writes.begin(&request, is_own);
                 let response = forward(if is_own { &self.relay } else { &self.bare_relay }, request, write).await;
                 match response.status() {
                     _ if is_own => {}

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use flate2::read::GzDecoder;
-use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -21,6 +21,7 @@ use warmlog_store::record::ClientWrite;
 use warmlog_store::{Text, Time};
 
 use super::Counters;
+use super::agent::user_agent;
 
 /// More wait only while the store restores or stalls, and are then counted and dropped.
 const MAX_WAITING: usize = 8192;
@@ -42,6 +43,8 @@ pub(super) struct Writes {
 pub(super) struct PendingWrite {
     writes: Arc<Writes>,
     write: ClientWrite,
+    /// Whether the request bears one of the gateway's own tokens.
+    is_own: bool,
     answer: Vec<u8>,
     is_gzipped: bool,
     token: TaskTrackerToken,
@@ -70,12 +73,11 @@ impl Writes {
     }
 
     /// `None` for a request that changes no object.
-    pub(super) fn begin<B>(self: &Arc<Self>, request: &Request<B>) -> Option<PendingWrite> {
+    pub(super) fn begin<B>(self: &Arc<Self>, request: &Request<B>, is_own: bool) -> Option<PendingWrite> {
         let url = request.uri().path_and_query()?.to_string();
         let sent = Sent { method: request.method().to_string(), url, body: Bytes::new() };
         let path = sent.target().filter(|_| sent.is_write())?;
         let text = |part: &str| Text::from(clipped(&percent_decode_str(part).decode_utf8_lossy(), MAX_TEXT_BYTES));
-        let agent = request.headers().get(USER_AGENT).map(|agent| String::from_utf8_lossy(agent.as_bytes()));
         let verb = match *request.method() {
             Method::POST => "create",
             Method::PUT => "update",
@@ -92,12 +94,13 @@ impl Writes {
             subresource: path.subresource.map(text),
             namespace: path.namespace.map(text),
             name: path.name.map(text),
-            agent: clipped(&agent.unwrap_or_default(), MAX_TEXT_BYTES).into(),
+            agent: user_agent(request.headers()).into(),
             ..ClientWrite::default()
         };
         Some(PendingWrite {
             writes: self.clone(),
             write,
+            is_own,
             answer: Vec::new(),
             is_gzipped: false,
             token: self.unlogged.token(),
@@ -163,8 +166,8 @@ impl PendingWrite {
 
 impl Drop for PendingWrite {
     fn drop(&mut self) {
-        // Whoever can reach the port could otherwise fill the log.
-        if self.write.status == Some(StatusCode::UNAUTHORIZED.as_u16()) {
+        // Only the server can vouch for another token. Whoever can reach the port could otherwise fill the log.
+        if !self.is_own && self.write.status == Some(StatusCode::UNAUTHORIZED.as_u16()) {
             return;
         }
         let Identity { name, uid, resource_version } = self.identity().unwrap_or_default();
