@@ -1,13 +1,19 @@
 //! `/metrics`.
 
 use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use kube::ResourceExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::Command;
+use warmlog::{Action, Controller};
 use warmlog_harness::{Answer, eventually, free_port};
 
 use crate::gateway::Gate;
+use crate::library::embedded::Notes;
 use crate::scene::Scene;
 
 pub async fn scrape(port: u16) -> String {
@@ -62,9 +68,10 @@ async fn counters_start_at_zero_count_exactly_and_name_no_object() {
         &scrape(port).await,
         &[
             ("workqueue_adds_total{controller='web',name='web'}", 0),
-            ("workqueue_depth{controller='web',name='web'}", 0),
+            ("workqueue_depth{controller='web',name='web',priority='0'}", 0),
             ("controller_runtime_reconcile_total{controller='web',result='requeue'}", 0),
             ("controller_runtime_reconcile_errors_total{controller='web'}", 0),
+            ("controller_runtime_reconcile_timeouts_total{controller='web'}", 0),
             ("controller_runtime_max_concurrent_reconciles{controller='web'}", 4),
             ("warmlog_feed_lists_total{reason='firstUse',resource='pods'}", 1),
             ("warmlog_feed_lists_total{reason='gap',resource='pods'}", 0),
@@ -88,7 +95,7 @@ async fn counters_start_at_zero_count_exactly_and_name_no_object() {
         &paused,
         &[
             ("workqueue_adds_total{controller='web',name='web'}", 4),
-            ("workqueue_depth{controller='web',name='web'}", 4),
+            ("workqueue_depth{controller='web',name='web',priority='0'}", 4),
             ("warmlog_controller_paused{controller='web'}", 1),
             ("warmlog_feed_objects{resource='replicasets.apps'}", 4),
         ],
@@ -107,7 +114,7 @@ async fn counters_start_at_zero_count_exactly_and_name_no_object() {
             ("controller_runtime_active_workers{controller='web'}", 1),
             ("workqueue_adds_total{controller='web',name='web'}", 4),
             ("workqueue_retries_total{controller='web',name='web'}", 2),
-            ("workqueue_depth{controller='web',name='web'}", 0),
+            ("workqueue_depth{controller='web',name='web',priority='0'}", 0),
             ("workqueue_queue_duration_seconds_count{controller='web',name='web'}", 4),
             ("workqueue_work_duration_seconds_count{controller='web',name='web'}", 3),
             ("warmlog_failing_keys{controller='web'}", 1),
@@ -133,6 +140,44 @@ async fn counters_start_at_zero_count_exactly_and_name_no_object() {
     scene.hook.answer("zebra-works", Answer::With(200, r#"{"requeueAfterSeconds": 0.001}"#.into()));
     scene.touch("replicasets/zebra-works").await;
     scrape_at(&scene, port, "warmlog_hot_keys{controller='web'}", 1).await;
+}
+
+#[tokio::test]
+async fn a_sweep_waits_at_the_low_priority_until_its_key_changes() {
+    let (scene, _) = Scene::shared("priorities").await;
+    scene.create_sets(&["a", "b", "c"]).await;
+    let port = free_port();
+    let mut manager = scene.builder().await.probes(([127, 0, 0, 1], port).into()).build().await.unwrap();
+    let started = Notes::new();
+    let hang = |set: Arc<ReplicaSet>, started: Arc<Notes<String>>| {
+        started.push(set.name_any());
+        std::future::pending::<Result<Action, String>>()
+    };
+    let controller = Controller::new("web", scene.feed(), hang, Arc::new(started.clone()));
+    manager.add(controller.concurrency(1).timeout(Duration::from_hours(1)));
+    let _running = manager.start().await.unwrap();
+    let waiting = if started.next().await == "a" { "replicasets/b" } else { "replicasets/a" };
+    let [normal, low] =
+        [0, -100].map(|priority| format!("workqueue_depth{{controller='web',name='web',priority='{priority}'}}"));
+
+    assert_values(&scrape_at(&scene, port, &low, 2).await, &[(&normal, 0)]);
+    scene.touch(waiting).await;
+    assert_values(&scrape_at(&scene, port, &normal, 1).await, &[(&low, 1)]);
+}
+
+#[tokio::test]
+async fn a_timeout_counts_as_one_and_as_an_error() {
+    let (scene, _) = Scene::shared("timeouts-counted").await;
+    scene.create_set("a").await;
+    let port = free_port();
+    let mut manager = scene.builder().await.probes(([127, 0, 0, 1], port).into()).build().await.unwrap();
+    let hang = |_: Arc<ReplicaSet>, _| std::future::pending::<Result<Action, String>>();
+    let hour = Duration::from_hours(1);
+    let controller = Controller::new("web", scene.feed(), hang, Arc::new(()));
+    manager.add(controller.timeout(Duration::from_millis(10)).backoff(hour, hour));
+    let _running = scene.start(manager).await;
+    let text = scrape_at(&scene, port, "controller_runtime_reconcile_timeouts_total{controller='web'}", 1).await;
+    assert_values(&text, &[("controller_runtime_reconcile_errors_total{controller='web'}", 1)]);
 }
 
 #[tokio::test]

@@ -8,9 +8,10 @@ use opentelemetry::KeyValue;
 use parking_lot::Mutex;
 use warmlog_engine::driver::Handle;
 use warmlog_engine::health::{Condition, FollowingStatus};
-use warmlog_engine::state::{ControllerState, next_job, places};
+use warmlog_engine::state::{next_job, places};
 use warmlog_engine::text::variant_name;
 use warmlog_store::Time;
+use warmlog_store::record::{Lane, Work};
 
 use super::Tracked;
 use super::attempts::Attempts;
@@ -25,6 +26,10 @@ const CONDITIONS: [(Condition, &str); 4] = [
     (Condition::Failing, "failing"),
 ];
 
+/// controller-runtime's two priorities. It gives the low one to a first list and a resync, which are sweeps here.
+const DEFAULT_PRIORITY: &str = "0";
+const LOW_PRIORITY: &str = "-100";
+
 pub(super) struct GaugeSource {
     pub(super) handle: Handle,
     /// The engine's thread waits for this, so nothing that grows with a queue is done under it.
@@ -32,6 +37,7 @@ pub(super) struct GaugeSource {
 }
 
 type Labels = fn(&Series) -> &[KeyValue];
+type Backlog<'a, 'w> = &'a mut dyn Iterator<Item = &'w Work>;
 
 pub(super) fn register(meters: &Meters, source: &Arc<GaugeSource>) {
     of_queues(meters, source);
@@ -42,25 +48,30 @@ pub(super) fn register(meters: &Meters, source: &Arc<GaugeSource>) {
 }
 
 fn of_queues(meters: &Meters, source: &Arc<GaugeSource>) {
-    let gauge = |name, help, labels: Labels, read: fn(&ControllerState) -> f64| {
-        meters.gauge(name, help, source, move |source, observe| {
-            let view = source.handle.view();
-            for (id, stored) in view.state.controllers.iter().filter(|(_, stored)| stored.progress.left.is_none()) {
-                let labels =
-                    source.tracked.lock().controllers.get(id).map(|attempts| labels(&attempts.series).to_vec());
-                // A standby's queue is no backlog, and must not set off the alerts for one.
-                labels.inspect(|labels| observe(if view.is_standing_by { 0.0 } else { read(stored) }, labels));
+    meters.gauge("workqueue_depth", "Keys that are due and not running, by priority.", source, |source, observe| {
+        each_backlog(source, Series::of_queue, |backlog, labels| {
+            let now = Time::now();
+            let (mut sweeps, mut others) = (0.0, 0.0);
+            for lane in backlog.filter_map(|work| due_places(work, now).map(|(lane, _)| lane).min()) {
+                *(if lane == Lane::Sweep { &mut sweeps } else { &mut others }) += 1.0;
+            }
+            for (priority, depth) in [(DEFAULT_PRIORITY, others), (LOW_PRIORITY, sweeps)] {
+                observe(depth, &[labels, &[KeyValue::new("priority", priority)]].concat());
             }
         });
+    });
+    let gauge = |name, help, read: fn(Backlog<'_, '_>) -> f64| {
+        meters.gauge(name, help, source, move |source, observe| {
+            each_backlog(source, Series::of_controller, |backlog, labels| observe(read(backlog), labels));
+        });
     };
-    gauge("workqueue_depth", "Keys that are due and not running.", Series::of_queue, |stored| {
-        waits(stored).count() as f64
+    gauge("warmlog_queue_lag_seconds", "The longest wait of a key that is due.", |backlog| {
+        let now = Time::now();
+        let waits = backlog.flat_map(|work| due_places(work, now)).map(|(_, since)| now.since(since));
+        waits.max().unwrap_or_default().as_secs_f64()
     });
-    gauge("warmlog_queue_lag_seconds", "The longest wait of a key that is due.", Series::of_controller, |stored| {
-        waits(stored).max().unwrap_or_default().as_secs_f64()
-    });
-    gauge("warmlog_failing_keys", "Keys whose last attempt failed.", Series::of_controller, |stored| {
-        stored.queue.iter().filter(|(_, work)| next_job(work).1.failures > 0).count() as f64
+    gauge("warmlog_failing_keys", "Keys whose last attempt failed.", |backlog| {
+        backlog.filter(|work| next_job(work).1.failures > 0).count() as f64
     });
     meters.gauge("warmlog_controller_paused", "Whether the controller is paused.", source, |source, observe| {
         for stored in source.handle.view().state.controllers.values().filter(|stored| stored.progress.left.is_none()) {
@@ -88,11 +99,19 @@ fn of_queues(meters: &Meters, source: &Arc<GaugeSource>) {
     });
 }
 
-/// How long each key that is due has waited. A timer that has not fired makes no key due.
-fn waits(stored: &ControllerState) -> impl Iterator<Item = Duration> {
-    let now = Time::now();
-    let due = stored.queue.iter().filter_map(|(_, work)| places(work).map(|(_, stamp)| stamp.time).min());
-    due.filter(move |since| *since <= now).map(move |since| now.since(since))
+fn each_backlog(source: &GaugeSource, labels: Labels, read: impl Fn(Backlog<'_, '_>, &[KeyValue])) {
+    let view = source.handle.view();
+    for (id, stored) in view.state.controllers.iter().filter(|(_, stored)| stored.progress.left.is_none()) {
+        let labels = source.tracked.lock().controllers.get(id).map(|attempts| labels(&attempts.series).to_vec());
+        // A standby's queue is no backlog, and must not set off the alerts for one.
+        let mut backlog = stored.queue.iter().take_while(|_| !view.is_standing_by).map(|(_, work)| work);
+        labels.inspect(|labels| read(&mut backlog, labels));
+    }
+}
+
+/// The lanes that a key is due in, and since when. A timer that has not fired makes no key due.
+fn due_places(work: &Work, now: Time) -> impl Iterator<Item = (Lane, Time)> {
+    places(work).map(|(lane, stamp)| (lane, stamp.time)).filter(move |(_, since)| *since <= now)
 }
 
 fn of_attempts(meters: &Meters, source: &Arc<GaugeSource>) {

@@ -58,7 +58,8 @@ impl QueueMetrics {
                 attempt_time,
                 RECONCILE_BUCKETS,
             ),
-            timeouts: meters.counter("warmlog_attempt_timeouts_total", "Attempts that outlasted their timeout."),
+            timeouts: meters
+                .counter("controller_runtime_reconcile_timeouts_total", "Attempts that outlasted their timeout."),
             requests: meters.counter("warmlog_attempt_requests_total", "Requests of attempts to the API server."),
         }
     }
