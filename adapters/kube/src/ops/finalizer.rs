@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use warmlog_engine::controller::Action;
 
+pub use super::cause::Boxed;
+use super::cause::IntoCause;
 use super::error::{code, from_json, to_json};
 use super::mapping::reference_to;
 use super::{OpError, Ops, retry};
@@ -21,18 +23,24 @@ use super::{OpError, Ops, retry};
 /// removed after a cleanup that succeeds.
 ///
 /// Unlike kube's, it applies in the same attempt that adds the finalizer, so it works behind a
-/// generation filter, and it retries when another writer gets in between.
-pub async fn finalizer<K, Reconciling>(
+/// generation filter, and it retries when another writer gets in between. It sends a merge
+/// patch, where kube's sends a JSON patch.
+///
+/// `Cause` is the closure's error if that implements `std::error::Error`. An `anyhow::Error` or a
+/// `Box<dyn Error + Send + Sync>` does not, and comes back in a [`Boxed`].
+pub async fn finalizer<K, Reconciling, Cause>(
     api: &Api<K>,
     name: &str,
     object: Arc<K>,
     reconcile: impl FnOnce(Event<K>) -> Reconciling,
-) -> Result<Action, Error<Reconciling::Error>>
+) -> Result<Action, Error<Cause>>
 where
     K: Resource + Clone + DeserializeOwned + Debug,
     Reconciling: TryFuture<Ok = Action>,
-    Reconciling::Error: std::error::Error + 'static,
+    Cause: std::error::Error + 'static,
+    (): IntoCause<Reconciling::Error, Cause>,
 {
+    let reconcile = |event| reconcile(event).map_err(<()>::into_cause);
     if object.meta().name.is_none() {
         return Err(Error::UnnamedObject);
     }
@@ -46,10 +54,9 @@ where
         return Ok(Action::await_change());
     };
     if object.meta().deletion_timestamp.is_none() {
-        return TryFutureExt::into_future(reconcile(Event::Apply(object))).await.map_err(Error::ApplyFailed);
+        return reconcile(Event::Apply(object)).await.map_err(Error::ApplyFailed);
     }
-    let action =
-        TryFutureExt::into_future(reconcile(Event::Cleanup(object.clone()))).await.map_err(Error::CleanupFailed)?;
+    let action = reconcile(Event::Cleanup(object.clone())).await.map_err(Error::CleanupFailed)?;
     if action != Action::backoff() {
         edit(api, object, name, false).await.map_err(Error::RemoveFinalizer)?;
     }

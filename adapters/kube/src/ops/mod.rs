@@ -1,6 +1,7 @@
 //! Writes that controllers keep getting wrong, for any resource.
 #![deny(missing_docs)]
 
+mod cause;
 mod error;
 pub mod finalizer;
 mod mapping;
