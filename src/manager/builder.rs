@@ -4,9 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::{Request, Response};
 use kube::Config;
+use kube::client::Body;
+use tower::{BoxError, Layer, Service};
 use warmlog_engine::lease::Timings;
-use warmlog_kube::{Cluster, Connection};
+use warmlog_kube::{Cluster, Connection, Inner, Layers};
 use warmlog_runtime::{LeasePlan, Plan};
 
 use super::Manager;
@@ -24,6 +28,7 @@ pub struct Builder {
     timings: Timings,
     peers: Vec<String>,
     config: Option<Config>,
+    layers: Layers,
 }
 
 impl Builder {
@@ -35,12 +40,32 @@ impl Builder {
             timings: Timings::default(),
             peers: Vec::new(),
             config: None,
+            layers: Layers::default(),
         }
     }
 
     /// The cluster. The default is `kube::Config::infer`'s: the kubeconfig, or the pod's service account.
     pub fn config(mut self, config: Config) -> Self {
         self.config = Some(config);
+        self
+    }
+
+    /// Puts a tower layer around every request to the API server: those of feeds, discovery, the lease and
+    /// [`Manager::client`]. As with kube's `ClientBuilder::with_layer`, a later layer goes around an earlier one.
+    ///
+    /// The layer is applied once, so all connections share its state. It sees a request before the server's address
+    /// and the credentials are added, each retry as a request of its own, and the response unzipped.
+    ///
+    /// It must keep the request's extensions, and must not buffer a response's body, because a watch stays open.
+    /// The time that it holds a request back counts against that request's deadline, a lease renewal's too.
+    pub fn layer<L, B>(mut self, layer: L) -> Self
+    where
+        L: Layer<Inner> + Send + Sync + 'static,
+        L::Service: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
+        L::Service: Send + 'static,
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        self.layers.push(layer);
         self
     }
 
@@ -166,7 +191,7 @@ impl Builder {
         };
         let namespace = config.default_namespace.clone();
         let retries = config.default_retry;
-        let cluster = Cluster::new(config).map_err(Error::from_cause)?;
+        let cluster = Cluster::new(config).map_err(Error::from_cause)?.with_layers(self.layers);
         let link = Link::default();
         let sensitive =
             self.sensitive.iter().map(|name| parse(name)).collect::<Result<_, _>>().map_err(Error::from_cause)?;

@@ -20,6 +20,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connect::{Credential, Credentials, Pool, SignInError, Transport};
 use crate::error::first_cause;
+use crate::layers::{Layers, Stack};
 use crate::limits::{MAX_DOCUMENT_BYTES, MAX_ERROR_BYTES};
 use crate::link::{Link, Links};
 use crate::{ApiError, ConnectError};
@@ -30,6 +31,7 @@ pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 pub struct Cluster {
     transport: Arc<Transport>,
     pub(crate) credentials: Arc<Credentials>,
+    layers: Stack,
     pool: Arc<Pool<Client>>,
     links: Arc<Links>,
     /// With one, every request reaches the same API server.
@@ -47,7 +49,19 @@ impl Cluster {
         }
         let transport = Arc::new(Transport::new(config)?);
         let credentials = Credentials::new(&transport.config)?;
-        Ok(Self { transport, credentials, pool: Arc::default(), links: Arc::default(), link: None })
+        Ok(Self {
+            transport,
+            credentials,
+            layers: Stack::default(),
+            pool: Arc::default(),
+            links: Arc::default(),
+            link: None,
+        })
+    }
+
+    /// The same with `layers` around every request. It needs a runtime.
+    pub fn with_layers(self, layers: Layers) -> Self {
+        Self { layers: layers.apply(), ..self }
     }
 
     /// The same on connections of its own, which no other request can hold up.
@@ -100,7 +114,9 @@ impl Cluster {
         let open = async move {
             let open = async {
                 let credential = cluster.credential().await.map_err(|error| cluster.unreachable(&error))?;
-                Link::open(&cluster.transport, credential).await.map_err(|error| cluster.unreachable(&*error))
+                Link::open(&cluster.transport, &cluster.layers, credential)
+                    .await
+                    .map_err(|error| cluster.unreachable(&*error))
             };
             let link = Arc::new(cluster.within(SHORT_DEADLINE, open).await?);
             cluster.links.add(&link);
@@ -141,7 +157,11 @@ impl Cluster {
         self.config().root_cert.iter().flatten().map(|certificate| xxh3_64(certificate)).collect()
     }
 
-    pub async fn send(&self, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+    pub async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
+        self.layers.around(request, self.clone(), Self::send_signed_in).await
+    }
+
+    async fn send_signed_in(self, mut request: Request<Body>) -> kube::Result<Response<Body>> {
         let credential = self.credential().await.map_err(|error| kube::Error::Service(error.into()))?;
         credential.authorize(request.headers_mut());
         let pooled = || self.pool.client(&credential, || self.transport.client(self.transport.pooled(&credential)));
@@ -241,9 +261,9 @@ impl Cluster {
         if cause.is::<SignInError>() {
             return ApiError::Unreachable(format!("cannot sign in to {}: {cause}", self.url()));
         }
-        // HTTP/2 has a dozen ways to say it.
-        let was_connected = self.link.as_ref().is_some_and(|link| link.is_http2());
-        let cause = if was_connected { "the connection was closed or reset".into() } else { cause.to_string() };
+        // HTTP/2 has a dozen ways to say it, but a layer's own error must not be hidden.
+        let was_cut = self.layers.is_empty() && self.link.as_ref().is_some_and(|link| link.is_http2());
+        let cause = if was_cut { "the connection was closed or reset".into() } else { cause.to_string() };
         ApiError::Unreachable(format!("no answer from {}: {cause}", self.url()))
     }
 }

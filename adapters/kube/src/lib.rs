@@ -12,6 +12,7 @@ mod frames;
 #[cfg(test)]
 mod fuzz;
 mod identity;
+mod layers;
 mod lease;
 mod limits;
 mod link;
@@ -30,6 +31,7 @@ pub use discovery::{Catalog, served};
 pub use error::ApiError;
 pub use feed::{check_access, drive};
 pub use identity::identify_cluster;
+pub use layers::{Inner, Layers};
 pub use lease::LeaseClient;
 pub use list::reached;
 pub use outcome::objects_after;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::FutureExt;
-use http::Request;
+use http::{Request, Response};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::client::legacy::connect::Connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -23,6 +23,7 @@ use warmlog_store::record::FeedId;
 
 use crate::ApiError;
 use crate::connect::{Credential, Transport};
+use crate::layers::Stack;
 use crate::limits::MAX_HEADER_BYTES;
 use crate::single_flight::SingleFlight;
 
@@ -81,7 +82,11 @@ impl Links {
 }
 
 impl Link {
-    pub(crate) async fn open(transport: &Transport, credential: Arc<Credential>) -> Result<Self, BoxError> {
+    pub(crate) async fn open(
+        transport: &Transport,
+        layers: &Stack,
+        credential: Arc<Credential>,
+    ) -> Result<Self, BoxError> {
         let socket = transport.connector(&credential).oneshot(transport.config.cluster_url.clone()).boxed().await?;
         if !socket.connected().is_negotiated_h2() {
             return Ok(Self::new(None, Semaphore::MAX_PERMITS, credential));
@@ -100,9 +105,8 @@ impl Link {
         // client is anonymous or its credentials are refused, which only a second request shows.
         let first = client_on(sender.clone(), transport);
         let ask = async || {
-            let mut request = Request::get("/version").body(Body::empty())?;
-            credential.authorize(request.headers_mut());
-            Ok::<_, BoxError>(first.send(request).await?)
+            let request = Request::get("/version").body(Body::empty())?;
+            Ok::<_, BoxError>(layers.around(request, (first.clone(), credential.clone()), send_signed_in).await?)
         };
         let stays_open = tokio::select! {
             _ = &mut connection => false,
@@ -152,6 +156,14 @@ impl Link {
         };
         is_open && !self.is_retired.load(Ordering::Relaxed)
     }
+}
+
+async fn send_signed_in(
+    (client, credential): (Client, Arc<Credential>),
+    mut request: Request<Body>,
+) -> kube::Result<Response<Body>> {
+    credential.authorize(request.headers_mut());
+    client.send(request).await
 }
 
 fn client_on(sender: SendRequest<Body>, transport: &Transport) -> Client {

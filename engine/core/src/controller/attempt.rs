@@ -111,6 +111,20 @@ impl Action {
     }
 }
 
+/// kube has no backoff, so [`Action::backoff`] becomes a requeue after the default first wait, 5 seconds.
+///
+/// There is no conversion back, because kube's `Action` does not show its delay.
+#[cfg(feature = "kube")]
+impl From<Action> for kube::runtime::controller::Action {
+    fn from(Action(next): Action) -> Self {
+        match next {
+            Next::After(delay) => Self::requeue(delay),
+            Next::OnChange => Self::await_change(),
+            Next::Backoff => Self::requeue(crate::Backoff::default().delay(1)),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     summary: String,
