@@ -42,6 +42,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Runs `work` as if in an attempt that began at `time`.
+    pub fn as_of<F: Future>(time: Timestamp, work: F) -> impl Future<Output = F::Output> {
+        BEGAN.scope(time, work)
+    }
+
     pub fn key(&self) -> &Key {
         &self.object.envelope().key
     }
@@ -103,6 +108,20 @@ impl Action {
     /// Runs again after the controller's backoff, as an error does by default. From a reconciler, it counts as a failure.
     pub const fn backoff() -> Self {
         Self(Next::Backoff)
+    }
+}
+
+/// kube has no backoff, so [`Action::backoff`] becomes a requeue after the default first wait, 5 seconds.
+///
+/// There is no conversion back, because kube's `Action` does not show its delay.
+#[cfg(feature = "kube")]
+impl From<Action> for kube::runtime::controller::Action {
+    fn from(Action(next): Action) -> Self {
+        match next {
+            Next::After(delay) => Self::requeue(delay),
+            Next::OnChange => Self::await_change(),
+            Next::Backoff => Self::requeue(crate::Backoff::default().delay(1)),
+        }
     }
 }
 
