@@ -10,12 +10,13 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PropagationPolicy};
 use kube::client::Body;
+use kube::core::Selector;
 use kube::discovery::Scope;
-use kube::{Client, Resource};
+use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use warmlog::testing::{self, Kind};
-use warmlog::{OpError, Ops};
+use warmlog::{Cache, CacheError, Index, ObjectRef, OpError, Ops};
 
 const APP: &str = "/apis/apps/v1/namespaces/shop/deployments/app";
 
@@ -164,4 +165,33 @@ async fn a_kind_that_is_not_named_is_refused_with_no_request() {
         assert!(matches!(refused, Err(OpError::Unsupported(why)) if why.contains(kind)));
     }
     assert_eq!(seen.requests(), [""; 0]);
+}
+
+#[test]
+fn a_cache_of_plain_objects_answers_as_a_recorded_one_does() {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "app", "uid": "u"});
+    let map = |namespace: &str, name: &str, color: &str| {
+        let metadata =
+            json!({"namespace": namespace, "name": name, "labels": {"color": color}, "ownerReferences": [owner]});
+        json!({"metadata": metadata, "data": {"color": color}})
+    };
+    let maps = [map("shop", "b", "red"), map("shop", "a", "red"), map("shop", "a", "blue"), map("bank", "c", "red")];
+    let names = |found: Result<Vec<Arc<ConfigMap>>, CacheError>| {
+        String::from_iter(found.unwrap().iter().map(|it| it.name_any()))
+    };
+
+    let cache = Cache::<ConfigMap>::from_objects(&maps).unwrap();
+    assert_eq!(cache.get(&ObjectRef::new("a").within("shop")).unwrap().unwrap().labels()["color"], "blue");
+    assert_eq!(cache.get(&ObjectRef::new("a").within("bank")).unwrap(), None);
+    assert_eq!([names(cache.state()), names(cache.in_namespace("shop"))], ["cab", "ab"]);
+    assert_eq!(names(cache.select(None, &Selector::from_iter([("color", "red")]))), "cb");
+    assert_eq!(names(cache.owned_by(&typed::<Deployment>(app("1")))), "ab");
+
+    let index = Index::from_objects(&maps, |map: &ConfigMap| [map.data.as_ref().unwrap()["color"].clone()]).unwrap();
+    assert_eq!((names(index.get("red")), index.refs("blue")), ("cb".into(), vec![ObjectRef::new("a").within("shop")]));
+
+    let nameless = Cache::<ConfigMap>::from_objects([ConfigMap::default()]).unwrap_err();
+    assert_eq!(nameless.to_string(), "ConfigMap number 1 has no name, or malformed metadata");
+    let namespaces = Cache::<Namespace>::from_objects([json!({"metadata": {"name": "shop"}})]).unwrap();
+    assert!(namespaces.get(&ObjectRef::new("shop")).unwrap().is_some());
 }

@@ -9,7 +9,9 @@ mod controllers;
 mod gateway;
 mod history;
 mod lists;
+mod namespaces;
 mod peers;
+mod reads;
 mod samples;
 mod soak;
 mod starts;
@@ -24,8 +26,20 @@ use warmlog_harness::workload::Variety;
 use crate::cluster::Cluster;
 use crate::peers::Peer;
 
-const PARTS: [&str; 10] =
-    ["starts", "lists", "churn", "controllers", "takeovers", "growth", "varied", "gateway", "history", "soak"];
+const PARTS: [&str; 12] = [
+    "starts",
+    "lists",
+    "churn",
+    "controllers",
+    "takeovers",
+    "growth",
+    "varied",
+    "gateway",
+    "history",
+    "reads",
+    "namespaces",
+    "soak",
+];
 /// The parts that run only by name.
 const LONG_PARTS: [&str; 1] = ["soak"];
 
@@ -81,6 +95,12 @@ async fn main() {
     }
     if wants("history") {
         found.bytes_per_update = Some(history::run(&Cluster::with(pods / 10, Variety::Alike).await).await);
+    }
+    if wants("reads") {
+        reads::run(pods / 10).await;
+    }
+    if wants("namespaces") {
+        namespaces::run(pods / 50).await;
     }
     if wants("soak") {
         soak::run(&Cluster::with(1000, Variety::Alike).await).await;

@@ -9,7 +9,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::core::Selector;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, controller, reflector, watcher};
 use kube::{Client, Resource, ResourceExt};
@@ -29,6 +30,9 @@ pub enum Peer {
     /// Controllers for ReplicaSets, which read each one's pods from their cache.
     KubeController,
     WarmlogController,
+    /// A controller whose attempts read ConfigMaps, and the same that follows those reads.
+    Reader,
+    Follower,
 }
 
 /// A client-go informer of pods, on protobuf.
@@ -51,7 +55,14 @@ impl Peer {
 
     pub fn of_this_process() -> Option<Self> {
         let name = env::var(VARIABLE).ok()?;
-        let all = [Self::KubePaged, Self::KubeStreaming, Self::KubeController, Self::WarmlogController];
+        let all = [
+            Self::KubePaged,
+            Self::KubeStreaming,
+            Self::KubeController,
+            Self::WarmlogController,
+            Self::Reader,
+            Self::Follower,
+        ];
         all.into_iter().find(|peer| format!("{peer:?}") == name)
     }
 
@@ -62,6 +73,7 @@ impl Peer {
             Self::KubeStreaming => reflect(client.await, watcher::Config::default().streaming_lists()).await,
             Self::KubeController => control_with_kube(client.await).await,
             Self::WarmlogController => control_with_warmlog().await.expect("the manager runs"),
+            Self::Reader | Self::Follower => read_with_warmlog(self == Self::Follower).await.expect("the manager runs"),
         }
     }
 }
@@ -98,6 +110,23 @@ async fn control_with_warmlog() -> Result<(), warmlog::Error> {
     let pods = Arc::new(manager.cache(Feed::<Pod>::all().drop_managed_fields()));
     let controller = Controller::new("counter", Feed::all().drop_managed_fields(), reconcile, pods);
     manager.add(controller.owns(Feed::<Pod>::all().drop_managed_fields()).revision("1"));
+    manager.run().await
+}
+
+/// Each ReplicaSet reads the ConfigMap of its own name, and those of its team.
+async fn read_with_warmlog(follows: bool) -> Result<(), warmlog::Error> {
+    let reconcile = async |set: Arc<ReplicaSet>, maps: Arc<Cache<ConfigMap>>| {
+        let team = Selector::from_iter(set.labels().clone());
+        let own = maps.get(&ObjectRef::new(&set.name_any()).within("default"))?;
+        let read = maps.select(Some("default"), &team)?.len() + own.iter().len();
+        let line = format!("read {read} at {}\n", microseconds_now());
+        eprint!("{line}");
+        Ok::<_, CacheError>(Action::await_change())
+    };
+    let mut manager = Manager::builder("store").build().await?;
+    let maps = Arc::new(manager.cache(Feed::<ConfigMap>::all()));
+    let controller = Controller::new("reader", Feed::all(), reconcile, maps).revision("1");
+    manager.add(if follows { controller.follow_reads() } else { controller });
     manager.run().await
 }
 

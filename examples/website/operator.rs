@@ -3,26 +3,22 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Service};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Service;
 use kube::runtime::events::Recorder;
 use warmlog::{Controller, Feed, Manager, Object, Ops};
 
 use super::children::MANAGED;
-use super::crd::Website;
 use super::reconcile::{Context, is_invalid, reconcile};
 
 const NAME: &str = "website-operator";
 
 pub fn set_up(manager: &mut Manager, namespace: Option<&str>) {
     let context = context(manager, namespace);
-    let sites_by_content =
-        manager.index(feed(namespace), "content", 1, |site: &Website| [qualified(site, &site.spec.content)]);
     manager.add(
         Controller::new("website", feed(namespace).on_generation_change(), reconcile, context)
             .owns(feed::<Deployment>(namespace).labels(MANAGED))
             .owns(feed::<Service>(namespace).labels(MANAGED))
-            .watches(feed::<ConfigMap>(namespace), move |map| sites_by_content.refs(&qualified(&map, &map.name_any())))
+            .follow_reads()
             .terminal_if(is_invalid)
             .revision("1"),
     );
@@ -40,9 +36,4 @@ pub fn context(manager: &mut Manager, namespace: Option<&str>) -> Arc<Context> {
 
 fn feed<K: Object<DynamicType = ()>>(namespace: Option<&str>) -> Feed<K> {
     namespace.into_iter().fold(Feed::all().drop_managed_fields(), Feed::namespace)
-}
-
-/// A name in the namespace of `object`.
-fn qualified(object: &impl ResourceExt, name: &str) -> String {
-    format!("{}/{name}", object.namespace().unwrap_or_default())
 }

@@ -59,7 +59,7 @@ pub fn is_invalid(error: &finalizer::Error<Error>) -> bool {
 
 async fn apply(site: &Website, namespace: &str, context: &Context) -> Result<(), Error> {
     let mut status = WebsiteStatus { selector: children::selector(site), ..site.status.clone().unwrap_or_default() };
-    // No retry is needed: the index runs this site again when its ConfigMap appears.
+    // No retry is needed: reads are followed, so this site runs again when its ConfigMap appears.
     let Some(content) = context.contents.get(&ObjectRef::new(&site.spec.content).within(namespace))? else {
         let message = format!("there is no ConfigMap {}", site.spec.content);
         return report(site, status, "ContentMissing", message, context).await;

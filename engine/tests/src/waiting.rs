@@ -91,9 +91,12 @@ fn a_mapping_that_is_deferred_at_a_crash_is_made_up_for_by_a_sweep() {
 #[test]
 fn a_key_that_waits_for_what_it_read_tries_again_when_it_changes_and_holds_up_no_key_behind_it() {
     let mut world = World::settled(&["a", "b"]);
+    let configs =
+        warmlog_store::record::FeedSpec { resource: crate::resource("", "v1", "Config"), ..Default::default() };
+    let (never_listed, _open) = world.engine.open_feed(configs, Duration::from_mins(5));
     world.touch("a");
     world.sync();
-    world.running[0].attempt.ticket.reads.admit(warmlog_store::record::FeedId(0));
+    world.running[0].attempt.ticket.reads.admit(never_listed);
     world.finish("a", Err(Failure::new("whatever it made of that")));
     world.touch("b");
     world.sync();

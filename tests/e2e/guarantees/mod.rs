@@ -12,7 +12,7 @@ use crate::scene::Scene;
 
 impl Scene {
     /// Waits until `status` has a controller wait for something whose name holds `what`, with this many keys.
-    async fn waiting_for(&self, controller: &str, what: &str, keys: usize) -> Value {
+    pub async fn waiting_for(&self, controller: &str, what: &str, keys: usize) -> Value {
         eventually(&format!("{keys} keys of {controller} to wait for {what}"), async || {
             let status: Value = serde_json::from_slice(&self.warmlog.output("status -o json").await.stdout).ok()?;
             let found = status["controllers"].as_array()?.iter().find(|found| found["name"] == controller)?;
