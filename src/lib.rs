@@ -73,6 +73,7 @@ pub use warmlog_kube::ops::{GuardedPatch, OpError, Ops, Scale};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/controllers.md")]
 #[doc = include_str!("../docs/writes.md")]
+#[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/queries.md")]
 #[doc = include_str!("../docs/replay.md")]

@@ -114,7 +114,7 @@ async fn namespaces_come_and_go_with_rights_only_inside_each_and_other_keys_stay
     scene.hook.next("c").await;
     scene.until_covering("pods", &["cli-a", "cli-c"]).await;
     assert_eq!(scene.hook.take_names(), [""; 0]);
-    assert_eq!(plane.full_lists("/namespaces/cli-a/"), 2);
+    assert_has(&run.log(), &["pods in cli-a: resumed", "replicasets.apps in cli-a: resumed"]);
 
     // No key runs for a namespace that left during a downtime.
     run.stop().await;

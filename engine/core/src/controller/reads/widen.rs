@@ -49,3 +49,37 @@ fn whole_namespace(read: &Read) -> Read {
 fn whole_cache(read: &Read) -> Read {
     Read { cache: read.cache, namespace: None, members: Members::All }
 }
+
+#[cfg(test)]
+mod tests {
+    use warmlog_store::record::CacheId;
+
+    use super::*;
+
+    fn named(cache: u64, namespace: u16, name: u16) -> Read {
+        let namespace = Some(namespace.to_string().into());
+        Read { cache: CacheId(cache), namespace, members: Members::Named(name.to_string().into()) }
+    }
+
+    #[test]
+    fn a_set_fits_the_limit_and_still_stands_for_every_read() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let namespaces = rng.u16(1..600);
+            let count = rng.usize(..1000);
+            let reads = BTreeSet::from_iter((0..count).map(|_| named(rng.u64(..3), rng.u16(..namespaces), rng.u16(..))));
+            let kept = within_limit(reads.clone());
+            let is_covered = |read| [read, &whole_namespace(read), &whole_cache(read)].iter().any(|it| kept.contains(it));
+            assert!(kept.len() <= MAX_READS && reads.iter().all(is_covered), "seed {seed}");
+            assert!(reads.len() > MAX_READS || kept == reads, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn only_the_largest_group_is_widened() {
+        let few = [named(1, 1, 1), named(1, 1, 2)];
+        let reads = (0..300).map(|name| named(1, 0, name)).chain(few.clone());
+        let expected = BTreeSet::from_iter(few.into_iter().chain([whole_namespace(&named(1, 0, 0))]));
+        assert_eq!(within_limit(reads.collect()), expected);
+    }
+}
