@@ -5,6 +5,7 @@ use std::sync::Arc;
 use warmlog_engine::cache::{Cache, Cached, Table};
 use warmlog_engine::controller::Reads;
 use warmlog_runtime::{Binding, Bound, BoundFeeds, Source};
+use warmlog_store::Key;
 use warmlog_store::record::{CacheId, FeedId, Members, Read};
 
 use super::CacheError;
@@ -77,7 +78,11 @@ impl Recorded {
         // A mapping function has no effects, so it may read on. It is called again.
         let may_read = |feed: &FeedId| reads.admit(*feed) || self.link.ticket().is_none();
         let table = |feed: FeedId| may_read(&feed).then(|| view.table(feed)).flatten().ok_or(CacheError::NotReady);
-        bound.scope.map(table).transpose()?;
+        if bound.scope.map(table).transpose()?.is_some_and(|selected| has_lost(bound, selected, namespace)) {
+            // It would find nothing where its own moment has objects, so it is cut off, and runs again at once.
+            reads.note_unserved(&self.resource);
+            return Err(CacheError::NotReady);
+        }
         bound.feeds.covering(namespace).into_iter().map(table).collect()
     }
 
@@ -90,11 +95,23 @@ impl Recorded {
         let handle = self.link.handle().filter(|handle| !handle.has_stopped())?;
         let view = handle.view();
         bound.scope.map_or(Some(()), |scope| view.table(scope).map(drop))?;
-        // Once there has been a whole answer, a namespace that comes is left out until it has been listed.
+        // A namespace that comes later, or that fails, is left out until it has been listed.
         let may_lack_some = bound.scope.is_some() && namespace.is_none() && handle.is_ready();
-        let is_new = |feed: &FeedId| may_lack_some && view.partial(*feed).is_none_or(|table| table.schema().is_none());
+        let is_awaited = |feed: &FeedId| Some(*feed) <= bound.newest_at_first && !view.failing.contains(feed);
+        let is_new = |feed: &FeedId| {
+            may_lack_some && !is_awaited(feed) && view.partial(*feed).is_none_or(|table| table.schema().is_none())
+        };
         let tables =
             bound.feeds.covering(namespace).into_iter().filter(|feed| !is_new(feed)).map(|feed| view.table(feed));
         Some(tables.collect::<Option<Vec<_>>>()?.into_iter().flat_map(find).collect())
+    }
+}
+
+/// Whether `namespace`, or with `None` any, has left the scope since the moment of `selected`.
+fn has_lost(bound: &BoundFeeds, selected: &Table, namespace: Option<&str>) -> bool {
+    let has_left = |name: &str| bound.feeds.feed_of(Some(name)).is_none();
+    match namespace {
+        Some(name) => has_left(name) && selected.get(&Key::new(None, name)).is_some(),
+        None => selected.objects().any(|namespace| has_left(namespace.envelope.key.name())),
     }
 }

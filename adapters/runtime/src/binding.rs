@@ -24,6 +24,8 @@ pub struct BoundFeeds {
     /// The feed of Namespaces that decides which those are, if one does.
     pub scope: Option<FeedId>,
     pub is_namespaced: bool,
+    /// The newest of the feeds that it began with. Feeds are numbered in the order in which they were made.
+    pub newest_at_first: Option<FeedId>,
 }
 
 impl Binding {
@@ -32,9 +34,13 @@ impl Binding {
     }
 
     pub fn set(&self, feeds: Option<&[FeedId]>, scope: Option<FeedId>, cache: &Cache) {
-        let bind = |feeds| {
+        let bind = |feeds: &[FeedId]| {
             let is_namespaced = cache.tables_of(feeds).next().is_none_or(|table| table.spec.resource.namespaced);
-            Bound::To(Arc::new(BoundFeeds { feeds: cache.by_namespace(feeds), scope, is_namespaced }))
+            let newest_at_first = match self.get() {
+                Bound::To(before) => before.newest_at_first,
+                _ => feeds.iter().max().copied(),
+            };
+            Bound::To(Arc::new(BoundFeeds { feeds: cache.by_namespace(feeds), scope, is_namespaced, newest_at_first }))
         };
         *self.0.write() = feeds.map(bind).unwrap_or_default();
     }

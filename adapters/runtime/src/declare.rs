@@ -130,6 +130,7 @@ impl Feeds<'_> {
             feeds: self.with_scopes(part.sources()),
             caches: part.caches.iter().map(|(source, _)| source.cache_id()).collect(),
             controllers: part.controllers.iter().map(|plan| self.resolver.name(plan).into()).collect(),
+            listeners: part.listeners.iter().map(|listener| listener.name.as_str().into()).collect(),
             absent_since: None,
         }
     }

@@ -12,7 +12,6 @@ use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_engine::health::Awaited;
 use warmlog_kube::{Catalog, Cluster};
 use warmlog_otel::Workers;
-use warmlog_store::Text;
 use warmlog_store::record::Resource;
 
 use crate::check::{check_part, discover, feeds_of};
@@ -97,8 +96,7 @@ impl Wiring {
         self.change(move |wanted, engine| {
             let part = wanted.plan.added.remove(&name).inspect(|_| info!("part {name}: removed")).unwrap_or_default();
             part.caches.iter().for_each(|(_, binding)| binding.remove());
-            let listeners = Vec::from_iter(part.listeners.iter().map(|listener| Text::from(&listener.name)));
-            engine.remove_part(name.into(), &listeners);
+            engine.remove_part(name.into());
             on_removed();
             Ok(())
         })

@@ -1,6 +1,6 @@
 //! The state after a commit, for readers outside the engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warmlog_store::record::{ControllerId, FeedId, ListenerPhase};
@@ -18,6 +18,8 @@ use crate::replica::{Leadership, Summary};
 pub struct View {
     pub state: State,
     pub conditions: BTreeMap<FeedId, Condition>,
+    /// The feeds whose last request failed.
+    pub failing: BTreeSet<FeedId>,
     /// The last whole state of each feed that has been current in this run.
     pub whole: BTreeMap<FeedId, Arc<Table>>,
     pub holds: BTreeMap<ControllerId, Holds>,

@@ -11,6 +11,7 @@ pub struct PartSpec {
     pub feeds: Vec<FeedId>,
     pub caches: Vec<CacheId>,
     pub controllers: Vec<Text>,
+    pub listeners: Vec<Text>,
     /// The first start that it has not been added since.
     pub absent_since: Option<Time>,
 }

@@ -1,5 +1,6 @@
 //! Controllers and caches that a running program adds and removes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::json;
 use tokio::sync::watch;
-use warmlog::{Action, Cache, CacheError, Controller, ErrorKind, Feed, Manager};
-use warmlog_harness::until;
+use warmlog::{Action, Cache, CacheError, Controller, ErrorKind, Feed, Index, Listener, Manager};
+use warmlog_harness::{eventually, until};
 
 use super::controllers::noting;
 use super::embedded::Notes;
@@ -151,4 +152,65 @@ async fn a_running_attempt_outlives_its_part_and_the_readers_of_a_removed_cache_
     until("its feed to go", async || resources(&scene).await == ["replicasets.apps"]).await;
     scene.warmlog.settle().await;
     assert_eq!(read.take(), []);
+}
+
+#[tokio::test]
+async fn the_readers_of_its_index_run_for_what_changed_before_the_part_was_back() {
+    let (scene, _) = Scene::shared("part-index").await;
+    scene.create_sets(&["red", "blue"]).await;
+    let counts = Notes::new();
+    for expected in [&["blue 0", "red 0"][..], &["red 1"]] {
+        let (slot, optional) = watch::channel(None::<Index<ConfigMap>>);
+        let reconcile = async |set: Arc<ReplicaSet>, context: Arc<(watch::Receiver<Option<Index<_>>>, Notes<_>)>| {
+            let index = context.0.clone().wait_for(Option::is_some).await?.clone().unwrap();
+            context.1.push(format!("{} {}", set.name_any(), index.get(&set.name_any())?.len()));
+            anyhow::Ok(Action::await_change())
+        };
+        let mut manager = scene.manager().await;
+        manager.cache(scene.feed::<ConfigMap>());
+        let context = Arc::new((optional, counts.clone()));
+        manager.add(Controller::new("sets", scene.feed(), reconcile, context).follow_reads().revision("1"));
+        let parts = manager.parts();
+        let running = manager.start().await.unwrap();
+        running.ready().await.unwrap();
+        let color = |map: &ConfigMap| map.data.as_ref()?.get("color").cloned();
+        let index = parts.add("colors", |manager| manager.index(scene.feed(), "color", 1, color)).await.unwrap();
+        slot.send_replace(Some(index));
+        scene.warmlog.settle().await;
+        assert!(BTreeSet::from_iter(counts.take()).iter().eq(expected));
+        running.shutdown().await.unwrap();
+        scene.create_map(&format!("map-{}", expected.len()), json!({"color": "red"})).await;
+    }
+}
+
+#[tokio::test]
+async fn its_cache_of_selected_namespaces_is_not_ready_until_it_has_listed() {
+    let (scene, _) = Scene::shared("part-early").await;
+    scene.create_set("a").await;
+    scene.label("early").await;
+    let mut manager = scene.manager().await;
+    manager.cache(Feed::<ConfigMap>::all().namespace_selector("tenant=early"));
+    let parts = manager.parts();
+    let _running = scene.start(manager).await;
+    let feed = Feed::<ReplicaSet>::all().namespace_selector("tenant=early");
+    let sets = parts.add("sets", |manager| manager.cache(feed)).await.unwrap();
+    assert_eq!(eventually("a whole answer", async || sets.state().ok()).await.len(), 1);
+}
+
+#[tokio::test]
+async fn removing_a_part_that_this_run_has_not_added_forgets_its_listener() {
+    let (scene, _) = Scene::shared("part-absent").await;
+    let start = async || {
+        let mut manager = scene.manager().await;
+        manager.cache(scene.feed::<ReplicaSet>());
+        (manager.parts(), scene.start(manager).await)
+    };
+    let (parts, running) = start().await;
+    let listener = Listener::new("audit", scene.feed::<ReplicaSet>(), |_| std::future::ready(anyhow::Ok(())));
+    parts.add("audit", |manager| manager.listen(listener)).await.unwrap();
+    running.shutdown().await.unwrap();
+    let (parts, _running) = start().await;
+    assert_eq!(scene.warmlog.json("status").await["listeners"][0]["name"], "audit");
+    parts.remove("audit").await.unwrap();
+    assert_eq!(scene.warmlog.json("status").await["listeners"], json!([]));
 }

@@ -15,7 +15,7 @@ use crate::scene::{Scene, assert_has, rule, shared_plane};
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 impl Scene {
-    async fn label(&self, tenant: impl Into<Value>) {
+    pub async fn label(&self, tenant: impl Into<Value>) {
         let labels = json!({"metadata": {"labels": {"tenant": tenant.into()}}});
         self.api.patch(&format!("/api/v1/namespaces/{}", self.namespace), labels).await;
     }
@@ -63,7 +63,7 @@ impl Scene {
     }
 }
 
-async fn tenant(plane: &ControlPlane, namespace: &'static str, set: &str) -> Scene {
+pub async fn tenant(plane: &ControlPlane, namespace: &'static str, set: &str) -> Scene {
     let scene = Scene::on(plane, namespace).await;
     scene.create_sets(&[set]).await;
     scene

@@ -113,8 +113,13 @@ impl Engine {
         indexers.dedup_by_key(|indexer| indexer.id());
         let indexes = Vec::from_iter(indexers.iter().map(Indexer::id));
         if let Some(table) = self.journal.state.cache.table(feed).filter(|table| table.progress.indexes != indexes) {
-            for (key, values) in changed_values(&indexers, table) {
-                self.journal.log(Record::Indexed { feed, key, values });
+            let before = table.clone();
+            for (key, values) in changed_values(&indexers, &before) {
+                let old = before.get(&key);
+                self.journal.log(Record::Indexed { feed, key, values: values.clone() });
+                for (controller, old) in self.controllers.values_mut().zip(old.iter().cycle()) {
+                    controller.route_reindexing(feed, &old.object, &values, &mut self.journal);
+                }
             }
             self.journal.log(Record::IndexesDefined { feed, indexes });
         }

@@ -239,6 +239,7 @@ impl Engine {
         View {
             state: self.journal.state.clone(),
             conditions: self.feeds.iter().map(|(id, feed)| (*id, feed.condition())).collect(),
+            failing: self.feeds.iter().filter(|(_, feed)| feed.last_error().is_some()).map(|(id, _)| *id).collect(),
             whole: self.feeds.iter().filter_map(last_whole).collect(),
             holds: self.controllers.iter().map(|(id, controller)| (*id, controller.holds.clone())).collect(),
             declared: self.awaited.is_some(),

@@ -27,15 +27,18 @@ impl Engine {
     }
 
     /// Has a part's controllers start no more attempts, and forgets its listeners. The run then declares what is left.
-    pub fn remove_part(&mut self, part: Text, listeners: &[Text]) {
+    pub fn remove_part(&mut self, part: Text) {
         let Some(stored) = self.journal.state.parts.get(&part).cloned() else { return };
         self.journal.log(Record::PartDropped { part });
         self.released.extend(&stored.feeds);
-        // If the part was absent, another may have taken its controller's name.
+        // If the part was absent, another may have taken the name of its controller or its listener.
         for controller in self.controllers.values_mut().filter(|_| stored.absent_since.is_none()) {
             controller.is_leaving |= stored.controllers.contains(&controller.definition.spec.name);
         }
-        for listener in listeners {
+        for listener in &stored.listeners {
+            if stored.absent_since.is_some() && self.listeners.contains(listener) {
+                continue;
+            }
             self.listeners.remove(listener);
             self.shared_listeners.remove(listener);
             self.journal.log(Record::ListenerDropped { listener: listener.clone() });

@@ -33,9 +33,20 @@ impl ControllerState {
         self.spec.feeds().chain(self.followed_feeds())
     }
 
-    /// A removal as this controller keeps it, if it has a use for it. With no feed of its own, nothing says how.
+    /// What it is for. With no namespace selected it has no feed, and only the removals that it owes can tell.
+    pub fn resource<'a>(&'a self, cache: &'a Cache) -> Option<&'a Resource> {
+        let removed = || self.queue.iter().flat_map(|(_, work)| &work.removals).map(|(it, _)| &it.feed).next();
+        Some(&cache.tables_of(&self.spec.primary).next().map(|table| &table.spec).or_else(removed)?.resource)
+    }
+
+    /// A removal as this controller keeps it, if it has a use for it.
     pub(crate) fn kept(&self, removal: &Removal, cache: &Cache) -> Option<Removal> {
-        let primary = &cache.tables_of(&self.spec.primary).next()?.spec;
+        // With no namespace selected, no feed says whether the body may go on the disk.
+        let wary = FeedSpec { sensitive: true, resource: removal.feed.resource.clone(), ..FeedSpec::default() };
+        let primary = match self.spec.primary[..] {
+            [] => &wary,
+            _ => &cache.tables_of(&self.spec.primary).next()?.spec,
+        };
         let is_wanted = self.spec.removals && primary.resource.is_same_as(&removal.feed.resource);
         is_wanted.then(|| as_kept_by(primary, removal))
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use warmlog_engine::NoAnswer;
+use warmlog_engine::state::ControllerState;
 use warmlog_store::record::{ControllerId, Outcome};
 use warmlog_store::{Key, Position, Record, ResourceVersion, Text, Time, Topics};
 
@@ -148,8 +149,8 @@ impl Count {
         at: WalkCursor<'_>,
         count: impl FnOnce(&mut Tally),
     ) -> Option<&mut SelfTriggers> {
-        let spec = &at.state.controllers.get(&controller)?.spec;
-        let resource = &at.state.cache.tables_of(&spec.primary).next()?.spec.resource;
+        let stored @ ControllerState { spec, .. } = at.state.controllers.get(&controller)?;
+        let resource = stored.resource(&at.state.cache)?;
         let tally = self.tally((compact_str::format_compact!("{resource}"), key.clone()));
         count(tally);
         Some(tally.work.get_or_insert_default().echoes.entry(spec.name.clone()).or_default())

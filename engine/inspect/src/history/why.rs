@@ -11,7 +11,7 @@ use serde_json::Value;
 use warmlog_apimachinery::ApiPath;
 use warmlog_engine::NoAnswer;
 use warmlog_engine::cache::{Cached, decode_shallow};
-use warmlog_engine::state::next_job;
+use warmlog_engine::state::{ControllerState, next_job};
 use warmlog_store::record::{Cause, ControllerId, Exchange, Lane, Outcome, Resource, Subject, SweepReason};
 use warmlog_store::{Body, Dictionaries, Key, Position, Record, Stamp, Topics};
 
@@ -174,10 +174,9 @@ impl Question for WhyQuery {
         }
 
         let is_own = |item: &QueuedKey| Key::new(item.namespace.as_deref(), &item.name) == key;
-        let controllers = Vec::from_iter(end.controllers.values().filter(|stored| {
-            end.cache.tables_of(&stored.spec.primary).any(|table| table.spec.resource.is_same_as(resource))
-        }));
-        let controllers = controllers.into_iter();
+        let is_for_it =
+            |stored: &&ControllerState| stored.resource(&end.cache).is_some_and(|it| it.is_same_as(resource));
+        let controllers = Vec::from_iter(end.controllers.values().filter(is_for_it)).into_iter();
         let depends_on = controllers.clone().flat_map(|stored| dependencies(stored, &key)).collect();
         let next = controllers.flat_map(|stored| queued_keys(stored, end.last, true)).filter(is_own).collect();
         let (client_writes, omitted_writes) = causes.into_client_writes(self.0.managed_fields);
@@ -269,13 +268,13 @@ impl Runs<'_> {
             _ => return None,
         };
         let stored = at.state.controllers.get(controller).filter(|_| key == self.key)?;
-        at.state.cache.tables_of(&stored.spec.primary).find(|table| table.spec.resource.is_same_as(self.resource))?;
         let running = self
             .found
             .attempts
             .iter_mut()
             .rfind(|attempt| attempt.controller == stored.spec.name)
             .filter(|attempt| attempt.ended.is_none());
+        stored.resource(&at.state.cache).map_or(running.is_some(), |it| it.is_same_as(self.resource)).then_some(())?;
         let waiting = match record {
             Record::Triggered { cause, .. } => trigger(Way::of(*cause), cause.change()),
             Record::RetryAsked { .. } => trigger(Way::AdminRetry, None),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use warmlog_store::record::{CacheId, Cause, FeedId, FollowedCache, Lane, Members, Read, ReadSet, Subject};
-use warmlog_store::{Key, Object, Position, Record};
+use warmlog_store::{IndexValues, Key, Object, Position, Record};
 
 use super::{Controller, Ticket};
 use crate::cache::Cache;
@@ -66,6 +66,18 @@ impl Controller {
     /// The objects of a first list are routed together, so that a reader of them all is triggered once.
     pub(super) fn route_first_list_to_readers(&mut self, feed: FeedId, journal: &mut Journal) {
         self.caches_with(feed).into_iter().for_each(|cache| self.route_table_to_readers(cache, feed, journal));
+    }
+
+    /// An object that changed while an index was away gets its values only now.
+    pub(crate) fn route_reindexing(&mut self, feed: FeedId, old: &Object, new: &IndexValues, journal: &mut Journal) {
+        let caches = self.definition.follows.clone().unwrap_or_default();
+        for cache in caches.iter().filter(|cache| cache.index.is_some() && cache.feeds.contains(&feed)) {
+            let [before, after] = [&old.indexed, new].map(|values| BTreeSet::from_iter(values.as_slice()));
+            let differing = before.symmetric_difference(&after).map(|value| (*value).clone()).collect();
+            let moved = Object { indexed: IndexValues::Stored(differing), ..old.clone() };
+            let cause = (journal.state.last.position, Cause::Rescoped);
+            self.route_objects_to_readers(cache.id, [&moved].into_iter(), cause, journal);
+        }
     }
 
     /// Logs what an attempt has read, and runs its key again if any of that has changed since it began.

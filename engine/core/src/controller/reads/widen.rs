@@ -67,9 +67,11 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let namespaces = rng.u16(1..600);
             let count = rng.usize(..1000);
-            let reads = BTreeSet::from_iter((0..count).map(|_| named(rng.u64(..3), rng.u16(..namespaces), rng.u16(..))));
+            let reads =
+                BTreeSet::from_iter((0..count).map(|_| named(rng.u64(..3), rng.u16(..namespaces), rng.u16(..))));
             let kept = within_limit(reads.clone());
-            let is_covered = |read| [read, &whole_namespace(read), &whole_cache(read)].iter().any(|it| kept.contains(it));
+            let is_covered =
+                |read| [read, &whole_namespace(read), &whole_cache(read)].iter().any(|it| kept.contains(it));
             assert!(kept.len() <= MAX_READS && reads.iter().all(is_covered), "seed {seed}");
             assert!(reads.len() > MAX_READS || kept == reads, "seed {seed}");
         }
