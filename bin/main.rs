@@ -10,6 +10,7 @@ mod history;
 mod objects;
 mod output;
 mod queue;
+mod replay;
 mod run;
 mod serve;
 mod status;
@@ -73,6 +74,7 @@ async fn execute(source: SourceArgs, command: Command, log: &Log) -> anyhow::Res
         Command::Why(args) => why::show(&store.await?, args).await,
         Command::Tree(args) => tree::show(&store.await?, args).await,
         Command::Top(args) => top::show(&store.await?, args).await,
+        Command::Replay(args) => replay::replay(&store.await?, args).await,
         Command::Export(args) => archive::export(&store.await?, args).await,
         Command::Verify(format) => archive::verify(&store.await?, format.output).await,
         Command::Action(command) => actions::take(&store.await?, command).await,

@@ -9,7 +9,6 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use warmlog_apimachinery::Selector;
 use warmlog_engine::Backoff;
-use warmlog_hook::{Hook, InvalidHook};
 
 /// Reads a config value as its flag is read, so that an error has the value's line.
 #[derive(Clone)]
@@ -107,17 +106,6 @@ impl FromStr for Mode {
             Ok(mode) if mode <= 0o777 && mode & 0o400 != 0 => Ok(Self(mode)),
             _ => Err(format!("{text:?} is not an octal mode that lets the owner read, such as 0600 or 0640")),
         }
-    }
-}
-
-#[derive(Clone)]
-pub struct HookUrl(pub String);
-
-impl FromStr for HookUrl {
-    type Err = InvalidHook;
-
-    fn from_str(text: &str) -> Result<Self, InvalidHook> {
-        Hook::new(text.trim(), Duration::MAX).map(|_| Self(text.trim().into()))
     }
 }
 

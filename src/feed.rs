@@ -82,11 +82,7 @@ impl<K: Object> Feed<K> {
     /// An object that has no generation, such as a ConfigMap, always passes this one.
     #[must_use]
     pub fn on_generation_change(self) -> Self {
-        self.filter(|old, new| {
-            let old = old.envelope();
-            let new = new.envelope();
-            Ok(new.generation.is_none() || old.generation != new.generation || old.deleted != new.deleted)
-        })
+        self.filter(|old, new| Ok(new.envelope().is_new_generation(old.envelope())))
     }
 
     /// Lets an update trigger the controller if it changes a label.

@@ -2,6 +2,7 @@
 
 mod actions;
 mod reading;
+mod replay;
 mod run;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use warmlog_kube::Connection;
 
 pub use actions::*;
 pub use reading::*;
+pub use replay::*;
 pub use run::*;
 
 /// A memory for Kubernetes controllers: restart without a relist, and keep the queue and its backoff
@@ -59,6 +61,7 @@ pub enum Command {
   warmlog run --store ./store --watch pods,deployments.apps -n shop
   warmlog run --store ./store --gateway 16443 --gateway-kubeconfig ./gateway.kubeconfig
   warmlog run --store ./store --for rs --owns pods --hook http://127.0.0.1:8080/ --revision v1
+  warmlog run --store ./store --controller controller.yaml --revision v1
   warmlog run --config warmlog.yaml
 
 Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends each request.")]
@@ -105,6 +108,13 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
   warmlog top --since 10m
   warmlog top pods -n shop")]
     Top(TopArgs),
+    /// Send the recorded calls of a declarative hook to it again, and show what it now answers otherwise
+    #[command(after_help = "Examples:
+  warmlog replay --store incident.warmlog --hook http://127.0.0.1:8080
+  warmlog replay --hook http://127.0.0.1:8080 --key shop/web --since 1h --stand-in secret.yaml
+
+It exits with 1 if an answer differs, or a call cannot be replayed.")]
+    Replay(ReplayArgs),
     /// Write the history, or part of it, to one portable file
     #[command(after_help = "Examples:
   warmlog export incident.warmlog --since 1h -n shop --redact env.value

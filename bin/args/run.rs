@@ -3,13 +3,15 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 use warmlog_apimachinery::{Namespace, ResourceName, Selector};
+use warmlog_hook::HookUrl;
 use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
 use super::ClusterArgs;
-use crate::values::{Address, BackoffRange, HookUrl, Mode, NamespaceSelector, Size, Span};
+use crate::values::{Address, BackoffRange, Mode, NamespaceSelector, Size, Span};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -140,7 +142,11 @@ pub struct GatewayArgs {
 }
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("controllers").args(["for", "controller"]).multiple(true))]
 pub struct ControllerArgs {
+    /// A file with CompositeController or DecoratorController manifests, whose writes warmlog makes
+    #[arg(id = "controller", long = "controller", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
     /// The resource that the hook is called for
     #[arg(id = "for", long = "for", value_name = "RESOURCE", requires = "hook")]
     pub primary: Option<ResourceName>,
@@ -151,21 +157,24 @@ pub struct ControllerArgs {
     #[arg(long, value_name = "URL", requires = "for")]
     pub hook: Option<HookUrl>,
     /// The version of the hook's logic. While it stays the same, a restart runs only what is due
-    #[arg(long, value_name = "TEXT", requires = "for", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "TEXT", requires = "controllers", value_parser = NonEmptyStringValueParser::new())]
     pub revision: Option<String>,
     /// The first and the longest wait after a failure [default: 5s..5m]
-    #[arg(long, value_name = "RANGE", requires = "for")]
+    #[arg(long, value_name = "RANGE", requires = "controllers")]
     pub backoff: Option<BackoffRange>,
     /// Call the hook for objects that have gone, too
     #[arg(long, requires = "for")]
     pub notify_removed: bool,
+    /// Pass over updates that leave the generation as it is, such as those of the status
+    #[arg(long, requires = "for")]
+    pub on_generation_change: bool,
     /// The name that the queue is kept under [default: the kind, in lowercase]
     #[arg(long, requires = "for", value_parser = NonEmptyStringValueParser::new())]
     pub name: Option<String>,
     /// The most calls at once [default: 4]
-    #[arg(long, value_name = "COUNT", requires = "for")]
+    #[arg(long, value_name = "COUNT", requires = "controllers")]
     pub workers: Option<NonZeroUsize>,
-    /// How long a call may take [default: 1m]
-    #[arg(long, value_name = "DURATION", requires = "for")]
+    /// How long an attempt may take [default: 1m, and the timeouts in a manifest]
+    #[arg(long, value_name = "DURATION", requires = "controllers")]
     pub timeout: Option<Span>,
 }

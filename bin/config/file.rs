@@ -10,10 +10,11 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use warmlog_apimachinery::{FieldSelector, Namespace, ResourceName, Selector};
 use warmlog_engine::text::{clipped, decode_text};
+use warmlog_hook::{HookUrl, Rule};
 use warmlog_peer::PeerName;
 use warmlog_runtime::LeaseName;
 
-use crate::values::{Address, BackoffRange, HookUrl, Mode, NamespaceSelector, Parsed, Size, Span};
+use crate::values::{Address, BackoffRange, Mode, NamespaceSelector, Parsed, Size, Span};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -66,18 +67,20 @@ pub struct GatewayEntry {
     pub patience: Option<Parsed<Span>>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+/// It has `file`, or else `for` and `hook`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ControllerEntry {
+    pub file: Option<PathBuf>,
     pub name: Option<String>,
     #[serde(rename = "for")]
-    pub primary: SourceEntry,
-    #[serde(default)]
+    pub primary: Option<SourceEntry>,
     pub owns: Vec<SourceEntry>,
-    pub hook: Parsed<HookUrl>,
+    pub related: Vec<Rule>,
+    pub hook: Option<Parsed<HookUrl>>,
     pub revision: Option<String>,
-    #[serde(default)]
     pub notify_removed: bool,
+    pub on_generation_change: bool,
     pub backoff: Option<Parsed<BackoffRange>>,
     pub workers: Option<NonZeroUsize>,
     pub timeout: Option<Parsed<Span>>,
@@ -141,6 +144,7 @@ impl File {
                     &mut file.seed_ca_file,
                     &mut file.encryption_key_file,
                 ])
+                .chain(file.controllers.iter_mut().map(|controller| &mut controller.file))
                 .flatten()
                 .filter(|path| !path.as_os_str().is_empty())
         {

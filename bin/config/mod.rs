@@ -1,35 +1,28 @@
 //! How the flags and the config file make one set of settings.
 
+mod controllers;
 mod file;
+mod scope;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use warmlog_admin::{AdminPlan, TlsFiles};
-use warmlog_apimachinery::{Namespace, Selector};
-use warmlog_engine::controller::{Relation, Tuning};
 use warmlog_engine::lease::Timings;
 use warmlog_gateway::endpoint;
-use warmlog_hook::Hook;
+use warmlog_hook::Host;
 use warmlog_kube::Connection;
 use warmlog_peer::PeerPlan;
-use warmlog_runtime::{ControllerPlan, LeasePlan, Plan, SeedPlan, Source};
+use warmlog_runtime::{LeasePlan, Plan, SeedPlan, Source};
 use warmlog_store::record::Encoding;
 
-use crate::args::{AdminArgs, ControllerArgs, GatewayArgs, ReplicaArgs, RunArgs};
+use crate::args::{AdminArgs, GatewayArgs, ReplicaArgs, RunArgs};
 use crate::values::Parsed;
-use file::{ControllerEntry, File, GatewayEntry, SourceEntry};
+use file::{ControllerEntry, File, GatewayEntry};
+use scope::Scope;
 
-/// The defaults for a source that names no namespace or selector.
-struct Scope {
-    namespaces: BTreeSet<Namespace>,
-    namespace_selector: Option<Selector>,
-    labels: Selector,
-}
-
-pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection)> {
+pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connection, Arc<Host>)> {
     let mut file = args.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
     let admin = file.take_admin(args.admin)?;
     let (lease, peers, seed) = file.take_replicas(args.replicas)?;
@@ -53,8 +46,10 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
         file.watch.into_iter().chain(args.watch.into_iter().map(Into::into)).map(|entry| scope.source(entry)).collect();
     plan.sensitive = file.sensitive.into_iter().map(|parsed| parsed.0).chain(args.sensitive).collect();
     plan.encryption_key_file = args.encryption_key_file.or(file.encryption_key_file);
-    let controllers = file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller));
-    plan.main.controllers = controllers.map(|entry| entry.plan(&scope)).collect::<Result<_>>()?;
+    let host = Host::new(scope.namespaces.clone(), scope.namespace_selector.clone());
+    for entry in file.controllers.into_iter().chain(ControllerEntry::from_flags(args.controller)) {
+        entry.add_to(&mut plan.main, &scope, &host)?;
+    }
     plan.retention.max_bytes = either(args.max_size, file.max_size).map_or(plan.retention.max_bytes, |size| size.0);
     plan.retention.max_age = either(args.max_age, file.max_age).map_or(plan.retention.max_age, |age| age.0);
     plan.watch_timeout = file.watch_timeout.map_or(plan.watch_timeout, |parsed| parsed.0.0);
@@ -65,7 +60,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     }
     ensure!(
         !plan.main.watch.is_empty() || !plan.main.controllers.is_empty() || plan.gateway.is_some(),
-        "there is nothing to record; add --watch RESOURCE, --gateway ADDR, or --for and --hook"
+        "there is nothing to record; add --watch RESOURCE, --gateway ADDR, --controller FILE, or --for and --hook"
     );
     ensure!(
         plan.lease.is_none() || !plan.main.controllers.is_empty(),
@@ -73,7 +68,7 @@ pub fn settings(store: Option<PathBuf>, args: RunArgs) -> Result<(Plan, Connecti
     );
     check_protobuf(&plan)?;
     plan.shutdown_grace = either(args.shutdown_grace, file.shutdown_grace).map_or(plan.shutdown_grace, |grace| grace.0);
-    Ok((plan, connection))
+    Ok((plan, connection, host))
 }
 
 fn check_protobuf(plan: &Plan) -> Result<()> {
@@ -172,72 +167,5 @@ impl GatewayEntry {
             patience: self.patience.map_or(defaults.patience, |parsed| parsed.0.0),
             ..defaults
         }))
-    }
-}
-
-impl ControllerEntry {
-    fn from_flags(flags: ControllerArgs) -> Option<Self> {
-        Some(Self {
-            name: flags.name,
-            primary: flags.primary?.into(),
-            owns: flags.owns.into_iter().map(Into::into).collect(),
-            hook: Parsed(flags.hook?),
-            revision: flags.revision,
-            notify_removed: flags.notify_removed,
-            backoff: flags.backoff.map(Parsed),
-            workers: flags.workers,
-            timeout: flags.timeout.map(Parsed),
-            debounce: None,
-            retry_rate: None,
-            retry_burst: None,
-            key_rate: None,
-            sweep_every: None,
-        })
-    }
-
-    fn plan(self, scope: &Scope) -> Result<ControllerPlan> {
-        let defaults = Tuning::default();
-        let tuning = Tuning {
-            workers: self.workers.unwrap_or(defaults.workers),
-            timeout: self.timeout.map_or(defaults.timeout, |parsed| parsed.0.0),
-            debounce: self.debounce.map_or(defaults.debounce, |parsed| parsed.0.0),
-            backoff: self.backoff.map_or(defaults.backoff, |parsed| parsed.0.0),
-            retry_rate: self.retry_rate.unwrap_or(defaults.retry_rate),
-            retry_burst: self.retry_burst.unwrap_or(defaults.retry_burst),
-            key_rate: self.key_rate.unwrap_or(defaults.key_rate),
-            sweep_every: self.sweep_every.map_or(defaults.sweep_every, |parsed| parsed.0.0),
-        };
-        Ok(ControllerPlan {
-            name: self.name,
-            primary: scope.source(self.primary),
-            related: self.owns.into_iter().map(|entry| (scope.source(entry), Relation::Owned)).collect(),
-            follows_reads: false,
-            revision: self.revision,
-            removals: self.notify_removed,
-            tuning,
-            reconciler: Arc::new(Hook::new(&self.hook.0.0, tuning.timeout)?),
-        })
-    }
-}
-
-impl Scope {
-    fn source(&self, SourceEntry(fields): SourceEntry) -> Source {
-        // An entry that says anything about namespaces says all of it.
-        let (namespaces, namespace_selector) = match (fields.namespaces, fields.namespace_selector) {
-            (None, None) => (self.namespaces.clone(), self.namespace_selector.clone()),
-            (names, selector) => {
-                (names.into_iter().flatten().map(|parsed| parsed.0).collect(), selector.map(|parsed| parsed.0.0))
-            }
-        };
-        Source {
-            namespaces,
-            namespace_selector,
-            labels: fields.selector.map_or_else(|| self.labels.clone(), |parsed| parsed.0),
-            fields: fields.field_selector.map(|parsed| parsed.0).unwrap_or_default(),
-            encoding: fields.protobuf.map(|protobuf| if protobuf { Encoding::Protobuf } else { Encoding::Json }),
-            metadata_only: fields.metadata_only,
-            drops_managed_fields: fields.drop_managed_fields,
-            ..Source::new(fields.resource.0)
-        }
     }
 }

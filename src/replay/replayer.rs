@@ -9,12 +9,13 @@ use tower::BoxError;
 use warmlog_engine::cache::Cache;
 use warmlog_engine::controller::{Launch, Sent};
 use warmlog_inspect::history::{RecordedAttempt, Scopes};
+use warmlog_kube::sent;
 use warmlog_runtime::{Part, Source};
 use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
 use super::requests::RecordedRequests;
 use super::{AttemptReplay, Difference, Rules};
-use crate::client::{sent, with_retries};
+use crate::client::with_retries;
 use crate::error::Error;
 use crate::manager::Manager;
 use crate::scope::Link;

@@ -1,6 +1,6 @@
 //! The requests of one recorded attempt: answering with them, and comparing with them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
@@ -10,16 +10,12 @@ use tower::BoxError;
 use warmlog_apimachinery::documents::{group_path, resource_list, status};
 use warmlog_engine::cache::Cache;
 use warmlog_engine::controller::{Secrets, Sent};
-use warmlog_inspect::history::{FieldChange, FieldPath, Pattern, Rerun, compare};
+use warmlog_inspect::history::{CONDITION_TIMES, FieldChange, FieldPath, Rerun, compare};
 use warmlog_store::record::Exchange;
 use warmlog_store::{Dictionaries, Text};
 
 use super::{Difference, Rules};
 
-static CONDITION_TIMES: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
-    let times = ["lastTransitionTime", "lastUpdateTime", "lastHeartbeatTime", "lastProbeTime"];
-    times.iter().filter_map(|time| format!("conditions.{time}").parse().ok()).collect()
-});
 /// What differs between two reports of the same Event. Recorders also choose between a create and a patch by the clock.
 const EVENT_NOISE: [&str; 11] = [
     "/metadata/name",

@@ -172,7 +172,9 @@ impl Eraser<'_> {
             }
             Record::Requested { exchange, .. } => {
                 let path = exchange.url.split('?').next().unwrap_or_default().to_owned();
-                if self.erasure.resources.iter().any(|resource| (self.erasure.names)(&path, resource)) {
+                let is_about =
+                    |resource| (self.erasure.names)(&path, resource) || exchange.is_hooks_answer_on(resource);
+                if self.erasure.resources.iter().any(is_about) {
                     exchange.url = path;
                     exchange.request = None;
                     exchange.reply = None;

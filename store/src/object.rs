@@ -122,6 +122,11 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Whether more than its metadata and status may have changed since `old`, or its deletion has begun.
+    pub fn is_new_generation(&self, old: &Self) -> bool {
+        self.generation.is_none() || self.generation != old.generation || self.deleted != old.deleted
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.iter().find(|(label, _)| label == name).map(|(_, value)| value.as_str())
     }

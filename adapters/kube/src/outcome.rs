@@ -16,7 +16,7 @@ struct List {
 }
 
 /// The objects that `write` may have changed, as they are now. `None` if that cannot be found out.
-pub async fn objects_after(cluster: &Cluster, write: &Sent) -> Option<Vec<Value>> {
+pub(crate) async fn objects_after(cluster: &Cluster, write: &Sent) -> Option<Vec<Value>> {
     let target = write.target()?;
     let selector = match write.object_name() {
         Some(name) => ("fieldSelector", FieldSelector::default().with_name(&name).to_string()),

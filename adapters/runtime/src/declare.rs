@@ -180,7 +180,7 @@ impl Feeds<'_> {
         let followed = |(source, _): &(Source, _)| {
             let cache = FollowedCache {
                 id: source.cache_id(),
-                resource: self.resolver.find(&source.resource)?.to_string().into(),
+                resource: self.resolver.find(&source.resource)?.clone(),
                 index: source.indexers.first().map(|indexer| indexer.name().into()),
                 feeds: self.of(source)?,
                 scope: self.scope(source),

@@ -45,9 +45,13 @@ impl Started {
     }
 }
 
-/// Starts a run against the cluster that `connection` leads to.
-pub async fn connect_and_start(plan: Plan, connection: &Connection) -> Result<Started, StartError> {
-    start(plan, Cluster::new(connection.load().await?)?, |_, _| ()).await
+/// The same as [`start`], against the cluster that `connection` leads to.
+pub async fn connect_and_start(
+    plan: Plan,
+    connection: &Connection,
+    on_engine: impl FnOnce(&Handle, &Arc<Wiring>),
+) -> Result<Started, StartError> {
+    start(plan, Cluster::new(connection.load().await?)?, on_engine).await
 }
 
 /// Checks the plan against the cluster, restores the store, and starts the feeds and controllers.

@@ -62,6 +62,15 @@ impl Wiring {
         tokio::spawn(async move { handle.while_running(follow).await });
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Has the run begin with a part that its store has. That needs no check, and must come before the start.
+    pub fn resume(&self, name: String, part: Part) {
+        self.wanted.lock().plan.added.insert(name, part);
+    }
+
     /// Checks a part as a start would, and runs it. `on_added` is called with that, before anything of it has run.
     pub async fn add(
         &self,

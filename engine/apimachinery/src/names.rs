@@ -23,6 +23,12 @@ impl FromStr for ResourceName {
     }
 }
 
+impl From<&Resource> for ResourceName {
+    fn from(Resource { plural, version, group, .. }: &Resource) -> Self {
+        Self(format!("{plural}.{version}.{group}"))
+    }
+}
+
 impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -61,7 +67,7 @@ impl ResourceName {
         ranked.min_by_key(|(distance, _)| *distance).map(|(_, resource)| resource)
     }
 
-    fn noun(&self) -> &str {
+    pub fn noun(&self) -> &str {
         self.0.split('.').next().unwrap_or_default()
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer, de};
 use warmlog_store::Envelope;
 
 /// A label selector. The default one matches everything.
@@ -33,6 +34,62 @@ enum Test {
 pub struct InvalidSelector {
     pub term: String,
     pub problem: &'static str,
+}
+
+/// A selector as objects spell it. A misspelt field would select everything, so it is an error.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Structured {
+    #[serde(alias = "matchAnnotations")]
+    match_labels: Option<BTreeMap<String, String>>,
+    match_expressions: Option<Vec<Expression>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    values: Option<BTreeSet<String>>,
+}
+
+#[derive(Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+/// It is read from `matchLabels` or `matchAnnotations`, and `matchExpressions`.
+impl<'de> Deserialize<'de> for Selector {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Structured { match_labels, match_expressions } = Structured::deserialize(deserializer)?;
+        let equal = |(key, value)| Expression { key, operator: Operator::In, values: Some([value].into()) };
+        let expressions = match_labels.into_iter().flatten().map(equal).chain(match_expressions.into_iter().flatten());
+        let requirement = |expression: Expression| {
+            let invalid = |problem| de::Error::custom(InvalidSelector { term: expression.key.clone(), problem });
+            expression.requirement().map_err(invalid)
+        };
+        expressions.map(requirement).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Expression {
+    fn requirement(&self) -> Result<Requirement, &'static str> {
+        let values: BTreeSet<_> = self.values.iter().flatten().map(|it| label_value(it)).collect::<Result<_, _>>()?;
+        let test = match (&self.operator, values.is_empty()) {
+            (Operator::In | Operator::NotIn, true) => return Err("needs values for its operator"),
+            (Operator::Exists | Operator::DoesNotExist, false) => {
+                return Err("has values, and its operator takes none");
+            }
+            (Operator::In, _) => Test::In(values),
+            (Operator::NotIn, _) => Test::NotIn(values),
+            (Operator::Exists, _) => Test::Exists,
+            (Operator::DoesNotExist, _) => Test::Missing,
+        };
+        Ok(Requirement { label: label_name(&self.key)?, test })
+    }
 }
 
 impl Selector {
@@ -188,6 +245,18 @@ mod tests {
     fn spellings_of_one_selector_print_alike() {
         for text in ["b in (y, x), a==1, !c", " a = 1,!c,b in(x,y),a in (1)"] {
             assert_eq!(text.parse::<Selector>().unwrap().to_string(), "a=1,b in (x,y),!c");
+        }
+    }
+
+    #[test]
+    fn the_form_of_objects_means_the_same_and_a_misspelling_selects_nothing_by_accident() {
+        let read = |json: &str| serde_json::from_str::<Selector>(json).map(|selector| selector.to_string()).ok();
+        let both = r#"{"matchLabels": {"a": "1"}, "matchExpressions": [
+            {"key": "b", "operator": "NotIn", "values": ["y", "x"]}, {"key": "c", "operator": "DoesNotExist"}]}"#;
+        assert_eq!([read(both), read("{}")], [Some("a=1,b notin (x,y),!c".into()), Some(String::new())]);
+        let empty_set = r#"{"matchExpressions": [{"key": "a", "operator": "NotIn"}]}"#;
+        for json in [r#"{"a": "1"}"#, r#"{"matchLabels": {"a": "1,b"}}"#, empty_set] {
+            assert_eq!(read(json), None, "{json}");
         }
     }
 

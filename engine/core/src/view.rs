@@ -32,6 +32,8 @@ pub struct View {
     pub tenure: Option<Tenure>,
     pub lease: Option<LeaseStatus>,
     pub peers: Arc<[PeerStatus]>,
+    /// The parts that the leader last said it has, while this process stands by.
+    pub leaders_parts: Option<Arc<BTreeSet<Text>>>,
     pub(crate) leadership: Option<Leadership>,
     pub(crate) unforeseen: Position,
     /// The listeners that wait for this process to lead.

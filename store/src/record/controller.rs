@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FeedId, FeedSpec};
+use super::{FeedId, FeedSpec, Resource};
 use crate::{Body, Key, Object, Position, ResourceVersion, Stamp, Text, Time};
 
 /// Stands for a controller's name in records.
@@ -171,6 +171,24 @@ pub struct Exchange {
     pub request: Option<Body>,
     /// What came back, on the same terms.
     pub reply: Option<Body>,
+}
+
+impl Exchange {
+    /// It begins the URL of a call to a declarative hook, and the path of its controller's manifest.
+    pub const HOOK: &str = "hook:";
+
+    /// The URL of such a call names the hook, and the resources that its answer can hold objects of.
+    pub fn hook_url<'a>(hook: &str, resources: impl Iterator<Item = &'a Resource>) -> String {
+        format!("{}{hook}?{}", Self::HOOK, Vec::from_iter(resources.map(Resource::to_string)).join("&"))
+    }
+
+    pub fn is_to_hook(&self) -> bool {
+        self.url.starts_with(Self::HOOK)
+    }
+
+    pub(crate) fn is_hooks_answer_on(&self, resource: &Resource) -> bool {
+        self.is_to_hook() && self.url.split(['?', '&']).skip(1).any(|named| named == resource.to_string())
+    }
 }
 
 /// An object that went, for the removal handler. It does not depend on its feed being kept.

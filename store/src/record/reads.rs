@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::FeedId;
+use super::{FeedId, Resource};
 use crate::{IndexId, Text};
 
 /// Names one of a program's caches alike in every run and every replica, whichever feeds it has.
@@ -14,7 +14,7 @@ pub struct CacheId(pub u64);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FollowedCache {
     pub id: CacheId,
-    pub resource: Text,
+    pub resource: Resource,
     /// The name of the index that it is read by, if any.
     pub index: Option<Text>,
     pub feeds: Vec<FeedId>,

@@ -89,7 +89,9 @@ impl Attempts {
                 Record::KeySaved { controller, key, work } if *controller == id && work.live.due.is_none() => {
                     self.pending.take(key);
                 }
-                Record::Requested { controller, exchange, .. } if *controller == id => self.series.requested(exchange),
+                Record::Requested { controller, exchange, .. } if *controller == id && !exchange.is_to_hook() => {
+                    self.series.requested(exchange)
+                }
                 Record::AttemptEnded { controller, key, outcome } if *controller == id => {
                     self.ended(&spec.name, key, outcome, stamp.time);
                 }

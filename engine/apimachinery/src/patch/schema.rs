@@ -1,4 +1,4 @@
-//! The one thing that patches need from OpenAPI: what identifies an element of each list.
+//! What writes need from OpenAPI: what identifies an element of each list, and what the server prunes and defaults.
 
 use std::collections::HashMap;
 
@@ -38,6 +38,10 @@ struct Node {
     properties: HashMap<String, Node>,
     additional_properties: Option<Child>,
     items: Option<Child>,
+    default: Option<Value>,
+    nullable: bool,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    preserves_unknown_fields: bool,
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kinds: Vec<GroupVersionKind>,
     #[serde(rename = "x-kubernetes-list-type")]
@@ -85,6 +89,32 @@ impl<'a> Schema<'a> {
 
     pub fn items(self) -> Self {
         self.descend(|node| child(&node.items))
+    }
+
+    /// Whether the server drops a field of this name.
+    pub fn prunes(self, name: &str) -> bool {
+        self.field(name).node.is_none()
+            && self.definitions().any(|node| !node.properties.is_empty())
+            && self.definitions().all(|node| !node.preserves_unknown_fields)
+    }
+
+    /// Prunes `value` and fills in its defaults, as the server does for a custom resource.
+    pub fn as_stored(self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.items().as_stored(item)),
+            Value::Object(fields) => {
+                let is_kept = |name: &str, field: &Value| match self.field(name).node {
+                    Some(node) => !field.is_null() || node.nullable,
+                    None => !self.prunes(name),
+                };
+                fields.retain(|name, field| is_kept(name, field));
+                for (name, node) in self.definitions().flat_map(|node| &node.properties) {
+                    node.default.iter().for_each(|default| _ = fields.entry(name).or_insert_with(|| default.clone()));
+                }
+                fields.iter_mut().for_each(|(name, field)| self.field(name).as_stored(field));
+            }
+            _ => {}
+        }
     }
 
     /// The keys that a strategic merge patch goes by, if it merges this list.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Serialize;
-use warmlog_store::record::{ControllerSpec, Resource};
+use warmlog_store::record::{ControllerSpec, FollowedCache, Resource};
 use warmlog_store::{Key, Position};
 
 use super::{Secrets, Ticket};
@@ -39,6 +39,8 @@ pub struct Attempt {
     pub departure: Option<Departure>,
     /// The cache at `position`. It does not change.
     pub view: Cache,
+    /// The caches whose reads its controller follows.
+    pub followed: Arc<[FollowedCache]>,
 }
 
 impl Attempt {
@@ -165,6 +167,22 @@ impl Failure {
     #[must_use]
     pub fn then(self, Action(next): Action) -> Self {
         Self { next, ..self }
+    }
+
+    /// Drops the detail if it may quote a sensitive object.
+    #[must_use]
+    pub fn withheld_if(self, sensitive: bool) -> Self {
+        Self { summary: self.text(sensitive), detail: String::new(), ..self }
+    }
+
+    /// For a summary that names what a hook has answered.
+    #[must_use]
+    pub fn with_masked_summary(self, secrets: &Secrets) -> Self {
+        Self { summary: secrets.mask(&self.summary), ..self }
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        self.is_unreachable
     }
 
     pub(super) fn masked(self, secrets: &Secrets) -> Self {

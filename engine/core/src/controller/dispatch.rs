@@ -363,7 +363,7 @@ pub fn label(controller: &str, key: &Key) -> String {
 impl State {
     /// The attempt that the record at `start` began, if this is the state right after it.
     pub fn attempt(&self, controller: ControllerId, key: &Key, start: Stamp) -> Option<Attempt> {
-        let ControllerState { spec, queue, .. } = self.controllers.get(&controller)?;
+        let ControllerState { spec, queue, followed, .. } = self.controllers.get(&controller)?;
         let view = self.cache.clone();
         let (removal, job) = next_job(queue.get(key)?);
         let object = match removal {
@@ -392,6 +392,7 @@ impl State {
             departure: removal.map(|_| Departure::Deleted),
             object,
             view,
+            followed: followed.clone().unwrap_or_default(),
         })
     }
 }

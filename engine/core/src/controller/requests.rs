@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
-use warmlog_store::record::{FeedId, Resource};
+use warmlog_store::record::{Exchange, FeedId, Resource};
 use warmlog_store::{Key, Packer, Record, Time};
 
 use super::request::{Answer, Sent};
@@ -95,6 +95,12 @@ impl Controller {
         }
         let exchange = Box::new(completed.exchange(sensitive, &ticket.secrets, packer));
         journal.log(Record::Requested { controller: self.id, key, exchange });
+    }
+
+    pub fn end_hook_call(&self, ticket: &Ticket, exchange: Exchange, journal: &mut Journal) {
+        if self.is_running(ticket) {
+            journal.log(Record::Requested { controller: self.id, key: ticket.key.clone(), exchange: exchange.into() });
+        }
     }
 
     /// Lets keys go whose writes and triggers every cache holds, and adds the feeds that may still lack one to

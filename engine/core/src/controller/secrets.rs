@@ -32,6 +32,7 @@ struct SeenValues {
     /// Each sensitive value, with its mask. A value that is in several places takes the first place's mask.
     values: BTreeMap<Vec<u8>, String>,
     masks: Option<Arc<Replacements>>,
+    has_seen_any: bool,
 }
 
 struct Replacements {
@@ -44,17 +45,30 @@ impl Secrets {
     pub fn note(&self, object: &Cached) {
         if object.feed().sensitive && !object.feed().metadata_only {
             let identity = (object.envelope().key.clone(), Arc::as_ptr(&object.object).addr());
-            self.0.lock().objects.insert(identity, object.clone());
+            let mut noted = self.0.lock();
+            noted.objects.insert(identity, object.clone());
+            noted.has_seen_any = true;
         }
     }
 
     /// Notes a sensitive object, a list of them or a patch to one, which is called `name` unless it says.
     pub fn note_json(&self, name: &str, json: &Value) {
         let mut noted = self.0.lock();
+        noted.has_seen_any = true;
         match json["items"].as_array() {
             Some(items) => items.iter().for_each(|item| noted.take_in(name, item)),
             None => noted.take_in(name, json),
         }
+    }
+
+    /// Notes a value that is of no object.
+    pub fn note_value(&self, value: &str, mask: &str) {
+        self.0.lock().add(value.into(), mask.into());
+    }
+
+    /// Whether it has been shown no sensitive object.
+    pub fn is_empty(&self) -> bool {
+        !self.0.lock().has_seen_any
     }
 
     /// Does the slow part of masking now, so that the engine's thread need not.

@@ -1,6 +1,6 @@
 //! What a process tells its peers as a leader, and takes from them as a standby.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +53,7 @@ impl Engine {
         }
         if let Some(election) = &mut self.election {
             election.followed = Some((term.clone(), asked));
+            election.leaders_parts = Some(report.summary.parts.clone());
         }
         self.wishes(term, &comparable)
     }
@@ -76,6 +77,12 @@ impl Engine {
 
     pub fn observe_peers(&mut self, peers: Vec<PeerStatus>) {
         self.peers = Arc::from(peers);
+    }
+
+    pub(super) fn leaders_parts(&self) -> Option<Arc<BTreeSet<Text>>> {
+        let election = self.election.as_ref().filter(|_| self.is_standing_by())?;
+        election.followed.as_ref().filter(|(term, _)| !election.has_seen_later_than(term))?;
+        election.leaders_parts.clone()
     }
 
     fn wishes(&self, term: &Term, comparable: &Comparable) -> Wishes {

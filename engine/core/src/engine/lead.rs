@@ -1,10 +1,12 @@
 //! Leading and standing by. A standby records and queues as a leader does, and starts no attempt.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::{info, warn};
 use warmlog_store::record::Role;
-use warmlog_store::{Position, Record, Time};
+use warmlog_store::{Position, Record, Text, Time};
 
 use super::Engine;
 use crate::controller::{Availability, Succession, Ticket};
@@ -30,6 +32,8 @@ pub(super) struct Election {
     seen: Option<Term>,
     /// The term of the last report that it took in, and when that was asked for.
     pub(super) followed: Option<(Term, Time)>,
+    /// Those of that report.
+    pub(super) leaders_parts: Option<Arc<BTreeSet<Text>>>,
     /// The feeds must have caught up with a consistent read that was made after this.
     fresh_since: Position,
     last_shed: Time,

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use tracing::warn;
-use warmlog_store::record::{Cause, ControllerId, EpochCause, FeedId, Resource, SweepReason};
+use warmlog_store::record::{Cause, ControllerId, EpochCause, Exchange, FeedId, Resource, SweepReason};
 use warmlog_store::{Erasure, Key, Packer, Position, Record, Text, Time};
 
 use crate::View;
@@ -188,6 +188,13 @@ impl Engine {
         }
     }
 
+    /// Records a call to a declarative hook. The caller has left out of it what must stay off the disk.
+    pub fn end_hook_call(&mut self, ticket: &Ticket, exchange: Exchange) {
+        if let Some(controller) = self.controllers.get(&ticket.controller) {
+            controller.end_hook_call(ticket, exchange, &mut self.journal);
+        }
+    }
+
     /// Records that a running removal is of an object which still exists.
     pub fn note_left_scope(&mut self, ticket: &Ticket) {
         if let Some(controller) = self.controllers.get(&ticket.controller) {
@@ -250,6 +257,7 @@ impl Engine {
             tenure: self.tenure().cloned(),
             lease: self.lease_status(),
             peers: self.peers.clone(),
+            leaders_parts: self.leaders_parts(),
             leadership: self.leadership(),
             unforeseen: self.journal.unforeseen,
             held_listeners: self
@@ -329,9 +337,14 @@ impl Engine {
         }
     }
 
+    /// It does not wait for a failing feed that came by itself, or a missing RoleBinding would stall a rollout.
     fn has_caught_up(&self) -> bool {
         let is_current = |id: &FeedId| {
-            self.feeds.get(id).is_none_or(|feed| feed.is_current() || self.fails_in_a_selected_namespace(*id, feed))
+            let is_excused = |feed: &Feed| {
+                feed.last_error().is_some()
+                    && (self.is_in_a_selected_namespace(*id) || self.is_only_cached_by_a_part(*id))
+            };
+            self.feeds.get(id).is_none_or(|feed| feed.is_current() || is_excused(feed))
                 && !self.is_ahead_of_the_run(*id)
         };
         self.awaited.as_ref().is_some_and(|awaited| awaited.resources.is_empty())

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use tracing::info;
-use warmlog_store::record::{ControllerId, ControllerProgress, PartSpec};
+use warmlog_store::record::{ControllerId, ControllerProgress, FeedId, PartSpec};
 use warmlog_store::{Record, Text};
 
 use super::Engine;
@@ -43,6 +43,12 @@ impl Engine {
             self.shared_listeners.remove(listener);
             self.journal.log(Record::ListenerDropped { listener: listener.clone() });
         }
+    }
+
+    pub(super) fn is_only_cached_by_a_part(&self, feed: FeedId) -> bool {
+        let state = &self.journal.state;
+        state.parts.values().any(|part| part.feeds.contains(&feed))
+            && state.controllers.values().all(|controller| controller.spec.feeds().all(|own| own != feed))
     }
 
     pub(super) fn absent_parts(&self) -> impl Iterator<Item = &PartSpec> {

@@ -39,14 +39,12 @@ impl Engine {
         self.scopes.iter().copied().filter(is_following).filter(|feed| self.is_ahead_of_the_run(*feed))
     }
 
-    /// Readiness does not wait for such a feed, or a label with no RoleBinding beside it would stall a rollout.
-    pub(super) fn fails_in_a_selected_namespace(&self, id: FeedId, feed: &Feed) -> bool {
+    pub(super) fn is_in_a_selected_namespace(&self, id: FeedId) -> bool {
         let state = &self.journal.state;
         let is_selected = |namespace: &Text| {
             self.scopes.iter().filter_map(|scope| state.scopes.get(scope)).any(|all| all.contains(namespace))
         };
-        feed.last_error().is_some()
-            && state.cache.table(id).and_then(|table| table.spec.namespace.as_ref()).is_some_and(is_selected)
+        state.cache.table(id).and_then(|table| table.spec.namespace.as_ref()).is_some_and(is_selected)
     }
 }
 

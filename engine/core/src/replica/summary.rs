@@ -1,6 +1,7 @@
 //! Where a leader stands, without its keys.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warmlog_store::record::{ControllerId, FeedId, FeedSpec, ListenerPhase, Schema, SweepReason};
@@ -27,6 +28,8 @@ pub struct Summary {
     pub listeners: BTreeMap<Text, Cursors>,
     /// The resources that its errors do not quote.
     pub sensitive: BTreeSet<String>,
+    /// The parts that it has added while it runs.
+    pub parts: Arc<BTreeSet<Text>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ impl Leadership {
             };
             (spec.name.clone(), summary)
         };
+        let present = state.parts.iter().filter(|(_, part)| part.absent_since.is_none());
         Summary {
             term: self.term.clone(),
             time,
@@ -104,6 +108,7 @@ impl Leadership {
             controllers: self.controllers(state).map(controller).collect(),
             listeners: self.listeners.iter().filter_map(listener).collect(),
             sensitive: sensitive_in(&state.cache),
+            parts: Arc::new(present.map(|(name, _)| name.clone()).collect()),
         }
     }
 

@@ -65,9 +65,9 @@ impl ControllerState {
         before.read_sets.keys().filter(|key| !is_live(key)).for_each(|key| _ = self.read_sets.remove(key));
     }
 
-    /// Nothing is known of what the attempts read before they were followed.
-    pub(super) fn follow(&mut self, caches: Option<Arc<[FollowedCache]>>) {
-        if self.followed.is_none() && caches.is_some() {
+    /// Nothing is known of what the attempts read before they were followed, unless there was no cache to read.
+    pub(super) fn follow(&mut self, caches: Option<Arc<[FollowedCache]>>, has_parts: bool) {
+        if self.followed.is_none() && caches.as_ref().is_some_and(|caches| has_parts || !caches.is_empty()) {
             self.owe_sweep(SweepReason::NewDefinition);
         }
         let before = std::mem::replace(&mut self.followed, caches);

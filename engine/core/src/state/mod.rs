@@ -101,7 +101,10 @@ impl Fold for State {
             Record::ControllerRescoped { controller, spec } => {
                 self.controllers.entry(controller).or_default().redefine(spec, &self.cache)
             }
-            Record::ReadsFollowed { controller, caches } => self.controller(controller, |found| found.follow(caches)),
+            Record::ReadsFollowed { controller, caches } => {
+                let has_parts = !self.parts.is_empty();
+                self.controller(controller, |found| found.follow(caches, has_parts))
+            }
             Record::ReadSetSaved { controller, key, reads } => {
                 self.controller(controller, |found| found.save_reads(key, reads))
             }

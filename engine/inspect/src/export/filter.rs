@@ -7,7 +7,7 @@ use std::sync::Arc;
 use warmlog_engine::cache::Cached;
 use warmlog_engine::feed::Samples;
 use warmlog_store::record::*;
-use warmlog_store::{Dictionaries, Key, Packer, Record};
+use warmlog_store::{Body, Dictionaries, Key, Packer, Record};
 
 use super::scrub::Scrub;
 
@@ -62,6 +62,10 @@ impl RecordFilter {
     pub(super) fn pass(&mut self, record: Record, out: &mut Vec<Record>) -> io::Result<()> {
         use Record::*;
         let kept = match record {
+            // A manifest is a user's text, and its URLs may hold a token.
+            DocumentSeen { path, body } if path.starts_with(Exchange::HOOK) && self.scrub.is_active() => {
+                self.scrubbed(&body)?.map(|body| DocumentSeen { path, body: Arc::new(body) })
+            }
             Started { .. }
             | Stopped {}
             | EpochBegan { .. }
@@ -230,6 +234,12 @@ impl RecordFilter {
         Ok(Removal { feed: Arc::new(FeedSpec { encoding, ..FeedSpec::clone(&cached.feed) }), object: Arc::new(object) })
     }
 
+    fn scrubbed(&mut self, body: &Body) -> io::Result<Option<Body>> {
+        let bytes = Dictionaries::default().unpack(body).map_err(io::Error::other)?;
+        let scrubbed = bytes.and_then(|bytes| self.scrub.body(bytes));
+        scrubbed.map(|bytes| self.packer.pack(&Dictionaries::default(), &bytes)).transpose()
+    }
+
     fn pass_of_key(&mut self, mut record: Record) -> io::Result<Record> {
         match &mut record {
             Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. } => *error = self.scrub.error(error),
@@ -243,10 +253,7 @@ impl RecordFilter {
             Record::ReadSetSaved { reads, .. } if self.scrub.is_active() => *reads = self.scrub.reads(reads),
             Record::Requested { exchange, .. } if self.scrub.is_active() => {
                 for body in [&mut exchange.request, &mut exchange.reply] {
-                    let bytes = body.take().map(|body| Dictionaries::default().unpack(&body));
-                    let bytes = bytes.transpose().map_err(io::Error::other)?.flatten();
-                    let scrubbed = bytes.and_then(|bytes| self.scrub.body(bytes));
-                    *body = scrubbed.map(|bytes| self.packer.pack(&Dictionaries::default(), &bytes)).transpose()?;
+                    *body = body.take().map(|body| self.scrubbed(&body)).transpose()?.flatten();
                 }
                 self.scrub.text(&mut exchange.url);
             }

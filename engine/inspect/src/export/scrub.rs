@@ -87,7 +87,8 @@ impl Scrub {
             }
             (_, Some(object)) => object.decode().ok(),
             (Record::Requested { exchange, .. }, _) => {
-                let bytes = exchange.request.and_then(|body| Dictionaries::default().unpack(&body).ok()?);
+                let written = if exchange.is_to_hook() { exchange.reply } else { exchange.request };
+                let bytes = written.and_then(|body| Dictionaries::default().unpack(&body).ok()?);
                 bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok())
             }
             (Record::AttemptEnded { outcome: Outcome::Failed { error, .. }, .. }, _) => Some(Value::String(error)),

@@ -167,6 +167,10 @@ fn follow(record: &Record, at: WalkCursor<'_>, running: &mut Running) -> Option<
 }
 
 impl Rerun {
+    pub fn error(&self) -> Option<&str> {
+        self.result.0.as_deref()
+    }
+
     /// The recorded result and `result` in words, if they differ. A backoff is the same as any wait after a failure.
     pub fn differs_from(&self, result: Result<Action, Failure>) -> Option<(String, String)> {
         let (error, next) = match Failure::or_next(result) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,12 @@ use serde_json::Value;
 
 /// What identifies an element in the lists of the Kubernetes API, the likeliest first.
 const LIST_KEYS: [&str; 9] = ["mountPath", "name", "type", "uid", "containerPort", "port", "ip", "key", "manager"];
+
+/// A replay leaves these out, since reconcilers take them from the clock.
+pub static CONDITION_TIMES: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    let times = ["lastTransitionTime", "lastUpdateTime", "lastHeartbeatTime", "lastProbeTime"];
+    times.iter().filter_map(|time| format!("conditions.{time}").parse().ok()).collect()
+});
 
 /// Where a value is. It prints as `spec.containers[name=app].image`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -23,7 +23,7 @@ pub use attempts::{Attempts, RecordedAttempt, Rerun, Scopes};
 pub use changes::ChangeReport;
 pub use dependencies::Dependency;
 pub use diff::*;
-pub use fields::{FieldChange, FieldPath, Pattern, compare};
+pub use fields::{CONDITION_TIMES, FieldChange, FieldPath, Pattern, compare};
 pub use object::ObjectQuery;
 pub use top::*;
 pub use tree::*;

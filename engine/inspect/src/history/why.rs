@@ -353,7 +353,8 @@ impl Runs<'_> {
 impl AttemptReport {
     fn add_request(&mut self, exchange: &Exchange) {
         // Discovery is no part of the work.
-        if exchange.url.split('?').next().and_then(ApiPath::parse).is_none() {
+        let path = exchange.url.split('?').next().unwrap_or_default();
+        if ApiPath::parse(path).is_none() && !exchange.is_to_hook() {
             return;
         }
         if self.requests.len() == MAX_REQUESTS {
@@ -361,7 +362,7 @@ impl AttemptReport {
         }
         self.requests.push(RequestReport {
             method: exchange.method.to_string(),
-            url: exchange.url.clone(),
+            url: if exchange.is_to_hook() { path } else { &exchange.url }.into(),
             status: exchange.status,
             resource_version: exchange.version.as_ref().map(ToString::to_string),
             body: exchange.request.as_ref().and_then(parse_body),

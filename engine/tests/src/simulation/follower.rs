@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warmlog_engine::controller::{Attempt, Definition, Relation, Route, Tuning};
-use warmlog_store::record::{CacheId, Cause, ControllerSpec, FeedId, FollowedCache, Outcome};
+use warmlog_store::record::{CacheId, Cause, ControllerSpec, FeedId, FollowedCache, Outcome, Resource};
 use warmlog_store::{Position, Record};
 
 use super::checks::objects_of;
@@ -26,7 +26,7 @@ pub type Answers = BTreeMap<Name, Vec<(Lookup, Vec<(Name, u64, u64)>)>>;
 pub fn followed_cache(kind: usize, feed: FeedId) -> FollowedCache {
     FollowedCache {
         id: CacheId(kind as u64),
-        resource: kind.to_string().into(),
+        resource: Resource { plural: kind.to_string().into(), ..Resource::default() },
         index: None,
         feeds: vec![feed],
         scope: None,
