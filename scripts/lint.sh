@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# Runs ShellCheck on the shell scripts and ESLint on the JavaScript, and installs either if it is missing.
+# Checks the shell scripts, the JavaScript and the Python, and installs each checker that is missing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 ESLINT=(eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1)
+RUFF=ruff==RUFFV
+MYPY=mypy==MYPYV
 # These are older than the check.
+UNCHECKED_PYTHON=tests/e2e/gateway/painter.py,tests/e2e/history/terminal.py
 UNCHECKED=(.ci/run dev deploy/image-root.sh scripts/{client-tools,control-plane-tools,debian-tools,planted-bugs}.sh)
 
 scripts=()
@@ -23,3 +26,12 @@ if [[ $(cat .tools/eslint/installed 2>/dev/null) != "${ESLINT[*]}" ]]; then
   echo "${ESLINT[*]}" >.tools/eslint/installed
 fi
 .tools/eslint/node_modules/.bin/eslint --config scripts/eslint.config.mjs --max-warnings 0 .
+
+if [[ $(cat .tools/python/installed 2>/dev/null) != "$RUFF $MYPY" ]]; then
+  echo "installing $RUFF $MYPY" >&2
+  python3 -m venv --clear .tools/python
+  .tools/python/bin/pip install --quiet --disable-pip-version-check "$RUFF" "$MYPY" >&2
+  echo "$RUFF $MYPY" >.tools/python/installed
+fi
+.tools/python/bin/ruff check --quiet --no-cache --line-length 120 --extend-exclude ".tools,target,$UNCHECKED_PYTHON" .
+.tools/python/bin/mypy --strict --no-error-summary --cache-dir .tools/python/cache --exclude '^(tests|target)/' .

@@ -6,6 +6,7 @@
 mod churn;
 mod cluster;
 mod controllers;
+mod declarative;
 mod gateway;
 mod history;
 mod lists;
@@ -26,7 +27,7 @@ use warmlog_harness::workload::Variety;
 use crate::cluster::Cluster;
 use crate::peers::Peer;
 
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "starts",
     "lists",
     "churn",
@@ -38,6 +39,7 @@ const PARTS: [&str; 12] = [
     "history",
     "reads",
     "namespaces",
+    "declarative",
     "soak",
 ];
 /// The parts that run only by name.
@@ -101,6 +103,9 @@ async fn main() {
     }
     if wants("namespaces") {
         namespaces::run(pods / 50).await;
+    }
+    if wants("declarative") {
+        declarative::run(pods / 10).await;
     }
     if wants("soak") {
         soak::run(&Cluster::with(1000, Variety::Alike).await).await;

@@ -5,6 +5,7 @@ mod admin;
 mod campaign;
 mod cli;
 mod connect;
+mod declarative;
 mod deploy;
 mod dev;
 mod feeds;

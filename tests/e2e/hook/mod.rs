@@ -1,5 +1,6 @@
 //! What a hook is sent, and what comes of its answers.
 
+mod answers;
 mod getting_started;
 
 use std::fs;

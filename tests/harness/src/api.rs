@@ -31,6 +31,11 @@ impl Api {
         self.send("GET", path, &Value::Null).await
     }
 
+    /// Null if it cannot be read.
+    pub async fn find(&self, path: &str) -> Value {
+        self.try_text(path).await.map_or(Value::Null, |text| serde_json::from_str(&text).unwrap())
+    }
+
     pub async fn items(&self, path: &str) -> Vec<Value> {
         self.get(path).await["items"].as_array().unwrap().clone()
     }
@@ -54,9 +59,21 @@ impl Api {
 
     /// Installs `widgets.<group>` in v1, with any fields in its spec, and waits until it is served.
     pub async fn install_widgets(&self, group: &str, scope: &str) {
+        self.install_widgets_as(group, scope, Self::widget_version(json!({}))).await;
+    }
+
+    /// The same, with a status subresource of any fields.
+    pub async fn install_widgets_with_status(&self, group: &str, scope: &str) {
+        let mut version = Self::widget_version(json!({}));
+        let fields = &mut version["schema"]["openAPIV3Schema"]["properties"];
+        fields["status"] = fields["spec"].clone();
+        version["subresources"] = json!({"status": {}});
+        self.install_widgets_as(group, scope, version).await;
+    }
+
+    pub async fn install_widgets_as(&self, group: &str, scope: &str, version: Value) {
         let names = json!({"plural": "widgets", "kind": "Widget", "shortNames": ["wd"]});
-        let spec =
-            json!({"group": group, "scope": scope, "names": names, "versions": [Self::widget_version(json!({}))]});
+        let spec = json!({"group": group, "scope": scope, "names": names, "versions": [version]});
         let definition = json!({"metadata": {"name": format!("widgets.{group}")}, "spec": spec});
         self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
         self.wait_for_group(group).await;

@@ -1,6 +1,6 @@
 //! Running the `warmlog` command as a user would.
 
-use std::fs;
+use std::{env, fs};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output, Stdio};
@@ -73,6 +73,19 @@ impl Warmlog {
         let output = self.output(args).await;
         assert!(output.status.success(), "warmlog {args}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs the `sh` blocks of a page as one script that must succeed, and gives all that it printed.
+    pub async fn follow(&self, page: &str) -> String {
+        let blocks = String::from_iter(page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()));
+        let script = format!("trap 'kill $(jobs -p) 2>/dev/null || true' EXIT; exec 2>&1\n{blocks}");
+        let path = format!("{}:{}", self.binary.parent().unwrap().display(), env::var("PATH").unwrap());
+        let mut shell = Command::new("bash");
+        shell.args(["-ec", &script]).current_dir(&*self.folder).env("KUBECONFIG", &self.kubeconfig).env("PATH", path);
+        let output = shell.output().await.unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        assert!(output.status.success(), "{printed}");
+        printed
     }
 
     /// The standard error of a command that must fail.

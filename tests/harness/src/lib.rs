@@ -14,6 +14,7 @@ mod operator;
 mod plane;
 mod proxy;
 mod raw;
+mod responder;
 mod soak;
 pub mod workload;
 
@@ -34,6 +35,7 @@ pub use operator::Operator;
 pub use plane::{ControlPlane, METADATA_PAGE};
 pub use proxy::{Injection, Proxy};
 pub use raw::{Protocol, Raw, Reply};
+pub use responder::Responder;
 pub use soak::{Peak, Soaked, soak};
 
 /// Only a failure ever waits this long. `WARMLOG_TEST_PATIENCE` gives other seconds.

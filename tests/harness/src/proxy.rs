@@ -54,12 +54,13 @@ struct Shared {
     api: Api,
     rule: Mutex<Rule>,
     last_body: Mutex<Bytes>,
+    writes: Mutex<Vec<String>>,
 }
 
 impl Proxy {
     /// Starts the proxy, and writes a kubeconfig that leads to it.
     pub async fn start(api: Api, kubeconfig: &Path) -> Self {
-        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)), last_body: Mutex::default() });
+        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)), last_body: Mutex::default(), writes: Mutex::default() });
         let (url, _server) = serve(Router::new().fallback(relay).with_state(shared.clone())).await;
         write_kubeconfig(kubeconfig, json!({"server": url}), json!({}));
         Self { shared, _server }
@@ -75,6 +76,11 @@ impl Proxy {
         self.shared.last_body.lock().unwrap().clone()
     }
 
+    /// The method and the path of each write since the last time, but for reviews of rights.
+    pub fn take_writes(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.writes.lock().unwrap())
+    }
+
     /// Injects into the `nth` request from now whose URL holds `text`, counting from 1.
     pub fn inject_once(&self, text: &'static str, mut nth: usize, injection: Injection) {
         let mut injection = Some(injection);
@@ -87,6 +93,9 @@ impl Proxy {
 
 async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
+    if !head.method.is_safe() && !head.uri.path().ends_with("reviews") {
+        shared.writes.lock().unwrap().push(format!("{} {}", head.method, head.uri.path()));
+    }
     let injection = match shared.rule.lock().unwrap()(&head.uri.to_string()) {
         Some(Injection::Stream(body)) => return Response::new(body),
         other => other,

@@ -1,0 +1,8 @@
+//! Hooks in Metacontroller's protocol.
+
+mod calls;
+mod children;
+mod example;
+mod failures;
+mod stage;
+mod webhooks;
