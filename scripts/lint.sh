@@ -3,8 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 ESLINT=(eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1)
-RUFF=ruff==RUFFV
-MYPY=mypy==MYPYV
+RUFF=ruff==0.17.8
+MYPY=mypy==2.5.0
 # These are older than the check.
 UNCHECKED_PYTHON=tests/e2e/gateway/painter.py,tests/e2e/history/terminal.py
 UNCHECKED=(.ci/run dev deploy/image-root.sh scripts/{client-tools,control-plane-tools,debian-tools,planted-bugs}.sh)

@@ -45,7 +45,8 @@ pub async fn run(parents: usize) {
     api.install_widgets_with_status("example.com", "Namespaced").await;
     let create = async |number: usize| {
         let metadata = json!({"name": format!("parent-{number}")});
-        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "spec": {"run": "0"}});
+        let widget =
+            json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "spec": {"run": "0"}});
         api.create(WIDGETS, widget).await;
     };
     stream::iter(0..parents).for_each_concurrent(8, create).await;

@@ -138,7 +138,8 @@ async fn an_object_that_the_cache_has_not_seen_is_neither_taken_over_nor_deleted
     stage.scene.api.delete(&stage.scene.url("configmaps/old")).await;
     let mut strangers = Vec::new();
     for name in ["old", "new"] {
-        strangers.push(stage.scene.api.create(&stage.scene.url("configmaps"), map(name, json!({"by": "a user"}))).await);
+        strangers
+            .push(stage.scene.api.create(&stage.scene.url("configmaps"), map(name, json!({"by": "a user"}))).await);
     }
     stage.proxy.take_writes();
     let answer = json!({"children": [map("new", json!({"by": "the hook"}))]});

@@ -52,7 +52,8 @@ async fn set_up(plane: &ControlPlane) -> Scene {
         let secret = json!({"metadata": metadata, "data": {"password": SECRET[1]}});
         scene.api.create(&scene.url("secrets"), secret).await;
         let spec = json!({"namespace": "vault", "name": name, "into": {name: "yes"}});
-        let parent = json!({"apiVersion": "example.com/v1", "kind": "SharedSecret", "metadata": metadata, "spec": spec});
+        let parent =
+            json!({"apiVersion": "example.com/v1", "kind": "SharedSecret", "metadata": metadata, "spec": spec});
         scene.api.create(PARENTS, parent).await;
     }
     for name in ["a", "b", "c"] {
@@ -70,7 +71,8 @@ impl Scene {
 
     /// The namespace and the password of each copy of `registry`.
     async fn copies(&self) -> Vec<[Value; 2]> {
-        let copies = self.api.items("/api/v1/secrets?fieldSelector=metadata.name=registry,metadata.namespace!=vault").await;
+        let copies =
+            self.api.items("/api/v1/secrets?fieldSelector=metadata.name=registry,metadata.namespace!=vault").await;
         copies.iter().map(|copy| [copy["metadata"]["namespace"].clone(), copy["data"]["password"].clone()]).collect()
     }
 

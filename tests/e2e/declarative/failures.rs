@@ -35,8 +35,12 @@ async fn a_bad_answer_writes_and_deletes_nothing_and_names_its_field_in_the_queu
         stage.scene.api.patch(&stage.url(&name), json!({"spec": {"sync": answer}})).await;
         assert_has(stage.failure(&name).await["lastError"].as_str().unwrap(), &["the sync hook's answer", error]);
         assert_eq!(stage.proxy.take_writes(), ["POST /api/v1/namespaces/d-bad/events"]);
-        assert_has(&stage.scene.warmlog.text(&format!("why widgets.d-bad.example.com {name} -n d-bad")).await, &[error]);
-        let events = stage.scene.api.items(&stage.scene.url(&format!("events?fieldSelector=involvedObject.name={name}"))).await;
+        assert_has(
+            &stage.scene.warmlog.text(&format!("why widgets.d-bad.example.com {name} -n d-bad")).await,
+            &[error],
+        );
+        let events =
+            stage.scene.api.items(&stage.scene.url(&format!("events?fieldSelector=involvedObject.name={name}"))).await;
         assert_has(&json!(events).to_string(), &["SyncError", "Warning", error]);
     }
 }
@@ -69,7 +73,11 @@ async fn a_related_resource_that_is_not_served_or_not_allowed_fails_only_its_par
     stage.add_hook("customize", "v1");
     let _run = stage.run().await;
     let cases = [
-        ("typo", json!({"apiVersion": "v1", "resource": "secrest"}), "cannot watch secrest.v1: the server does not serve it"),
+        (
+            "typo",
+            json!({"apiVersion": "v1", "resource": "secrest"}),
+            "cannot watch secrest.v1: the server does not serve it",
+        ),
         ("far", json!({"apiVersion": "v1", "resource": "configmaps", "namespace": "default"}), "needs version v2"),
         ("all", json!({"apiVersion": "v1", "resource": "configmaps", "name": "a"}), "unknown field `name`"),
     ];

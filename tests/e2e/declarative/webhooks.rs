@@ -22,15 +22,16 @@ use crate::scene::assert_has;
 
 /// Serves a hook that takes one client certificate, and answers with the authorization that it got as the status.
 async fn serve(own: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) -> String {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut clients = RootCertStore::empty();
     clients.add(client.cert.der().clone()).unwrap();
-    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone()).build().unwrap();
+    let verifier = WebPkiClientVerifier::builder(clients.into()).build().unwrap();
     let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
-    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let config = config.with_client_cert_verifier(verifier).with_single_cert(vec![own.cert.der().clone()], key.into());
+    let config = ServerConfig::builder()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![own.cert.der().clone()], key.into());
     let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-    let echo = async |headers: HeaderMap| json!({"status": {"got": headers["authorization"].to_str().unwrap()}}).to_string();
+    let echo =
+        async |headers: HeaderMap| json!({"status": {"got": headers["authorization"].to_str().unwrap()}}).to_string();
     let service = TowerToHyperService::new(Router::new().fallback(echo));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let host = listener.local_addr().unwrap().to_string();

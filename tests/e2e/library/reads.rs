@@ -237,16 +237,16 @@ async fn a_read_that_quotes_a_secret_is_widened_and_stays_off_the_disk() {
     let ran = Notes::new();
     let by_id = manager.index(scene.feed(), "id", 1, |secret: &Secret| [secret.name_any()]);
     let context = (manager.cache(scene.feed::<Secret>()), by_id, manager.cache(scene.feed::<ConfigMap>()), ran.clone());
-    let reconcile =
-        async |_: Arc<ReplicaSet>, context: Arc<(Cache<Secret>, Index<Secret>, Cache<ConfigMap>, Notes<()>)>| {
-            let (secrets, by_id, maps, ran) = &*context;
-            let secret = secrets.get(&ObjectRef::new("key").within("read-secrets"))?.unwrap();
-            let id = String::from_utf8(secret.data.as_ref().unwrap()["id"].0.clone())?;
-            by_id.get("swordfish")?;
-            maps.get(&ObjectRef::new(&format!("for-{id}")).within("read-secrets"))?;
-            ran.push(());
-            anyhow::Ok(Action::await_change())
-        };
+    type Context = (Cache<Secret>, Index<Secret>, Cache<ConfigMap>, Notes<()>);
+    let reconcile = async |_: Arc<ReplicaSet>, context: Arc<Context>| {
+        let (secrets, by_id, maps, ran) = &*context;
+        let secret = secrets.get(&ObjectRef::new("key").within("read-secrets"))?.unwrap();
+        let id = String::from_utf8(secret.data.as_ref().unwrap()["id"].0.clone())?;
+        by_id.get("swordfish")?;
+        maps.get(&ObjectRef::new(&format!("for-{id}")).within("read-secrets"))?;
+        ran.push(());
+        anyhow::Ok(Action::await_change())
+    };
     manager.add(Controller::new("sets", scene.feed(), reconcile, Arc::new(context)).follow_reads());
     let _running = scene.start(manager).await;
     ran.next().await;

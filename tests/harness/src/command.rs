@@ -1,10 +1,10 @@
 //! Running the `warmlog` command as a user would.
 
-use std::{env, fs};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};

@@ -60,7 +60,12 @@ struct Shared {
 impl Proxy {
     /// Starts the proxy, and writes a kubeconfig that leads to it.
     pub async fn start(api: Api, kubeconfig: &Path) -> Self {
-        let shared = Arc::new(Shared { api, rule: Mutex::new(Box::new(|_| None)), last_body: Mutex::default(), writes: Mutex::default() });
+        let shared = Arc::new(Shared {
+            api,
+            rule: Mutex::new(Box::new(|_| None)),
+            last_body: Mutex::default(),
+            writes: Mutex::default(),
+        });
         let (url, _server) = serve(Router::new().fallback(relay).with_state(shared.clone())).await;
         write_kubeconfig(kubeconfig, json!({"server": url}), json!({}));
         Self { shared, _server }
