@@ -47,9 +47,7 @@ impl Host {
     /// It comes before the run's controllers join, so that read sets go on with the feeds that they had.
     pub fn attach(self: &Arc<Self>, handle: &Handle, wiring: &Arc<Wiring>) {
         self.run.get_or_init(|| (handle.clone(), Arc::downgrade(wiring)));
-        for name in handle.view().state.parts.keys() {
-            resource_of(name).into_iter().for_each(|resource| wiring.resume(name.to_string(), self.part(resource)));
-        }
+        wiring.resume(|name| Some(self.part(resource_of(name)?)));
         let (host, running) = (self.clone(), handle.clone());
         handle.spawn(async move { running.while_running(host.tend()).await });
     }
@@ -127,7 +125,7 @@ impl Host {
             for name in own.difference(&wanted) {
                 wiring.upgrade()?.remove(name.to_string(), || ()).await.ok()?;
             }
-            for resource in wanted.difference(&own).filter_map(resource_of) {
+            for resource in wanted.difference(&own).filter_map(|name| resource_of(name)) {
                 if let Err(problem) = self.start(&resource).await
                     && refused.insert(resource.to_string())
                 {
@@ -138,7 +136,7 @@ impl Host {
     }
 }
 
-fn resource_of(part: &Text) -> Option<ResourceName> {
+fn resource_of(part: &str) -> Option<ResourceName> {
     part.strip_prefix(PART)?.parse().ok()
 }
 

@@ -93,6 +93,7 @@ pub async fn start(
         }
     }
     let recorded = check::feeds_of(&state);
+    let parts = state.parts.keys().map(ToString::to_string).collect();
     let (mut driver, handle) =
         driver::spawn(store.clone(), log, state, |state, handle| Telemetry::new(&metrics.meters, state, handle))?;
     let workers = watch::Sender::default();
@@ -118,7 +119,7 @@ pub async fn start(
     let elector = OptionFuture::from(lock.map(|lock| lock.stand(identity, handle.clone()))).await;
     let grace = plan.shutdown_grace;
     let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
-    let wiring = Arc::new(Wiring::new((plan, catalog), cluster, handle.clone(), recorded, workers));
+    let wiring = Arc::new(Wiring::new((plan, catalog), cluster, handle.clone(), (recorded, parts), workers));
     on_engine(&handle, &wiring);
     wiring.start().await;
     info!("the store is {}", store.path().display());

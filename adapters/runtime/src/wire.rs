@@ -34,6 +34,8 @@ struct Wanted {
     plan: Plan,
     catalog: Catalog,
     recorded: Vec<Resource>,
+    /// Those that the store had at the start.
+    stored_parts: Vec<String>,
     open: OpenFeeds,
     awaited: Awaited,
     workers: watch::Sender<Workers>,
@@ -44,11 +46,18 @@ impl Wiring {
         (plan, catalog): (Plan, Catalog),
         cluster: Cluster,
         handle: Handle,
-        recorded: Vec<Resource>,
+        (recorded, stored_parts): (Vec<Resource>, Vec<String>),
         workers: watch::Sender<Workers>,
     ) -> Self {
-        let wanted =
-            Wanted { plan, catalog, recorded, open: OpenFeeds::default(), awaited: Awaited::default(), workers };
+        let wanted = Wanted {
+            plan,
+            catalog,
+            recorded,
+            stored_parts,
+            open: OpenFeeds::default(),
+            awaited: Awaited::default(),
+            workers,
+        };
         Self { cluster, handle, wanted: Arc::new(wanted.into()) }
     }
 
@@ -66,9 +75,11 @@ impl Wiring {
         &self.cluster
     }
 
-    /// Has the run begin with a part that its store has. That needs no check, and must come before the start.
-    pub fn resume(&self, name: String, part: Part) {
-        self.wanted.lock().plan.added.insert(name, part);
+    /// Has the run begin with the parts that its store has and that `part_named` knows. That needs no check, and must
+    /// come before the start.
+    pub fn resume(&self, part_named: impl Fn(&str) -> Option<Part>) {
+        let wanted = &mut *self.wanted.lock();
+        wanted.plan.added.extend(wanted.stored_parts.iter().filter_map(|name| Some((name.clone(), part_named(name)?))));
     }
 
     /// Checks a part as a start would, and runs it. `on_added` is called with that, before anything of it has run.

@@ -70,7 +70,7 @@ async fn related_objects_start_a_feed_and_run_only_their_readers_even_after_a_re
     assert_eq!(Vec::from_iter(calls.iter().map(|call| names(&call["related"]["ReplicaSet.apps/v1"]))), [["two"]]);
     assert_eq!(stage.scene.warmlog.feed("replicasets.apps").await["lists"], json!({"firstUse": 1}));
     let why = stage.scene.warmlog.text("why widgets.d-related.example.com two -n d-related").await;
-    assert_has(&why, &["because it read", "sync hook"]);
+    assert_has(&why, &["because it read", "POST hook:sync -> 200"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The SharedSecret operator in `examples/`, which is in Python.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -91,6 +92,19 @@ impl Scene {
     }
 }
 
+/// With etcd 3.4, only an event shows that a feed has caught up with the last leader.
+async fn keep_busy(scene: &Scene) {
+    scene.api.create(&scene.url("secrets"), json!({"metadata": {"name": "busy"}})).await;
+    let spec = json!({"namespace": "vault", "name": "busy", "into": {"busy": "yes"}});
+    let parent =
+        json!({"apiVersion": "example.com/v1", "kind": "SharedSecret", "metadata": {"name": "busy"}, "spec": spec});
+    scene.api.create(PARENTS, parent).await;
+    for url in [&scene.url("secrets/busy"), &format!("{PARENTS}/busy"), "/api/v1/namespaces/c"].iter().cycle() {
+        scene.api.patch(url, json!({"metadata": {"annotations": {"touched": jiff::Timestamp::now()}}})).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
 #[tokio::test]
 async fn it_shares_and_cleans_up_through_kill_9_and_a_gap_and_keeps_the_secret_off_the_disk() {
     let mut plane = ControlPlane::start().await;
@@ -144,7 +158,10 @@ async fn a_standby_takes_over_and_runs_only_the_parent_whose_namespace_changed()
 
     leader.kill().await;
     first.share("b", Some("yes")).await;
-    second.until_shared(&["a", "b"], SECRET[1]).await;
+    tokio::select! {
+        () = second.until_shared(&["a", "b"], SECRET[1]) => {}
+        () = keep_busy(&first) => {}
+    }
     assert_eq!(second.attempts_of_other().await, before);
 }
 
@@ -188,8 +205,9 @@ async fn a_replay_with_no_cluster_repeats_a_bug_and_shows_what_its_fix_changes()
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let last = report["attempts"].as_array().unwrap().iter().rfind(|attempt| attempt["key"] == "registry").unwrap();
     assert_eq!(last["differences"], json!([{"kind": "removed", "object": "Secret vault/registry"}]));
+    assert_has(&scene.warmlog.refusal(&replay(&fixed, "--key absent")).await, &["no recorded call"]);
     let too_late = format!("--since {}", jiff::Timestamp::now());
-    assert_has(&scene.warmlog.refusal(&replay(&fixed, &too_late)).await, &["no recorded call"]);
+    assert_has(&scene.warmlog.refusal(&replay(&fixed, &too_late)).await, &["outside the retained history"]);
 }
 
 #[tokio::test]

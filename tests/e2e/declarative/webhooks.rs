@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use warmlog_harness::until;
+use warmlog_http::tls_provider;
 
 use super::stage::Stage;
 use crate::scene::assert_has;
@@ -24,9 +25,11 @@ use crate::scene::assert_has;
 async fn serve(own: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) -> String {
     let mut clients = RootCertStore::empty();
     clients.add(client.cert.der().clone()).unwrap();
-    let verifier = WebPkiClientVerifier::builder(clients.into()).build().unwrap();
+    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), tls_provider()).build().unwrap();
     let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(tls_provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_client_cert_verifier(verifier)
         .with_single_cert(vec![own.cert.der().clone()], key.into());
     let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));

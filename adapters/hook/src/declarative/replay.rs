@@ -121,6 +121,9 @@ impl Replay {
             let name = stand_in["metadata"]["name"].as_str().filter(|_| stand_in["kind"].is_string());
             let name = name.ok_or("a stand-in needs a kind and a name")?.to_owned();
             encode_string_data(stand_in).map_err(|problem| format!("the stand-in {name}: {problem}"))?;
+            if stand_in["kind"] == "Secret" && stand_in["type"].is_null() {
+                stand_in["type"] = "Opaque".into();
+            }
         }
         Ok(())
     }
