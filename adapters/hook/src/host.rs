@@ -79,9 +79,7 @@ impl Host {
             Halt::NoCache(resource) => {
                 let started = self.start(&resource).await;
                 started.iter().for_each(|()| attempt.ticket.reads.note_unserved(&resource.to_string()));
-                let name = resource.to_string();
-                let problem = started.err().unwrap_or_default();
-                Failure::new(format!("relatedResources: cannot watch {}: {problem}", name.trim_end_matches('.')))
+                Failure::new(cannot_watch(&resource) + &started.err().unwrap_or_default())
             }
         };
         failure.with_masked_summary(&attempt.ticket.secrets)
@@ -101,7 +99,7 @@ impl Host {
         let (group, version) = (resource.group().unwrap_or_default(), resource.version().unwrap_or_default());
         let found =
             served(wiring.cluster(), group, version, resource.noun()).await.map_err(|error| error.to_string())?;
-        found.ok_or("the server does not serve it")?;
+        found.ok_or("the server has no such resource that can be watched")?;
         wiring.add(name, self.part(resource.clone()), |_| ()).await.map_err(|error| error.to_string())
     }
 
@@ -134,6 +132,11 @@ impl Host {
             }
         }
     }
+}
+
+/// How the error begins.
+pub(crate) fn cannot_watch(resource: &ResourceName) -> String {
+    format!("relatedResources: cannot watch {}: ", resource.to_string().trim_end_matches('.'))
 }
 
 fn resource_of(part: &str) -> Option<ResourceName> {

@@ -27,8 +27,9 @@ pub enum StartError {
     #[error("cannot ask the API server at {url} what it serves: {cause}; check that `kubectl api-resources` works")]
     Discovery { url: String, cause: ApiError },
     #[error(
-        "the server has no resource {name:?}{caveat}; `kubectl api-resources` lists the names. \
-         To wait for a CRD, give its group too, as in widgets.example.com"
+        "the server has no resource {:?}{caveat}; `kubectl api-resources` lists the names. \
+         To wait for a CRD, name it with its whole group, as in widgets.example.com",
+        name.trim_end_matches('.')
     )]
     UnknownResource { name: String, caveat: String },
     #[error("{0} cannot be listed and watched; `kubectl api-resources --verbs=list,watch` shows what can")]

@@ -98,8 +98,11 @@ async fn a_decorator_marks_and_attaches_to_what_it_selects_and_finalizes_what_le
     let mut parents = stage.manifest["spec"]["parentResource"].take();
     parents["labelSelector"] = json!({"matchLabels": {"tier": "web"}});
     parents["annotationSelector"] = json!({"matchExpressions": [{"key": "decorate", "operator": "Exists"}]});
+    let mut others = parents.clone();
+    others["labelSelector"]["matchLabels"]["tier"] = "cache".into();
     stage.manifest["kind"] = "DecoratorController".into();
-    stage.manifest["spec"] = json!({"resources": [parents], "attachments": [children("v1", "configmaps", "InPlace")]});
+    stage.manifest["spec"] =
+        json!({"resources": [parents, others], "attachments": [children("v1", "configmaps", "InPlace")]});
     stage.add_hook("sync", "v1");
     stage.add_hook("finalize", "v1");
     let sync = json!({"attachments": [map("note", json!({}))], "labels": {"seen": "yes", "old": null}}).to_string();

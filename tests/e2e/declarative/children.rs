@@ -1,6 +1,7 @@
 //! Making, changing, adopting and pruning children.
 
 use serde_json::{Value, json};
+use warmlog_harness::{Injection, until};
 
 use super::stage::{Stage, children, map};
 use crate::scene::{assert_has, reference};
@@ -131,7 +132,7 @@ async fn an_object_that_the_cache_has_not_seen_is_neither_taken_over_nor_deleted
     let _run = stage.run().await;
     stage.proxy.set_rule(|url| {
         let is_watch = url.contains("/configmaps?") && url.contains("watch=");
-        is_watch.then_some(warmlog_harness::Injection::Silence)
+        is_watch.then_some(Injection::Silence)
     });
     stage.scene.warmlog.text("relist configmaps").await;
     stage.scene.feed_in("configmaps", "watching").await;
@@ -144,10 +145,8 @@ async fn an_object_that_the_cache_has_not_seen_is_neither_taken_over_nor_deleted
     stage.proxy.take_writes();
     let answer = json!({"children": [map("new", json!({"by": "the hook"}))]});
     stage.scene.api.patch(&stage.url("web"), json!({"spec": {"sync": answer}})).await;
-    warmlog_harness::until("both writes to be tried", async || {
-        stage.proxy.take_writes().iter().any(|write| write.ends_with("/status"))
-    })
-    .await;
+    until("both writes to be tried", async || stage.proxy.take_writes().iter().any(|write| write.ends_with("/status")))
+        .await;
     assert_eq!(stage.scene.api.items(&stage.scene.url("configmaps")).await.len(), 2);
     assert_eq!([stage.child("configmaps/old").await, stage.child("configmaps/new").await], *strangers);
 }
@@ -171,4 +170,51 @@ async fn children_that_metacontroller_made_are_taken_over_as_they_are() {
     assert_eq!((&changed["metadata"]["uid"], &changed["data"]), (&made["metadata"]["uid"], &json!({"a": "2"})));
     assert_eq!(Vec::from_iter(changed["metadata"]["annotations"].as_object().unwrap().keys()), ["warmlog/applied"]);
     assert_eq!(stage.writes_of_a_sweep(1).await, NO_WRITES);
+}
+
+#[tokio::test]
+async fn what_admission_adds_to_a_child_does_not_make_it_wrong_and_an_invalid_answer_deletes_nothing() {
+    let mut stage = Stage::new("d-admitted").await;
+    stage.manifest["spec"]["childResources"] = ["pods", "services"].map(|it| children("v1", it, "Recreate")).into();
+    let tolerating = |key| json!([{"key": key, "operator": "Exists"}]);
+    let class =
+        json!({"metadata": {"name": "d-admitted"}, "handler": "a", "scheduling": {"tolerations": tolerating("a")}});
+    stage.scene.api.create("/apis/node.k8s.io/v1/runtimeclasses", class).await;
+    let containers = json!([{"name": "app", "image": "app"}]);
+    let spec = json!({"containers": containers, "runtimeClassName": "d-admitted", "tolerations": tolerating("b")});
+    let ports = json!({"ports": [{"port": 80, "protocol": ""}]});
+    let mut answer = json!({"children": [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec},
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": ports},
+    ]});
+    let _run = stage.run().await;
+    stage.create("web", json!({"sync": answer})).await;
+    stage.synced("web").await;
+    let pod = stage.child("pods/web").await;
+    assert_eq!(pod["spec"]["tolerations"].as_array().unwrap().len(), 4);
+    assert_eq!(stage.writes_of_a_sweep(1).await, NO_WRITES);
+
+    answer["children"][0]["metadata"]["labels"] = json!({"version": "1.0+build"});
+    stage.answer("web", answer).await;
+    assert_has(stage.failure("web").await["lastError"].as_str().unwrap(), &["cannot update Pod", "1.0+build"]);
+    assert_eq!(stage.child("pods/web").await, pod);
+}
+
+#[tokio::test]
+async fn an_atomic_map_that_another_writer_widens_is_put_back() {
+    let mut stage = Stage::new("d-atomic").await;
+    stage.manifest["spec"]["childResources"] = json!([children("networking.k8s.io/v1", "networkpolicies", "InPlace")]);
+    let _run = stage.run().await;
+    for (name, selector) in [("all", json!({})), ("some", json!({"matchLabels": {"a": "b"}}))] {
+        let policy = json!({
+            "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+            "metadata": {"name": name}, "spec": {"podSelector": selector},
+        });
+        stage.create(name, json!({"sync": {"children": [policy]}})).await;
+        stage.synced(name).await;
+        let url = format!("/apis/networking.k8s.io/v1/namespaces/d-atomic/networkpolicies/{name}");
+        stage.scene.api.patch(&url, json!({"spec": {"podSelector": {"matchLabels": {"only": "me"}}}})).await;
+        until("the selector", async || stage.scene.api.get(&url).await["spec"]["podSelector"] == selector).await;
+    }
+    assert_eq!(stage.writes_of_a_sweep(2).await, NO_WRITES);
 }

@@ -76,7 +76,7 @@ async fn a_related_resource_that_is_not_served_or_not_allowed_fails_only_its_par
         (
             "typo",
             json!({"apiVersion": "v1", "resource": "secrest"}),
-            "cannot watch secrest.v1: the server does not serve it",
+            "cannot watch secrest.v1: the server has no such resource",
         ),
         ("far", json!({"apiVersion": "v1", "resource": "configmaps", "namespace": "default"}), "needs version v2"),
         ("all", json!({"apiVersion": "v1", "resource": "configmaps", "name": "a"}), "unknown field `name`"),
@@ -87,6 +87,7 @@ async fn a_related_resource_that_is_not_served_or_not_allowed_fails_only_its_par
     }
     stage.create("fine", json!({})).await;
     stage.synced("fine").await;
+    assert_eq!(stage.scene.warmlog.text(&format!("replay --hook {}", stage.hook.url)).await, "");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! The requests that warmlog makes for a hook. They are recorded as those of a Rust reconciler are.
 
+use std::collections::BTreeSet;
+
 use http::header::CONTENT_TYPE;
 use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
@@ -62,6 +64,12 @@ impl Api {
         self.send(Method::POST, &format!("{url}?fieldManager={MANAGER}"), "json", Some(object)).await
     }
 
+    /// The server validates a new object before it finds that its name is taken.
+    pub(super) async fn check_new(&self, url: &str, object: &Value) -> Answered {
+        let collection = url.rsplit_once('/').map_or(url, |(collection, _)| collection);
+        self.send(Method::POST, &format!("{collection}?fieldManager={MANAGER}&dryRun=All"), "json", Some(object)).await
+    }
+
     pub(super) async fn apply(&self, url: &str, object: &Value, is_dry_run: bool) -> Answered {
         let url = format!("{url}?fieldManager={MANAGER}&force=true{}", if is_dry_run { "&dryRun=All" } else { "" });
         self.send(Method::PATCH, &url, "apply-patch+yaml", Some(object)).await
@@ -121,6 +129,12 @@ impl Refusal {
         self.is(StatusCode::CONFLICT) || self.is(StatusCode::NOT_FOUND)
     }
 
+    /// A Service's port or address may only be taken by the Service that it is to replace.
+    pub(super) fn is_for_an_invalid_object(&self) -> bool {
+        let is_taken = |cause: &Value| cause["message"].as_str().is_some_and(|text| text.contains("already allocated"));
+        self.is(StatusCode::UNPROCESSABLE_ENTITY) && !self.causes().any(is_taken)
+    }
+
     pub(super) fn is_for_a_dying_namespace(&self) -> bool {
         self.causes().any(|cause| cause["reason"] == "NamespaceTerminating")
     }
@@ -134,7 +148,8 @@ impl Refusal {
         if !is_sensitive || self.is(StatusCode::NOT_FOUND) || message.contains(" is forbidden: User ") {
             return format!("the server answered {code}: {message}");
         }
-        let fields = Vec::from_iter(self.causes().filter_map(|cause| cause["field"].as_str()?.split('[').next()));
+        let fields = self.causes().filter_map(|cause| cause["field"].as_str()?.split('[').next());
+        let fields = Vec::from_iter(BTreeSet::from_iter(fields));
         let fields = if fields.is_empty() { String::new() } else { format!(" for {}", fields.join(", ")) };
         format!("the server answered {code}{fields} (the rest is withheld, as it may quote a sensitive object)")
     }

@@ -95,15 +95,20 @@ pub(super) fn configuration(desired: &Value, parent: &Uid, controller: Value) ->
 }
 
 pub(super) fn is_right(desired: &Value, observed: &Value, key: &Key, parent: &Uid) -> bool {
+    let [own, others] = [true, false].map(|own| fields_of(observed, |entry| is_own(entry) == own));
+    was_applied(desired, observed, key, parent) && holds(desired, observed, Ownership { own: &own, others: &others })
+}
+
+/// Whether the answer that a child was last written from is this one.
+pub(super) fn was_applied(desired: &Value, observed: &Value, key: &Key, parent: &Uid) -> bool {
     let by_metacontroller = || {
         let mut last = serde_json::from_str(annotations(observed)[METACONTROLLERS_ANNOTATION].as_str()?).ok()?;
         clean(&mut last, key, parent).ok().map(|()| last)
     };
-    let was_applied = match annotations(observed)[HASH_ANNOTATION].as_str() {
+    match annotations(observed)[HASH_ANNOTATION].as_str() {
         Some(own) => own == mark(desired, parent),
         None => by_metacontroller().as_ref() == Some(desired),
-    };
-    was_applied && holds(desired, observed, Some(&own_fields(observed)))
+    }
 }
 
 /// Whether two versions of a child differ in nothing but the notes of who applied what.
@@ -125,7 +130,7 @@ pub(super) fn taken_over(observed: &Value) -> Option<Value> {
     entries(observed).find(|entry| is_own(entry) && entry["manager"] == METACONTROLLER)?;
     let own = json!({
         "manager": MANAGER, "operation": "Apply", "apiVersion": observed["apiVersion"],
-        "fieldsType": "FieldsV1", "fieldsV1": own_fields(observed),
+        "fieldsType": "FieldsV1", "fieldsV1": fields_of(observed, is_own),
     });
     Some(entries(observed).filter(|entry| !is_own(entry)).cloned().chain([own]).collect())
 }
@@ -139,45 +144,62 @@ fn is_own(entry: &Value) -> bool {
         && (entry["manager"] == METACONTROLLER || (entry["manager"] == MANAGER && entry["operation"] == "Apply"))
 }
 
-fn own_fields(observed: &Value) -> Value {
+fn fields_of(observed: &Value, is_counted: impl Fn(&Value) -> bool) -> Value {
     let mut fields = json!({});
-    let sets = entries(observed).filter(|entry| is_own(entry)).map(|entry| &entry["fieldsV1"]);
+    let sets = entries(observed).filter(|entry| is_counted(entry)).map(|entry| &entry["fieldsV1"]);
     sets.filter(|set| set.is_object()).for_each(|set| json_patch::merge(&mut fields, set));
     fields
 }
 
-/// Whether each value of `desired` is in `observed`, or is still among the `owned` fields.
-fn holds(desired: &Value, observed: &Value, owned: Option<&Value>) -> bool {
-    let members = owned.and_then(Value::as_object);
-    let is_owned_whole = members.is_some_and(Map::is_empty);
-    match desired {
-        _ if desired == observed || (is_empty(desired) && observed.is_null()) => true,
-        Value::Object(fields) => {
-            // A map that is owned with no members may have lost them all, so its values must be equal.
-            let field = |(name, value): (&String, _)| {
-                holds(value, &observed[name], owned.and_then(|it| it.get(format!("f:{name}"))))
-            };
-            fields.iter().all(field)
-        }
-        Value::Array(items) if !is_owned_whole => {
-            members.is_some() && items.iter().all(|item| holds_item(item, observed, members))
-        }
-        Value::Array(items) => observed.as_array().is_some_and(|found| found.len() == items.len()),
-        _ => is_owned_whole,
+/// The parts of `managedFields` at one path. Null claims nothing, and an empty map claims the value whole.
+#[derive(Clone, Copy)]
+struct Ownership<'a> {
+    own: &'a Value,
+    others: &'a Value,
+}
+
+impl Ownership<'_> {
+    fn at(self, member: &str) -> Self {
+        Self { own: &self.own[member], others: &self.others[member] }
     }
 }
 
-/// In a list that is merged, an element is owned under its keys or its value.
-fn holds_item(item: &Value, observed: &Value, members: Option<&Map<String, Value>>) -> bool {
+/// Whether each value of `desired` is in `observed`, or is still claimed, however the server has rewritten it.
+fn holds(desired: &Value, observed: &Value, ownership: Ownership<'_>) -> bool {
+    // A map or a list that has lost all its members to others is also claimed with none.
+    let is_claimed_whole = is_empty(ownership.own) && (ownership.others.is_null() || is_empty(ownership.others));
+    match desired {
+        _ if desired == observed || (is_empty(desired) && observed.is_null()) => true,
+        Value::Object(_) if ownership.own.is_null() && is_empty(ownership.others) => false,
+        Value::Object(fields) => fields.iter().all(|(name, value)| {
+            (is_claimed_whole && (observed.get(name).is_some() || is_zero(value)))
+                || holds(value, &observed[name], ownership.at(&format!("f:{name}")))
+        }),
+        Value::Array(_) if is_claimed_whole => observed.as_array().is_some_and(|found| !found.is_empty()),
+        Value::Array(items) => {
+            ownership.own.is_object() && items.iter().all(|item| holds_item(item, observed, ownership))
+        }
+        _ => is_empty(ownership.own),
+    }
+}
+
+/// The server leaves such a value out, or puts its default there.
+fn is_zero(value: &Value) -> bool {
+    *value == "" || *value == 0 || *value == false
+}
+
+/// In a list that is merged, an element is claimed under its keys or its value.
+fn holds_item(item: &Value, observed: &Value, ownership: Ownership<'_>) -> bool {
     let found = observed.as_array().map_or(&[][..], Vec::as_slice);
-    let is_under = |(name, owned): (&String, &Value)| {
-        let keys: Map<String, Value> = serde_json::from_str(name.strip_prefix("k:")?).ok()?;
+    let is_under = |member: &String| {
+        let keys: Map<String, Value> = serde_json::from_str(member.strip_prefix("k:")?).ok()?;
         // The server may have defaulted a key, as it does a port's protocol.
-        keys.iter().all(|(key, value)| item.get(key).is_none_or(|own| own == value)).then_some(())?;
-        let element = found.iter().find(|element| keys.iter().all(|(key, value)| element[key] == *value))?;
-        holds(item, element, Some(owned)).then_some(())
+        let agree = |given: &Value, stored: &Value| given.is_null() || is_zero(given) || given == stored;
+        keys.iter().all(|(key, value)| agree(&item[key], value)).then_some(())?;
+        let element = found.iter().find(|element| keys.iter().all(|(key, value)| agree(value, &element[key])))?;
+        holds(item, element, ownership.at(member)).then_some(())
     };
-    found.contains(item) || members.into_iter().flatten().any(|member| is_under(member).is_some())
+    found.contains(item) || ownership.own.as_object().into_iter().flat_map(Map::keys).any(|it| is_under(it).is_some())
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use serde_json::Value;
 use warmlog_engine::cache::Cached;
 
 use super::answer::Child;
-use super::api::{Answered, Api, Refusal, url};
-use super::applied::{are_alike, configuration, is_right, taken_over};
+use super::api::{Answered, Api, url};
+use super::applied::{are_alike, configuration, is_right, taken_over, was_applied};
 use super::claims::{Claims, Kind, refused};
 use super::manifest::Method;
 use super::parent::Parent;
@@ -113,18 +113,20 @@ impl Writer<'_> {
             object["metadata"][precondition] = observed["metadata"][precondition].clone();
         }
         let url = url(&old.feed.resource, &child.key);
-        if method == Method::Recreate && self.would_change(&url, &object, &observed).await? {
-            return self.api.delete(old).await;
+        if method == Method::InPlace {
+            return self.api.apply(&url, &object, false).await;
         }
-        self.api.apply(&url, &object, false).await
-    }
-
-    /// Only the server knows its defaults. It answers 422 for a change to what is immutable.
-    async fn would_change(&self, url: &str, object: &Value, observed: &Value) -> Result<bool, Refusal> {
-        match self.api.apply(url, object, true).await {
-            Ok(after) => Ok(!are_alike(&after, observed)),
-            Err(refusal) if refusal.is(StatusCode::UNPROCESSABLE_ENTITY) => Ok(true),
-            Err(refusal) => Err(refusal),
+        // Only the server knows its defaults, and which fields are immutable.
+        match self.api.apply(&url, &object, true).await {
+            Ok(after) if are_alike(&after, &observed) => self.api.apply(&url, &object, false).await,
+            Ok(_) => self.api.delete(old).await,
+            Err(refusal) if !refusal.is(StatusCode::UNPROCESSABLE_ENTITY) => Err(refusal),
+            // Nobody can have changed what is immutable, so the server itself made it differ, and would again.
+            Err(_) if was_applied(&child.object, &observed, &child.key, &self.parent.envelope().uid) => Ok(observed),
+            Err(_) => match self.api.check_new(&url, &self.configuration(child)).await {
+                Err(refusal) if refusal.is_for_an_invalid_object() => Err(refusal),
+                _ => self.api.delete(old).await,
+            },
         }
     }
 

@@ -17,6 +17,8 @@ use crate::webhook::HookUrl;
 
 const GROUP: &str = "metacontroller.k8s.io/";
 const API_VERSION: &str = "metacontroller.k8s.io/v1alpha1";
+/// A finalizer's name has 63 characters after its slash.
+const LONGEST_NAME: usize = 63 - "compositecontroller-".len();
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Manifest {
@@ -219,7 +221,7 @@ impl Manifest {
             return Err(format!("spec.{}: it is missing", parents.0));
         }
         let resync = spec.resync_period_seconds.filter(|seconds| *seconds > 0);
-        Ok(Self {
+        let manifest = Self {
             name,
             flavor,
             parents: each(parents.0, parents.1, ParentFields::rule)?,
@@ -227,7 +229,19 @@ impl Manifest {
             hooks: spec.hooks.endpoints(&spec.endpoint_configs.unwrap_or_default())?,
             resync: resync.map(|seconds| Duration::from_secs(seconds.into())),
             document,
-        })
+        };
+        for (index, rule) in manifest.children.iter().enumerate() {
+            let resource = rule.resource.in_any_version();
+            if manifest.children[..index].iter().any(|earlier| earlier.resource.in_any_version() == resource) {
+                return Err(format!("spec.{}[{index}]: {} is listed twice", children.0, resource.noun()));
+            }
+        }
+        if manifest.hook(HookName::Finalize).is_some() && manifest.name.len() > LONGEST_NAME {
+            return Err(format!(
+                "metadata.name: it may have {LONGEST_NAME} characters, as the finalizer is named after it"
+            ));
+        }
+        Ok(manifest)
     }
 
     pub(super) fn hook(&self, name: HookName) -> Option<&Endpoint> {
@@ -384,12 +398,14 @@ mod tests {
         let child = |strategy| json!({"childResources": [{"apiVersion": "v1", "resource": "pods", "updateStrategy": strategy}]});
         let webhook = |fields| json!({"hooks": {"sync": {"webhook": fields}}});
         let secret = json!({"secretRef": {"name": "a", "namespace": "b", "key": "c"}});
+        let pods = json!({"apiVersion": "v1", "resource": "pods"});
         let cases = [
             (
                 child(json!({"method": "RollingInPlace"})),
                 "spec.childResources[0]: updateStrategy.method RollingInPlace",
             ),
             (child(json!({"mehtod": "InPlace"})), "spec.childResources[0].updateStrategy.mehtod: unknown field"),
+            (json!({"childResources": [pods, pods]}), "spec.childResources[1]: pods is listed twice"),
             (json!({"hooks": {"preUpdateChild": {}}}), "spec.hooks.preUpdateChild: unknown field"),
             (json!({"attachments": []}), "spec.attachments: this kind"),
             (json!({"parentResource": {"labelSelector": {"a": "b"}}}), "spec.parentResource.labelSelector.a: unknown"),

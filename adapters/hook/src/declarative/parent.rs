@@ -1,12 +1,9 @@
 //! A parent, and what its manifest makes of it.
 
-use std::sync::Arc;
-
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use warmlog_apimachinery::Selector;
 use warmlog_engine::cache::{Cached, DecodeError};
-use warmlog_engine::controller::Filter;
 use warmlog_store::Envelope;
 
 use super::manifest::{Flavor, HookName, Manifest, ParentRule};
@@ -102,20 +99,16 @@ impl ParentRule {
         self.labels.matches(envelope) && self.annotations.matches_labels(|name| annotations(object)[name].as_str())
     }
 
-    /// Passes the updates that a hook may be due a call for.
-    pub(super) fn filter(self, finalizer: String) -> Filter {
-        Arc::new(move |old: &Cached, new: &Cached| -> Result<bool, DecodeError> {
-            let (before, after) = (old.envelope(), new.envelope());
-            if after.finalizers.iter().any(|name| *name == finalizer) || self.labels.matches(after) {
-                let is_news = after.is_new_generation(before)
-                    || after.deleted.is_some()
-                    || (&before.labels, &before.finalizers) != (&after.labels, &after.finalizers);
-                return Ok(!self.ignores_status
-                    || is_news
-                    || annotations(&old.decode()?) != annotations(&new.decode()?));
-            }
-            Ok(false)
-        })
+    /// Whether a hook may be due a call for this update.
+    pub(super) fn passes(&self, old: &Cached, new: &Cached, finalizer: &str) -> Result<bool, DecodeError> {
+        let (before, after) = (old.envelope(), new.envelope());
+        if !self.labels.matches(after) && after.finalizers.iter().all(|name| name != finalizer) {
+            return Ok(false);
+        }
+        let is_news = after.is_new_generation(before)
+            || after.deleted.is_some()
+            || (&before.labels, &before.finalizers) != (&after.labels, &after.finalizers);
+        Ok(!self.ignores_status || is_news || annotations(&old.decode()?) != annotations(&new.decode()?))
     }
 }
 

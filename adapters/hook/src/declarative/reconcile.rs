@@ -1,5 +1,6 @@
 //! One attempt for a parent: its finalizer, its claims, the call, and then the writes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 use tracing::warn;
 use warmlog_apimachinery::Selector;
-use warmlog_engine::controller::{Action, Attempt, Failure, Reconciler, Tuning};
+use warmlog_engine::controller::{Action, Attempt, Failure, Filter, Reconciler, Tuning};
 use warmlog_engine::text::{counted, printable};
 use warmlog_runtime::{ControllerPlan, Part, Source};
 use warmlog_store::Time;
@@ -70,12 +71,17 @@ impl Manifest {
         }
         let revision = revision.map(|revision| format!("{revision}+{}", &manifest.behavior()[..8]));
         part.caches.extend(manifest.children.iter().map(|rule| host.cache(rule.resource.clone())));
-        for rule @ ParentRule { resource, .. } in &manifest.parents {
-            let name = match manifest.parents.len() {
+        let by_resource = BTreeMap::from_iter(manifest.parents.iter().map(|rule| (rule.resource.to_string(), rule)));
+        for ParentRule { resource, .. } in by_resource.values() {
+            let name = match by_resource.len() {
                 1 => manifest.name.clone(),
                 _ => format!("{}.{}", manifest.name, resource.in_any_version()).trim_end_matches('.').into(),
             };
-            let filter = Some(rule.clone().filter(manifest.finalizer()));
+            let rules = Vec::from_iter(manifest.parents.iter().filter(|rule| rule.resource == *resource).cloned());
+            let finalizer = manifest.finalizer();
+            let filter: Option<Filter> = Some(Arc::new(move |old, new| {
+                rules.iter().try_fold(false, |passed, rule| Ok(passed || rule.passes(old, new, &finalizer)?))
+            }));
             part.controllers.push(ControllerPlan {
                 name: Some(name),
                 primary: Source { labels: labels.clone(), filter, ..host.source(resource.clone()) },

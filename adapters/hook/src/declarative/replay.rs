@@ -23,6 +23,7 @@ use super::manifest::{Endpoint, HookName, Hooks, Manifest};
 use super::parent::Parent;
 use super::record::manifest_path;
 use crate::caches::{Caches, Halt};
+use crate::host::cannot_watch;
 use crate::reply::Warnings;
 use crate::webhook::{Credentials, HookUrl, Webhook};
 
@@ -83,6 +84,8 @@ pub enum Difference {
 struct Tally {
     declarative: BTreeSet<String>,
     others: BTreeSet<String>,
+    /// Those that `--controller` left out.
+    unchosen: BTreeSet<String>,
     cut_off: BTreeMap<String, usize>,
     has_withheld: bool,
     warnings: Warnings,
@@ -102,6 +105,8 @@ impl Replay {
         while let Some(attempt) = recorded.recv().await {
             if self.controller.as_ref().is_none_or(|name| *name == attempt.controller) {
                 report.attempts.extend(self.replay(attempt, &mut tally).await?);
+            } else {
+                tally.unchosen.insert(attempt.controller.into());
             }
         }
         report.notices = reading.await.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())?;
@@ -128,14 +133,21 @@ impl Replay {
         Ok(())
     }
 
-    fn check_coverage(&self, report: &ReplayReport, Tally { declarative, others, .. }: &Tally) -> Result<(), String> {
+    fn check_coverage(
+        &self,
+        report: &ReplayReport,
+        Tally { declarative, others, unchosen, .. }: &Tally,
+    ) -> Result<(), String> {
         let listed = |names: &BTreeSet<String>| Vec::from_iter(names.iter().cloned()).join(", ");
         if declarative.is_empty() && !others.is_empty() {
             return Err(format!(
-                "no declarative hook was called for {}; a plain hook makes its own writes, which are not recorded and \
-                 would be made again, and a Rust controller is replayed with the library",
+                "the attempts of {} called no declarative hook, and only such calls can be sent again; a plain hook \
+                 makes its own writes, and a Rust controller is replayed with the library",
                 listed(others)
             ));
+        }
+        if declarative.is_empty() && !unchosen.is_empty() {
+            return Err(format!("no recorded call is of that controller; the recording has {}", listed(unchosen)));
         }
         let is_absent = |key: &&Key| report.attempts.iter().all(|attempt| attempt.key != key.to_string());
         match self.attempts.keys.iter().find(is_absent) {
@@ -194,7 +206,14 @@ impl Replay {
         let document = rerun.documents.get(manifest_path(&rerun.attempt.controller.name).as_str());
         let manifest = Manifest::parse(document.and_then(|body| unpacked(body)).unwrap_or_default())
             .map_err(|problem| format!("the recorded manifest cannot be used: {problem}"))?;
-        let after = self.ask(&rerun.attempt, &manifest, &tally.warnings).await?;
+        let after = match self.ask(&rerun.attempt, &manifest, &tally.warnings).await {
+            Err(Halt::NoCache(resource))
+                if before.as_ref().is_err_and(|it| it.starts_with(&cannot_watch(&resource))) =>
+            {
+                return Ok(Vec::new());
+            }
+            after => after?,
+        };
         tally.has_withheld |= after.as_ref().is_ok_and(|answer| answer.to_string().contains("\"withheldFields\":"));
         Ok(match (before, after) {
             (Ok(before), Ok(after)) => differences(self.comparable(before), self.comparable(after)),

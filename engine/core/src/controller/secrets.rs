@@ -17,7 +17,14 @@ use crate::cache::Cached;
 
 /// Shorter values, such as `true` and `5432`, are all over any request.
 const SHORTEST_MASKED: usize = 6;
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const RESERVED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// What is escaped by the strictest encoders, by Go, by Python and by JavaScript.
+const RESERVED_IN_URLS: [&AsciiSet; 4] = [
+    &RESERVED,
+    &RESERVED.remove(b'~'),
+    &RESERVED.remove(b'~').remove(b'/'),
+    &RESERVED.remove(b'~').remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')'),
+];
 /// The maps whose keys are users' text. Any other key is the name of a field.
 const KEYED_BY_USERS: [&str; 5] = ["data", "binaryData", "stringData", "labels", "annotations"];
 
@@ -170,14 +177,35 @@ fn spellings(value: &[u8], mask: &str) -> Vec<(String, String)> {
         unquoted(Value::from(&*text).to_string()),
         unquoted(format!("{text:?}")),
         unquoted(format!("{value:?}")),
-        utf8_percent_encode(text.trim(), RESERVED_IN_URLS).to_string(),
+        unquoted(Value::from(&*text).to_string()).chars().map(in_ascii_json).collect(),
+        unquoted(Value::from(&*text).to_string()).chars().map(in_html_safe_json).collect(),
+        // Python's `repr`, of text and of bytes.
+        unquoted(format!("{text:?}")).replace("\\\"", "\"").replace('\'', "\\'"),
+        value.escape_ascii().to_string().replace("\\\"", "\""),
+        value.escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
     ];
+    let in_urls = RESERVED_IN_URLS.map(|reserved| utf8_percent_encode(text.trim(), reserved).to_string());
+    let in_forms = in_urls.clone().map(|spelling| spelling.replace("%20", "+"));
     // Inside longer base64, such as that of `user:password`, it can start at any of three offsets.
     let inner = (0..3).filter_map(|offset| value.get(offset..)).map(|rest| &rest[..rest.len() / 3 * 3]);
     let encoded =
         inner.filter(|inner| inner.len() >= SHORTEST_MASKED).chain([value]).map(|bytes| BASE64_STANDARD.encode(bytes));
-    let plain = plain.into_iter().map(|spelling| (spelling, mask.to_owned()));
+    let plain = plain.into_iter().chain(in_urls).chain(in_forms).map(|spelling| (spelling, mask.to_owned()));
     plain.chain(encoded.chain([in_base64(mask)]).map(|spelling| (spelling, in_base64(mask)))).collect()
+}
+
+/// As Python writes JSON.
+fn in_ascii_json(c: char) -> String {
+    if c.is_ascii() {
+        c.into()
+    } else {
+        c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+    }
+}
+
+/// As Go writes JSON.
+fn in_html_safe_json(c: char) -> String {
+    if "<>&".contains(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
 }
 
 /// With no padding, so that base64 around it stays valid.
@@ -256,6 +284,20 @@ mod tests {
         for spelling in spellings {
             assert_eq!(having(value).mask(&spelling).trim_matches(['"', '[', ']']), MASK.trim_matches(['[', ']']));
         }
+    }
+
+    #[test]
+    fn the_spellings_of_python_go_and_javascript_are_masked() {
+        let spellings = [
+            r#"a'b\"c\\ \u00e9/<"#,
+            r#"a'b\"c\\ é/\u003c"#,
+            r#"a\'b"c\\ é/<"#,
+            r#"a\'b"c\\ \xc3\xa9/<"#,
+            "a%27b%22c%5C%20%C3%A9/%3C",
+            "a%27b%22c%5C+%C3%A9%2F%3C",
+            "a'b%22c%5C%20%C3%A9%2F%3C",
+        ];
+        assert_eq!(spellings.map(|spelling| having(r#"a'b"c\ é/<"#).mask(spelling)), [MASK; 7]);
     }
 
     #[test]
