@@ -148,12 +148,16 @@ async fn a_standby_takes_over_and_runs_only_the_parent_whose_namespace_changed()
     let python = Python::start(&first, HOOK).await;
     python.serve(&second);
     let ports = [free_port(), free_port()];
-    let flags = |scene: &Scene, own| format!("{FLAGS} --lease vault/lease {SHORT} {}", scene.peer(own, &ports));
+    let flags = |scene: &Scene, own| {
+        format!("{FLAGS} --lease vault/lease {SHORT} --lease-retry-period 200ms {}", scene.peer(own, &ports))
+    };
     let leader = first.warmlog.run(&flags(&first, ports[0])).await;
     first.until_shared(&["a"], SECRET[1]).await;
     let _standby = second.warmlog.run(&flags(&second, ports[1])).await;
     second.feed_in("namespaces", "watching").await;
     second.until_following(&first).await;
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/vault/leases/lease";
+    until("the leader's mark", async || first.api.get(lease).await["metadata"]["annotations"].is_object()).await;
     let before = second.attempts_of_other().await;
 
     leader.kill().await;
