@@ -7,7 +7,6 @@ mod changes;
 mod config;
 mod get;
 mod history;
-mod objects;
 mod output;
 mod queue;
 mod replay;
@@ -78,7 +77,7 @@ async fn execute(source: SourceArgs, command: Command, log: &Log) -> anyhow::Res
         Command::Export(args) => archive::export(&store.await?, args).await,
         Command::Verify(format) => archive::verify(&store.await?, format.output).await,
         Command::Action(command) => actions::take(&store.await?, command).await,
-        Command::Ui(args) => ui::show(store.await?, args).await,
+        Command::Ui(args) => ui::show(&source, args).await,
         Command::Serve(args) => serve::serve(&store.await?, args).await,
         Command::Completion { shell } => {
             // Straight into a closed pipe, it would panic.

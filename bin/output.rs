@@ -10,6 +10,7 @@ use serde::Serialize;
 use tabwriter::TabWriter;
 use warmlog_admin::StoreClient;
 use warmlog_engine::text::{human_duration, is_terminal_control, printable};
+use warmlog_inspect::yaml::to_yaml;
 
 use crate::args::{Output, SourceArgs};
 
@@ -46,7 +47,7 @@ pub fn report<T: Serialize>(value: &T, output: Output, for_people: impl FnOnce(&
     Ok(())
 }
 
-/// JSON and YAML may hold DEL, the C1 controls and the marks of direction as they are.
+/// JSON may hold DEL, the C1 controls and the marks of direction as they are.
 fn is_left_raw(c: char) -> bool {
     c >= '\u{7f}' && is_terminal_control(c)
 }
@@ -60,15 +61,15 @@ pub fn json(value: &impl Serialize) -> Result<String> {
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {
-    let text = serde_saphyr::to_string(value)?;
-    // A plain scalar has no escapes, and JSON is YAML too.
-    Ok(if text.contains(is_left_raw) { json(value)? + "\n" } else { text })
+    to_yaml(&serde_json::to_value(value)?).map_err(anyhow::Error::msg)
 }
 
-/// Prints aligned columns. No cell can break a line or steer the terminal.
+/// Prints aligned columns, under their titles if there are any. No cell can break a line or steer the terminal.
 pub fn table<Row: AsRef<[String]>>(header: &[&str], rows: impl IntoIterator<Item = Row>) -> io::Result<()> {
     let mut out = TabWriter::new(io::BufWriter::new(io::stdout().lock())).padding(3);
-    writeln!(out, "{}", header.join("\t"))?;
+    if !header.is_empty() {
+        writeln!(out, "{}", Vec::from_iter(header.iter().map(|title| printable(title))).join("\t"))?;
+    }
     for row in rows {
         writeln!(out, "{}", Vec::from_iter(row.as_ref().iter().map(|cell| printable(cell))).join("\t"))?;
     }
@@ -80,13 +81,14 @@ pub fn notice(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
-fn distance(time: Timestamp) -> String {
-    human_duration(Timestamp::now().duration_since(time).unsigned_abs())
+/// `5s ago` or `in 5s`.
+pub fn relative_to(now: Timestamp, time: Timestamp) -> String {
+    let distance = human_duration(now.duration_since(time).unsigned_abs());
+    if time > now { format!("in {distance}") } else { format!("{distance} ago") }
 }
 
-/// `5s ago` or `in 5s`.
 pub fn relative(time: Timestamp) -> String {
-    if time > Timestamp::now() { format!("in {}", distance(time)) } else { format!("{} ago", distance(time)) }
+    relative_to(Timestamp::now(), time)
 }
 
 pub fn or_dash(text: Option<&str>) -> String {

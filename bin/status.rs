@@ -34,7 +34,7 @@ fn print(
         "Log:      position {} of epoch {}, last written {}",
         store.position,
         printable(&store.epoch),
-        relative(store.newest)
+        if *live { relative(store.newest) } else { format!("at {:.3}", store.newest) }
     )?;
     let oldest = store.oldest.map(|oldest| format!(", going back to {oldest:.0}")).unwrap_or_default();
     writeln!(out, "Disk:     {} in {}{oldest}", ByteSize(store.bytes), counted(store.generations, "generation"))?;

@@ -48,6 +48,9 @@ fn describe(node: &Node, parent: Option<&Node>) -> String {
     remarks.extend(match node.state {
         NodeState::Present => None,
         NodeState::Gone => Some(format!("no longer exists (UID {})", node.uid)),
+        NodeState::Invalid => {
+            Some("the reference is invalid: a cluster-scoped object cannot have a namespaced owner".into())
+        }
         NodeState::NotRecorded => Some("not recorded".into()),
         NodeState::NotFollowed => Some("not followed again".into()),
     });

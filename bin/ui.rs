@@ -5,16 +5,20 @@ use std::process::Stdio;
 
 use anyhow::Result;
 use tokio::process::Command;
-use warmlog_admin::StoreClient;
 use warmlog_admin::server::Viewer;
 
-use crate::args::UiArgs;
+use crate::args::{SourceArgs, UiArgs};
+use crate::config::store_path;
 use crate::output;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
-pub async fn show(store: StoreClient, args: UiArgs) -> Result<()> {
-    let viewer = Viewer::start(store, args.listen.map(|address| address.0)).await?;
+pub async fn show(source: &SourceArgs, args: UiArgs) -> Result<()> {
+    let mut viewer = Viewer::start(output::open(source).await?, args.listen.map(|address| address.0)).await?;
+    let path = store_path(source.store.clone())?;
+    if path.is_dir() {
+        viewer.follow(path);
+    }
     writeln!(io::stdout(), "{}", viewer.url())?;
     // Other users can read a command's arguments, so the token goes by way of a private file.
     let redirect_page = (!args.no_open).then(|| redirect_page(viewer.url())).transpose()?;

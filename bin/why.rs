@@ -11,35 +11,37 @@ use warmlog_inspect::history::{
 };
 use warmlog_store::Key;
 
-use crate::args::HistoryArgs;
+use crate::args::WhyArgs;
 use crate::changes::{self, line, stamp};
 use crate::output::{self, notice};
 
-pub async fn show(store: &StoreClient, args: HistoryArgs) -> Result<()> {
-    let report = store.ask(WhyQuery(args.query().await?)).await?;
+pub async fn show(store: &StoreClient, args: WhyArgs) -> Result<()> {
+    let report = store.ask(WhyQuery(args.shown.of_object(args.object.resolve().await?))).await?;
     output::notices(&report.notices);
-    output::report(&report, args.format.output, print)
+    output::report(&report, args.shown.format.output, print)
 }
 
-fn print(WhyReport { attempts, client_writes, omitted, next, depends_on, .. }: &WhyReport) -> io::Result<()> {
+fn print(WhyReport { attempts, client_writes, changes, omitted, next, depends_on, .. }: &WhyReport) -> io::Result<()> {
     if *omitted > 0 {
-        notice(&format!("note: {omitted} earlier attempts or writes left out; --limit shows more"));
+        notice(&format!("note: {omitted} earlier attempts, writes or changes left out; --limit shows more"));
     }
-    if attempts.is_empty() && client_writes.is_empty() {
-        notice(
-            "No attempt ran for it, and no client of the gateway wrote to it or its dependents. `why` takes the object that a controller is for.",
-        );
+    if !changes.is_empty() {
+        notice("No controller covers it, and no client of the gateway wrote to it. These are its changes:");
+    } else if attempts.is_empty() && client_writes.is_empty() {
+        notice("No attempt ran for it, and no client of the gateway wrote to it or its dependents.");
     }
     let mut out = io::stdout().lock();
+    changes.iter().try_for_each(|change| changes::print_entry(&mut out, change, false))?;
     attempts.iter().try_for_each(|attempt| print_attempt(&mut out, attempt))?;
     client_writes.iter().try_for_each(|write| print_client_write(&mut out, write))?;
     for key in next {
+        let wait = key.waits_for.as_ref().map(|what| format!("; it waits for {what}")).unwrap_or_default();
         let at = key.at.map(|at| format!(", {at:.3}")).unwrap_or_default();
         line(
             &mut out,
             0,
             &format!(
-                "Now: {} for controller {} ({}{at})",
+                "Now: {} for controller {} ({}{at}){wait}",
                 variant_name(key.state),
                 key.controller,
                 variant_name(key.reason)

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod actions;
+mod get;
 mod reading;
 mod replay;
 mod run;
@@ -9,9 +10,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use warmlog_apimachinery::Namespace;
 use warmlog_kube::Connection;
 
 pub use actions::*;
+pub use get::*;
 pub use reading::*;
 pub use replay::*;
 pub use run::*;
@@ -77,27 +80,31 @@ Set WARMLOG_LOG=warmlog=debug to log every attempt, and where the gateway sends 
     /// Show recorded objects
     #[command(after_help = "Examples:
   warmlog get pods -A -l app=web
-  warmlog get deploy,rs -n shop
+  warmlog get all -n shop -o wide
   warmlog get pod/web-0 -n shop -o yaml
-  warmlog get pods --at 2026-03-01T03:12:00Z
+  warmlog get pods --at 10:32 --sort-by .status.startTime
+  warmlog get deploy -o custom-columns=NAME:.metadata.name,IMAGE:..image
   warmlog get -f deploy/ --ignore-not-found
   warmlog get pods -w --field-selector status.phase=Failed")]
     Get(Box<GetArgs>),
-    /// Show every version of an object, as differences, with who made each
+    /// Show what happened in a namespace, a selection or an owner's tree, or every version of one object
     #[command(after_help = "Examples:
+  warmlog history -n shop --since 15m --ignore status
+  warmlog history deploy/web --tree
   warmlog history deploy web -n shop
   warmlog history pod/web-0 --since 1h -o json")]
     History(HistoryArgs),
     /// Show how the objects at one moment differ from those at another
     #[command(after_help = "Examples:
   warmlog diff --since 15m
+  warmlog diff deploy/web --since 10:32
   warmlog diff pods -n shop --since 2026-03-01T03:10:00Z --until 2026-03-01T03:15:00Z")]
     Diff(DiffArgs),
     /// Show each attempt for an object: what triggered it, what it wrote, and how it ended
     #[command(after_help = "Examples:
   warmlog why rs web -n shop
   warmlog why website/blog --until 2026-03-01T03:13:00Z --limit 3")]
-    Why(HistoryArgs),
+    Why(WhyArgs),
     /// Show an object's owners and dependents, and what holds up its deletion
     #[command(after_help = "Examples:
   warmlog tree deploy web -n shop --at 15m
@@ -157,6 +164,13 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub async fn namespace_or_default(&self, given: Option<&Namespace>) -> anyhow::Result<String> {
+        match given {
+            Some(namespace) => Ok(namespace.as_str().into()),
+            None => self.default_namespace().await,
+        }
+    }
+
     /// A store can be read with no kubeconfig at all.
     pub async fn default_namespace(&self) -> anyhow::Result<String> {
         match (Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).load().await {

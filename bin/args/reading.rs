@@ -3,57 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::ValueEnum;
-use warmlog_apimachinery::{FieldSelector, Namespace, Selector};
-use warmlog_inspect::history::ObjectQuery;
+use warmlog_apimachinery::{Namespace, Selector};
+use warmlog_inspect::history::{ObjectQuery, TimelineQuery};
 use warmlog_inspect::recording::When;
 
 use super::{ClusterArgs, Format};
 use crate::values::Address;
-
-#[derive(clap::Args)]
-pub struct GetArgs {
-    /// RESOURCE[,RESOURCE] [NAME]..., or RESOURCE/NAME...
-    #[arg(value_name = "RESOURCE")]
-    pub words: Vec<String>,
-    /// Show the objects that manifests name: a YAML or JSON file, a folder, or - for standard input
-    #[arg(short, long = "filename", value_name = "PATH", conflicts_with = "words")]
-    pub filenames: Vec<PathBuf>,
-    /// The namespace [default: that of the kubeconfig's context]
-    #[arg(short, long)]
-    pub namespace: Option<Namespace>,
-    /// Every namespace
-    #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
-    /// A label selector
-    #[arg(short = 'l', long)]
-    pub selector: Option<Selector>,
-    /// A field selector, on any dotted path
-    #[arg(long, value_name = "SELECTOR")]
-    pub field_selector: Option<FieldSelector>,
-    /// Say nothing about named objects that are not there
-    #[arg(long)]
-    pub ignore_not_found: bool,
-    /// A moment in the past: an RFC 3339 time, an age such as 15m, or a position such as @1042
-    #[arg(long, value_name = "WHEN", conflicts_with = "watch")]
-    pub at: Option<When>,
-    /// Go on to show each change, for one resource type
-    #[arg(short, long)]
-    pub watch: bool,
-    /// The output format
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: ObjectOutput,
-    #[command(flatten)]
-    pub cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ObjectOutput {
-    Table,
-    Json,
-    Yaml,
-    Name,
-}
 
 #[derive(clap::Args)]
 pub struct ObjectArgs {
@@ -71,22 +26,25 @@ pub struct ObjectArgs {
 impl ObjectArgs {
     /// The resource, the namespace and the name.
     pub async fn resolve(&self) -> Result<(String, Option<String>, String)> {
-        let (resource, name) = match (self.resource.split_once('/'), &self.name) {
-            (Some(both), None) => both,
-            (None, Some(name)) => (self.resource.as_str(), name.as_str()),
-            _ => bail!("name one object, as RESOURCE NAME or RESOURCE/NAME"),
-        };
-        let namespace = match &self.namespace {
-            Some(namespace) => namespace.as_str().into(),
-            None => self.cluster.default_namespace().await?,
-        };
-        Ok((resource.into(), Some(namespace), name.into()))
+        let (resource, Some(name)) = split(&self.resource, self.name.as_deref())? else { bail!(NAME_ONE) };
+        Ok((resource, Some(self.cluster.namespace_or_default(self.namespace.as_ref()).await?), name))
+    }
+}
+
+const NAME_ONE: &str = "name one object, as RESOURCE NAME or RESOURCE/NAME";
+
+/// A resource, and perhaps a name.
+pub fn split(resource: &str, name: Option<&str>) -> Result<(String, Option<String>)> {
+    match (resource.split_once('/'), name) {
+        (Some((resource, name)), None) => Ok((resource.into(), Some(name.into()))),
+        (None, name) => Ok((resource.into(), name.map(Into::into))),
+        (Some(_), Some(_)) => bail!(NAME_ONE),
     }
 }
 
 #[derive(clap::Args)]
 pub struct Period {
-    /// Its start: an RFC 3339 time, an age such as 15m, or a position such as @1042 [default: the oldest]
+    /// Its start: a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042 [default: the oldest]
     #[arg(long, value_name = "WHEN")]
     pub since: Option<When>,
     /// Its end [default: the newest]
@@ -96,21 +54,54 @@ pub struct Period {
 
 #[derive(clap::Args)]
 pub struct QueueArgs {
-    /// A moment in the past: an RFC 3339 time, an age such as 15m, or a position such as @1042
+    /// A moment in the past: a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042
     #[arg(long, value_name = "WHEN")]
     pub at: Option<When>,
     #[command(flatten)]
     pub format: Format,
 }
 
-// For `history` and `why`.
 #[derive(clap::Args)]
-pub struct HistoryArgs {
+pub struct WhyArgs {
     #[command(flatten)]
     pub object: ObjectArgs,
-    /// How many of the newest entries to show [default: 100 for history, 20 for why]
+    #[command(flatten)]
+    pub shown: ShownArgs,
+}
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// RESOURCE/NAME, or resources and categories between commas [default: all]
+    pub resource: Option<String>,
+    /// The object's name [default: one timeline of them all]
+    pub name: Option<String>,
+    /// The namespace [default: that of the kubeconfig's context]
+    #[arg(short, long)]
+    pub namespace: Option<Namespace>,
+    /// A timeline of every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// A timeline of the objects that match a label selector
+    #[arg(short = 'l', long)]
+    pub selector: Option<Selector>,
+    /// A timeline of the object and all that it owns, at any depth
+    #[arg(long)]
+    pub tree: bool,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub shown: ShownArgs,
+}
+
+// What `history` and `why` show.
+#[derive(clap::Args)]
+pub struct ShownArgs {
+    /// How many of the newest entries to show [default: 100 versions, 200 in a timeline, or 20 attempts]
     #[arg(long, value_name = "COUNT")]
     pub limit: Option<usize>,
+    /// A path to leave out, such as status or annotations[example.com/key]
+    #[arg(long, value_name = "PATH", value_delimiter = ',')]
+    pub ignore: Vec<String>,
     /// Show changes to metadata.managedFields too
     #[arg(long)]
     pub show_managed_fields: bool,
@@ -120,27 +111,31 @@ pub struct HistoryArgs {
     pub period: Period,
 }
 
-impl HistoryArgs {
-    pub async fn query(&self) -> Result<ObjectQuery> {
-        let (resource, namespace, name) = self.object.resolve().await?;
-        let Period { since, until } = self.period;
-        Ok(ObjectQuery {
-            resource,
-            namespace,
-            name,
-            since,
-            until,
+impl ShownArgs {
+    pub fn of_object(&self, (resource, namespace, name): (String, Option<String>, String)) -> ObjectQuery {
+        let TimelineQuery { since, until, limit, managed_fields, ignore, .. } = self.of_timeline();
+        ObjectQuery { resource, namespace, name, since, until, limit, managed_fields, ignore, ..ObjectQuery::default() }
+    }
+
+    pub fn of_timeline(&self) -> TimelineQuery {
+        TimelineQuery {
+            since: self.period.since,
+            until: self.period.until,
             limit: self.limit,
             managed_fields: self.show_managed_fields,
-        })
+            ignore: self.ignore.join(","),
+            ..TimelineQuery::default()
+        }
     }
 }
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
-    /// A resource, named as in kubectl [default: all]
+    /// RESOURCE/NAME, or resources and categories between commas [default: all]
     pub resource: Option<String>,
-    /// The earlier moment: an RFC 3339 time, an age such as 15m, or a position such as @1042
+    /// An object's name [default: all]
+    pub name: Option<String>,
+    /// The earlier moment: a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042
     #[arg(long, value_name = "WHEN")]
     pub since: When,
     /// The later moment [default: the newest]
@@ -166,7 +161,7 @@ pub struct DiffArgs {
 pub struct TreeArgs {
     #[command(flatten)]
     pub object: ObjectArgs,
-    /// A moment in the past: an RFC 3339 time, an age such as 15m, or a position such as @1042
+    /// A moment in the past: a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042
     #[arg(long, value_name = "WHEN")]
     pub at: Option<When>,
     #[command(flatten)]
@@ -222,7 +217,7 @@ pub struct ServeArgs {
     /// Where to write the kubeconfig that leads to it
     #[arg(long, value_name = "FILE")]
     pub gateway_kubeconfig: PathBuf,
-    /// A moment in the past: an RFC 3339 time, an age such as 15m, or a position such as @1042
+    /// A moment in the past: a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042
     #[arg(long, value_name = "WHEN")]
     pub at: Option<When>,
     /// The kubeconfig's default namespace

@@ -19,7 +19,7 @@ pub struct ReplayArgs {
     /// A parent, as NAMESPACE/NAME or NAME [default: all]
     #[arg(long = "key", value_name = "KEY", value_delimiter = ',')]
     pub keys: Vec<String>,
-    /// Only calls after an RFC 3339 time, an age such as 15m, or a position such as @1042
+    /// Only calls after a time such as 10:32 in UTC, an age such as 15m, or a position such as @1042
     #[arg(long, value_name = "WHEN")]
     pub since: Option<When>,
     /// Only calls up to then

@@ -104,6 +104,7 @@ impl Manifests {
 /// Any number of objects is fine. The limits on depth and on aliases stay.
 fn parser_options() -> serde_saphyr::Options {
     let mut options = serde_saphyr::Options::default();
+    options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     if let Some(budget) = &mut options.budget {
         budget.max_documents = usize::MAX;
         budget.max_nodes = usize::MAX;
@@ -165,7 +166,8 @@ impl File<'_> {
         from_list: bool,
     ) -> Targets {
         let target = |line, document, from_list| {
-            self.target(document, from_list).map_err(|problem| self.error(Some(lines_before + line), problem))
+            self.target(document, lines_before + line, from_list)
+                .map_err(|problem| self.error(Some(lines_before + line), problem))
         };
         let Some(item_kind) = document.item_kind() else { return vec![target(referenced.line(), document, from_list)] };
         let item = |Spanned { value, referenced, .. }: &Spanned<Value>| {
@@ -189,6 +191,7 @@ impl File<'_> {
     fn target(
         &self,
         Document { api_version, kind, metadata, .. }: Document,
+        line: u64,
         from_list: bool,
     ) -> Result<Target, String> {
         let required = |value: Option<String>, field| {
@@ -205,11 +208,12 @@ impl File<'_> {
         }
         let namespace = namespace.filter(|namespace| !namespace.is_empty());
         let asked = &self.query.namespace;
-        if let Some((own, asked)) = namespace.as_ref().zip(asked.as_ref()).filter(|(own, asked)| own != asked) {
-            return Err(format!("the object is in namespace {own}, but {asked} was asked for"));
-        }
-        let namespace = namespace.or_else(|| asked.clone()).or_else(|| self.query.default_namespace.clone());
-        Ok(Target { resource, namespace, name: Some(name), from_list })
+        let conflict =
+            namespace.as_ref().zip(asked.as_ref()).filter(|(own, asked)| own != asked).map(|(own, asked)| {
+                (self.name.into(), line, format!("the object is in namespace {own}, but {asked} was asked for"))
+            });
+        let namespace = asked.clone().or(namespace).or_else(|| self.query.default_namespace.clone());
+        Ok(Target { resource, namespace, name: Some(name), from_list, conflict })
     }
 
     fn error(&self, line: Option<u64>, problem: impl ToString) -> QueryError {
@@ -221,7 +225,7 @@ impl Document {
     /// `Pod` for a PodList, and nothing for a List. A named object of a kind such as AccessList is none.
     fn item_kind(&self) -> Option<&str> {
         let is_named = self.metadata.as_ref().is_some_and(|metadata| metadata.name.is_some());
-        self.kind.as_deref()?.strip_suffix("List").filter(|_| !is_named)
+        self.kind.as_deref()?.strip_suffix("List").filter(|item_kind| !is_named || item_kind.is_empty())
     }
 }
 

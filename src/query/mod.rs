@@ -47,7 +47,7 @@ impl Query {
         Self::default()
     }
 
-    /// Adds a resource, named as in kubectl. If a version is named and another was recorded, that one
+    /// Adds a resource or a category such as `all`, named as in kubectl. If a version is named and another was recorded, that one
     /// is given, with a notice.
     pub fn resource(mut self, resource: &str) -> Self {
         self.resources.push(resource.into());
@@ -103,7 +103,7 @@ impl Query {
         self
     }
 
-    /// Reads the objects as they were at an RFC 3339 time, an age such as `15m`, or a position such as `@1042`.
+    /// Reads the objects as they were at a time such as `10:32` or one of RFC 3339, an age such as `15m`, or a position such as `@1042`.
     pub fn at(mut self, when: &str) -> Self {
         self.at = Some(when.parse());
         self
@@ -160,7 +160,7 @@ impl Query {
         }
         let target = |resource: &String, name: Option<&String>| {
             let namespace = self.namespace.clone().or_else(|| self.default_namespace.clone());
-            Ok(Target { resource: resource.clone(), namespace, name: name.cloned(), from_list: false })
+            Ok(Target { resource: resource.clone(), namespace, name: name.cloned(), from_list: false, conflict: None })
         };
         let names: Vec<_> = if self.names.is_empty() { vec![None] } else { self.names.iter().map(Some).collect() };
         let listed = self.resources.iter().flat_map(|resource| names.iter().map(move |name| target(resource, *name)));
@@ -175,10 +175,14 @@ impl fmt::Debug for Query {
     }
 }
 
+#[derive(Clone)]
 struct Target {
     resource: String,
     namespace: Option<String>,
     name: Option<String>,
     /// Whether it came from a folder or a List, whose result is a List however short.
     from_list: bool,
+    /// The file, the line and the problem, if its manifest names another namespace than the query. That matters only if
+    /// its resource has namespaces.
+    conflict: Option<(String, u64, String)>,
 }

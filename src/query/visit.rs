@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tracing::warn;
-use warmlog_inspect::objects::{self, ObjectPage, PageQuery};
+use warmlog_inspect::objects::{self, ObjectPage, PageQuery, ResourcesQuery};
+use warmlog_inspect::recording::When;
 
 use super::{Query, QueryError, Reader, Target};
 
@@ -71,6 +72,11 @@ impl Found {
         serde_json::from_str(self.json.get())
     }
 
+    /// The object's JSON as it was recorded, which may be nested too deeply to decode.
+    pub fn json(&self) -> &str {
+        self.json.get()
+    }
+
     fn new(resource: &Arc<ApiResource>, json: Box<RawValue>) -> Result<Self, QueryError> {
         #[derive(Deserialize)]
         struct Outline {
@@ -100,7 +106,7 @@ impl Reader {
         mut visitor: impl FnMut(Found) -> ControlFlow<()>,
     ) -> Result<(), QueryError> {
         let mut run = Run::new(self, query);
-        for target in query.targets()? {
+        for target in run.targets().await? {
             let visited = match target {
                 Ok(target) => run.visit(&target, &mut visitor).await,
                 Err(error) => Err(error),
@@ -165,13 +171,43 @@ impl Reader {
 struct Run<'a> {
     reader: &'a Reader,
     query: &'a Query,
+    /// One moment for all of the query.
+    at: Option<When>,
     notices: BTreeSet<String>,
     errors: Vec<QueryError>,
 }
 
 impl<'a> Run<'a> {
     fn new(reader: &'a Reader, query: &'a Query) -> Self {
-        Self { reader, query, notices: BTreeSet::new(), errors: Vec::new() }
+        Self { reader, query, at: query.at.clone().and_then(Result::ok), notices: BTreeSet::new(), errors: Vec::new() }
+    }
+
+    /// With the recorded members of each category in its place.
+    async fn targets(&mut self) -> Result<Vec<Result<Target, QueryError>>, QueryError> {
+        let targets = self.query.targets()?;
+        let namespace = self.query.namespace.clone().or_else(|| self.query.default_namespace.clone());
+        // If the store does not answer, each target will say so.
+        let Ok(recorded) = self.reader.0.ask(ResourcesQuery { namespace, at: self.at }).await else {
+            return Ok(targets);
+        };
+        self.at = recorded.at;
+        self.tell(&recorded.notices);
+        let expand = |target: Result<Target, QueryError>| {
+            let members = target.iter().filter(|target| target.name.is_none()).flat_map(|target| {
+                let members = recorded.items.iter().filter(|it| it.categories.contains(&target.resource));
+                members.map(|it| Target { resource: format!("{}.{}", it.plural, it.group), ..target.clone() })
+            });
+            let mut members = Vec::from_iter(members);
+            members.dedup_by(|a, b| a.resource == b.resource);
+            if members.is_empty() { vec![target] } else { members.into_iter().map(Ok).collect() }
+        };
+        Ok(targets.into_iter().flat_map(expand).collect())
+    }
+
+    fn tell(&mut self, notices: &[String]) {
+        for notice in notices.iter().filter(|notice| self.notices.insert((*notice).clone())) {
+            self.query.on_notice.as_ref().map_or_else(|| warn!("{notice}"), |take| take(notice));
+        }
     }
 
     async fn visit(
@@ -179,7 +215,7 @@ impl<'a> Run<'a> {
         target: &Target,
         visitor: &mut impl FnMut(Found) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, QueryError> {
-        let mut request = page_query(self.query, target);
+        let mut request = PageQuery { at: self.at, ..page_query(self.query, target) };
         loop {
             let page = self.page(target, request.clone()).await?;
             // A selector that leaves out a manifest's object does not make it missing.
@@ -204,9 +240,10 @@ impl<'a> Run<'a> {
     async fn one_resource(mut self) -> Result<(ObjectPage, Vec<Target>), QueryError> {
         let mut pages = Vec::new();
         let mut targets = Vec::new();
-        for target in self.query.targets()? {
+        for target in self.targets().await? {
             let Some(target) = self.tolerate(target)? else { continue };
-            let page = self.page(&target, PageQuery { limit: Some(0), ..page_query(self.query, &target) }).await;
+            let page =
+                self.page(&target, PageQuery { limit: Some(0), at: self.at, ..page_query(self.query, &target) }).await;
             if let Some(page) = self.tolerate(page)? {
                 pages.push(page);
                 targets.push(target);
@@ -234,9 +271,10 @@ impl<'a> Run<'a> {
                 described(&page)
             )));
         }
-        for notice in page.notices.iter().filter(|notice| self.notices.insert((*notice).clone())) {
-            self.query.on_notice.as_ref().map_or_else(|| warn!("{notice}"), |take| take(notice));
+        if let Some((file, line, problem)) = target.conflict.clone().filter(|_| page.namespaced) {
+            return Err(QueryError::Manifest { file, line: Some(line), problem });
         }
+        self.tell(&page.notices);
         Ok(page)
     }
 

@@ -7,7 +7,7 @@ use http::{Response, StatusCode};
 use kube::client::Body;
 use serde_json::{Value, json};
 use tower::BoxError;
-use warmlog_apimachinery::documents::{group_path, resource_list, status};
+use warmlog_apimachinery::documents::{categories, group_path, resource_list, status};
 use warmlog_engine::cache::Cache;
 use warmlog_engine::controller::{Secrets, Sent};
 use warmlog_inspect::history::{CONDITION_TIMES, FieldChange, FieldPath, Rerun, compare};
@@ -195,7 +195,7 @@ impl RecordedRequests {
             let resources = Vec::from_iter(
                 self.view.resources().filter(|resource| group_path(&resource.group, &resource.version) == sent.path()),
             );
-            resource_list(&resources).map(|list| list.to_string().into())
+            resource_list(&resources, |resource| categories(resource, &Value::Null)).map(|list| list.to_string().into())
         };
         recorded
             .or_else(of_feeds)

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use tracing::warn;
 use warmlog_http::token::random_token;
@@ -67,4 +68,9 @@ pub fn find(store: &Path) -> io::Result<Option<SocketAddr>> {
     let mut text = String::new();
     file.read_to_string(&mut text)?;
     Ok(text.trim().parse().ok())
+}
+
+/// It differs for each process that has held the store, and again once that one has gone.
+pub(crate) fn holder(store: &Path) -> (Option<SocketAddr>, Option<SystemTime>) {
+    (find(store).ok().flatten(), fs::metadata(store.join(ADDRESS)).and_then(|file| file.modified()).ok())
 }

@@ -2,8 +2,10 @@
 
 use warmlog_engine::Intervention;
 use warmlog_inspect::export::ExportQuery;
-use warmlog_inspect::history::{DiffQuery, HistoryQuery, TopQuery, TreeQuery, VerifyQuery, WhyQuery};
-use warmlog_inspect::objects::PageQuery;
+use warmlog_inspect::history::{
+    DeletedQuery, DiffQuery, HistoryQuery, TimelineQuery, TopQuery, TreeQuery, VerifyQuery, WhyQuery,
+};
+use warmlog_inspect::objects::{ManifestQuery, PageQuery, ResourcesQuery};
 use warmlog_inspect::records::RecordsQuery;
 use warmlog_inspect::report::{QueueQuery, StatusQuery};
 
@@ -21,7 +23,11 @@ routes! {
     StatusQuery => "/v1/status",
     QueueQuery => "/v1/queue",
     PageQuery => "/v1/objects",
+    ResourcesQuery => "/v1/resources",
+    ManifestQuery => "/v1/manifest",
+    DeletedQuery => "/v1/deleted",
     HistoryQuery => "/v1/history",
+    TimelineQuery => "/v1/timeline",
     DiffQuery => "/v1/diff",
     TopQuery => "/v1/top",
     WhyQuery => "/v1/why",

@@ -1,6 +1,6 @@
 //! What the server serves. One group that is down or forbidden does not hide the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use serde::Deserialize;
@@ -19,6 +19,8 @@ pub struct Catalog {
     /// Those that can be listed and watched, in the server's order of preference.
     pub watchable: Vec<Resource>,
     pub unwatchable: Vec<Resource>,
+    /// The watchable resources of each category, such as `all`.
+    pub categories: BTreeMap<String, BTreeSet<String>>,
     /// Group versions that could not be read, each with the reason.
     pub failed: BTreeMap<String, String>,
 }
@@ -83,6 +85,7 @@ struct Entry {
     scope: Text,
     verbs: Option<Vec<Text>>,
     short_names: Vec<Text>,
+    categories: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,7 +112,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    async fn read_one(cluster: &Cluster, group: &str, version: &str) -> Result<Self, ApiError> {
+    pub(crate) async fn read_one(cluster: &Cluster, group: &str, version: &str) -> Result<Self, ApiError> {
         let list: ResourceList = cluster.get_json(&group_path(group, version), JSON).await?;
         let mut catalog = Self::default();
         catalog.add(group, version, list.resources.unwrap_or_default());
@@ -136,6 +139,9 @@ impl Catalog {
                 Ok(one) => {
                     self.watchable.extend(one.watchable);
                     self.unwatchable.extend(one.unwatchable);
+                    for (category, members) in one.categories {
+                        self.categories.entry(category).or_default().extend(members);
+                    }
                 }
                 Err(error) => drop(self.failed.insert(name, error.to_string())),
             }
@@ -145,7 +151,11 @@ impl Catalog {
     fn add(&mut self, group: &str, version: &str, entries: Vec<Entry>) {
         for entry in entries.into_iter().filter(|entry| !entry.name.contains('/')) {
             let allows = |verb| entry.verbs.iter().flatten().any(|allowed| allowed == verb);
-            let list = if allows("list") && allows("watch") { &mut self.watchable } else { &mut self.unwatchable };
+            let is_watchable = allows("list") && allows("watch");
+            for category in entry.categories.into_iter().filter(|_| is_watchable) {
+                self.categories.entry(category).or_default().insert(format!("{}.{group}", entry.name));
+            }
+            let list = if is_watchable { &mut self.watchable } else { &mut self.unwatchable };
             list.push(Resource {
                 group: group.into(),
                 version: version.into(),

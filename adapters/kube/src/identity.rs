@@ -16,7 +16,7 @@ use warmlog_store::record::{ClusterIdentity, Resource, Schema};
 use warmlog_store::{Text, Uid};
 
 use crate::discovery::served;
-use crate::{ApiError, Cluster};
+use crate::{ApiError, Catalog, Cluster};
 
 /// A new CRD is served about a second before its schema is published. Taking that for no schema
 /// would make its arrival look like a change.
@@ -101,16 +101,22 @@ async fn definition(cluster: &Cluster, resource: &Resource) -> Result<Option<Tex
     }
 }
 
-/// What a CustomResourceDefinition says about showing and selecting its objects, if it may be read.
+/// What a CustomResourceDefinition says about finding, showing and selecting its objects, as far as it may be read.
 pub(crate) async fn presentation(cluster: &Cluster, resource: &Resource) -> Option<Value> {
     may_be_custom(resource).then_some(())?;
-    let definition: Value = cluster.get_json(&definition_path(resource), JSON).await.ok()?;
+    let definition = if_allowed(cluster.get_json::<Value>(&definition_path(resource), JSON)).await.ok()?;
+    let Some(Value::Object(spec)) = definition.map(|mut definition| definition["spec"].take()) else {
+        let mut categories = Catalog::read_one(cluster, &resource.group, &resource.version).await.ok()?.categories;
+        categories.retain(|_, members| members.contains(&resource.to_string()));
+        return Some(json!({"spec": {"names": {"categories": Vec::from_iter(categories.keys())}}}));
+    };
     let trimmed = |version: &Value| {
         Value::from_iter(
             ["name", "additionalPrinterColumns", "selectableFields"].map(|field| (field, version[field].clone())),
         )
     };
-    Some(json!({"spec": {"versions": Vec::from_iter(definition["spec"]["versions"].as_array()?.iter().map(trimmed))}}))
+    let versions = Vec::from_iter(spec.get("versions")?.as_array()?.iter().map(trimmed));
+    Some(json!({"spec": {"names": spec.get("names"), "versions": versions}}))
 }
 
 /// The hash of the group version's OpenAPI document, which anyone may read. It also changes with

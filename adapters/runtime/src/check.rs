@@ -100,6 +100,7 @@ async fn check(
     recorded: &[FeedSpec],
 ) -> Result<Checked, StartError> {
     let resources = Vec::from_iter(recorded.iter().map(|spec| spec.resource.clone()));
+    let plan = &plan.clone().with_categories(catalog);
     let resolver = Resolver::new(plan, catalog, &resources);
     check_part(&resolver, &plan.main, cluster, recorded).await?;
     let mut lock = plan.lease.as_ref().map(|lease| LeaseLock::new(lease, cluster)).transpose()?;

@@ -182,3 +182,18 @@ impl<'a> Resolver<'a> {
 fn default_encoding(resource: &Resource) -> Encoding {
     if is_stable_kind(&resource.api_version(), &resource.kind) { Encoding::Either } else { Encoding::Json }
 }
+
+impl Plan {
+    /// Puts the members of each category that `watch` names, such as `all`, in its place.
+    pub(crate) fn with_categories(mut self, catalog: &Catalog) -> Self {
+        let expand = |source: Source| match catalog.categories.get(&source.resource.to_string()) {
+            Some(members) => members
+                .iter()
+                .filter_map(|name| Some(Source { resource: name.parse().ok()?, ..source.clone() }))
+                .collect(),
+            None => vec![source],
+        };
+        self.main.watch = self.main.watch.into_iter().flat_map(expand).collect();
+        self
+    }
+}

@@ -119,7 +119,13 @@ pub async fn start(
     let elector = OptionFuture::from(lock.map(|lock| lock.stand(identity, handle.clone()))).await;
     let grace = plan.shutdown_grace;
     let recorded = recorded.into_iter().map(|spec| spec.resource).collect();
-    let wiring = Arc::new(Wiring::new((plan, catalog), cluster, handle.clone(), (recorded, parts), workers));
+    let wiring = Arc::new(Wiring::new(
+        (plan.with_categories(&catalog), catalog),
+        cluster,
+        handle.clone(),
+        (recorded, parts),
+        workers,
+    ));
     on_engine(&handle, &wiring);
     wiring.start().await;
     info!("the store is {}", store.path().display());

@@ -17,6 +17,18 @@ const ALL: [&str; 10] = [
     "horizontalpodautoscalers.autoscaling",
 ];
 
+const API_EXTENSIONS: [&str; 3] = ["apiextensions.k8s.io", "apiregistration.k8s.io", "admissionregistration.k8s.io"];
+
+/// `definition` is the resource's CustomResourceDefinition, or null.
+pub fn categories(resource: &Resource, definition: &Value) -> Vec<String> {
+    let built_in = [
+        ALL.contains(&resource.to_string().as_str()).then_some("all"),
+        API_EXTENSIONS.contains(&resource.group.as_str()).then_some("api-extensions"),
+    ];
+    let custom = definition["spec"]["names"]["categories"].as_array().into_iter().flatten().map(Value::as_str);
+    built_in.into_iter().chain(custom).flatten().map(String::from).collect()
+}
+
 pub fn group_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
 }
@@ -39,12 +51,12 @@ pub fn status(code: StatusCode, message: &str) -> Value {
 }
 
 /// The discovery document of one group version, unless it has no resources.
-pub fn resource_list(resources: &[&Resource]) -> Option<Value> {
+pub fn resource_list(resources: &[&Resource], categories: impl Fn(&Resource) -> Vec<String>) -> Option<Value> {
     let mut entries = Vec::<Value>::new();
     for resource in resources {
         let entry = json!({
             "name": resource.plural, "singularName": resource.singular, "kind": resource.kind, "namespaced": resource.namespaced,
-            "shortNames": resource.short_names, "categories": Vec::from_iter(ALL.contains(&resource.to_string().as_str()).then_some("all")),
+            "shortNames": resource.short_names, "categories": categories(resource),
             "verbs": ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
         });
         if entries.iter().all(|known| known["name"] != entry["name"]) {

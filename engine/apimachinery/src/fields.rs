@@ -18,6 +18,8 @@ struct Term {
     path: String,
     equals: bool,
     value: String,
+    /// What the server takes the field for where it is absent, if it knows the field.
+    zero: Option<&'static str>,
 }
 
 const NAME: &str = "metadata.name";
@@ -37,7 +39,7 @@ impl FieldSelector {
 
     #[must_use]
     pub fn with_name(mut self, name: &str) -> Self {
-        self.0.insert(Term { path: NAME.into(), equals: true, value: name.into() });
+        self.0.insert(Term { path: NAME.into(), equals: true, value: name.into(), zero: None });
         self
     }
 
@@ -45,7 +47,7 @@ impl FieldSelector {
     #[must_use]
     pub fn for_resource(self, resource: &Resource) -> Self {
         let resolve = |term: Term| match selectable(resource).find(|(field, _)| *field == term.path) {
-            Some((_, path)) => Term { path: path.into(), ..term },
+            Some((_, path)) => Term { path: path.into(), zero: Some(zero_of(path)), ..term },
             None => term,
         };
         Self(self.0.into_iter().map(resolve).collect())
@@ -56,11 +58,11 @@ impl FieldSelector {
     }
 
     pub fn matches(&self, object: &Value) -> bool {
-        self.0.iter().all(|Term { path, equals, value }| {
+        self.0.iter().all(|Term { path, equals, value, zero }| {
             let is_equal = match field(object, path) {
                 Value::String(text) => text == value,
                 // The server leaves out a field that has its zero value.
-                Value::Null => ["", "false", "0"].contains(&value.as_str()),
+                Value::Null => zero.map_or(["", "false", "0"].contains(&value.as_str()), |zero| zero == value),
                 other => value.parse::<Value>().is_ok_and(|value| value == *other),
             };
             is_equal == *equals
@@ -105,12 +107,12 @@ fn term(text: &str) -> Result<Term, &'static str> {
             if c == '\\' { chars.next().filter(|c| "\\,=".contains(*c)) } else { Some(c).filter(|c| *c != '=') };
         plain.push(escaped.ok_or("has a '\\' or '=' in its value that is not escaped with '\\'")?);
     }
-    Ok(Term { path: path.into(), equals, value: plain })
+    Ok(Term { path: path.into(), equals, value: plain, zero: None })
 }
 
 impl fmt::Display for FieldSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let term = |Term { path, equals, value }: &Term| {
+        let term = |Term { path, equals, value, .. }: &Term| {
             let value = value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
             format!("{path}{}={value}", if *equals { "" } else { "!" })
         };
@@ -142,6 +144,14 @@ const SELECTABLE: [(&str, &str); 11] = [
     ("jobs.batch", "status.successful>status.succeeded"),
     ("certificatesigningrequests.certificates.k8s.io", "spec.signerName"),
 ];
+
+fn zero_of(path: &str) -> &'static str {
+    match path {
+        "spec.hostNetwork" | "spec.unschedulable" => "false",
+        "status.replicas" | "status.succeeded" => "0",
+        _ => "",
+    }
+}
 
 /// Each field that the API server can select a built-in resource by, with the path that it reads.
 pub fn selectable(resource: &Resource) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {

@@ -88,6 +88,18 @@ impl ResourceName {
     }
 }
 
+/// The groups of Kubernetes itself, as discovery orders them. All others come after these, by name.
+const GROUPS: &str = " apiregistration.k8s.io apps events.k8s.io authentication.k8s.io authorization.k8s.io autoscaling \
+    batch certificates.k8s.io networking.k8s.io policy rbac.authorization.k8s.io storage.k8s.io \
+    admissionregistration.k8s.io apiextensions.k8s.io scheduling.k8s.io coordination.k8s.io node.k8s.io discovery.k8s.io \
+    resource.k8s.io flowcontrol.apiserver.k8s.io";
+
+/// Sorts resources in the server's order of preference, which decides a name that several answer to.
+pub fn preference(resource: &Resource) -> impl Ord + use<> {
+    let rank = GROUPS.split(' ').position(|group| group == resource.group).unwrap_or(usize::MAX);
+    (rank, resource.group.clone(), resource.plural.clone())
+}
+
 /// Not only `v1beta1`: some CRDs have versions such as `v1api20200601`.
 fn looks_like_version(text: &str) -> bool {
     text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warmlog_apimachinery::ResourceName;
+use warmlog_apimachinery::{ResourceName, preference};
 use warmlog_store::record::Resource;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,13 +28,12 @@ impl From<warmlog_store::Error> for NoAnswer {
     }
 }
 
-pub fn resolve<'a>(
-    name: &str,
-    resources: impl Iterator<Item = &'a Resource> + Clone,
-) -> Result<&'a Resource, NoAnswer> {
+pub fn resolve<'a>(name: &str, resources: impl Iterator<Item = &'a Resource>) -> Result<&'a Resource, NoAnswer> {
     let name: ResourceName = name.parse().map_err(|error| NoAnswer::Invalid(format!("{error}")))?;
+    let mut resources = Vec::from_iter(resources);
+    resources.sort_by_cached_key(|resource| preference(resource));
     name.find(resources.clone()).or_else(|| name.in_any_version().find(resources.clone())).ok_or_else(|| {
-        let held = Vec::from_iter(resources.map(ToString::to_string).collect::<BTreeSet<_>>());
+        let held = Vec::from_iter(resources.iter().map(ToString::to_string).collect::<BTreeSet<_>>());
         let held = if held.is_empty() { "nothing yet".into() } else { held.join(", ") };
         NoAnswer::NotRecorded(format!("the store does not record {name}; it has {held}"))
     })

@@ -9,3 +9,4 @@ pub mod objects;
 pub mod recording;
 pub mod records;
 pub mod report;
+pub mod yaml;

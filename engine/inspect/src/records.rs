@@ -12,7 +12,7 @@ use warmlog_engine::text::{counted, variant_name};
 use warmlog_store::record::{ControllerId, FeedId, Outcome, Role, Work};
 use warmlog_store::{Entry, Epoch, Key, Moment, Position, Record, Stamp};
 
-use crate::recording::{Recording, When};
+use crate::recording::Recording;
 
 /// A page is read again from its generation's snapshot, so small ones would be slow.
 const PAGE_RECORDS: usize = 20_000;
@@ -68,7 +68,7 @@ impl RecordCursor {
         let history = recording.history()?;
         let mut cursor = Self { last: query.after.unwrap_or(history.end.position), ..Self::default() };
         if !(history.start().position..=history.end.position).contains(&cursor.last) {
-            return Err(recording.outside(When(Moment::Position(cursor.last)))?);
+            return Err(recording.outside(Moment::Position(cursor.last))?);
         }
         cursor.read(recording, 0)?;
         match query.epoch.as_ref().filter(|asked| cursor.epoch.is_none_or(|own| own.to_string() != **asked)) {
@@ -84,7 +84,7 @@ impl RecordCursor {
             return Ok((Vec::new(), true));
         }
         if self.last < history.start().position {
-            return Err(recording.outside(When(Moment::Position(self.last)))?);
+            return Err(recording.outside(Moment::Position(self.last))?);
         }
         match self.read(recording, PAGE_RECORDS)? {
             lines if lines.is_empty() && recording.is_live() => {

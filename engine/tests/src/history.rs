@@ -73,12 +73,12 @@ fn the_state_at_every_position_is_what_was_live_then() {
         let stopped = Recording::of(History::of_stopped(&store).unwrap());
         let path = folder.path().join("archive");
         let middle = Position::new(live.len() as u64 / 2);
-        let export = ExportQuery { since: Some(When(Moment::Position(middle))), ..ExportQuery::default() };
+        let export = ExportQuery { since: Some(When::from(Moment::Position(middle))), ..ExportQuery::default() };
         export.prepare(&stopped).unwrap().write_to(File::create(&path).unwrap()).unwrap();
         let archive = Recording::of(History::of_archive(&path).unwrap());
         for (position, expected) in &live {
             let state_in = |recording: &Recording| {
-                recording.overview(Some(When(Moment::Position(*position)))).map(|past| contents(&past.state))
+                recording.overview(Some(When::from(Moment::Position(*position)))).map(|past| contents(&past.state))
             };
             assert!(state_in(&stopped).unwrap() == *expected, "seed {seed}, position {position}");
             assert!(

@@ -35,8 +35,8 @@ type Parsed<Q> = Result<Query<Q>, QueryRejection>;
 type SharedState = State<Arc<Shared>>;
 
 impl Shared {
-    pub(super) fn reader(&self) -> Result<&StoreClient, NoAnswer> {
-        Ok(&self.subject.get().ok_or_else(|| NoAnswer::Unavailable("warmlog is starting".into()))?.reader)
+    pub(super) fn reader(&self) -> Result<StoreClient, NoAnswer> {
+        Ok(self.subject.get().ok_or_else(|| NoAnswer::Unavailable("warmlog is starting".into()))?.reader.lock().clone())
     }
 
     async fn ask<Q: Question + Route>(&self, question: Q) -> Result<Q::Answer, Refusal> {
@@ -103,7 +103,7 @@ pub(super) async fn watch(State(shared): SharedState, query: Parsed<PageQuery>) 
 pub(super) async fn records(State(shared): SharedState, query: Parsed<RecordsQuery>) -> Result<Response, Refusal> {
     let Query(query) = query?;
     let permit = shared.limits.streams.admit().await?;
-    let events = shared.reader()?.clone().records(query, move || shared.limits.heavy.wait()).await?;
+    let events = shared.reader()?.records(query, move || shared.limits.heavy.wait()).await?;
     Ok(lines(events.map(|event| event.unwrap_or_else(|error| RecordEvent::Error(error.to_string()))), permit))
 }
 

@@ -72,7 +72,7 @@ struct Shared {
 }
 
 struct Subject {
-    reader: StoreClient,
+    reader: Mutex<StoreClient>,
     /// `None` for a recording, which is always ready.
     engine: Option<Handle>,
 }
@@ -134,7 +134,7 @@ impl Server {
         let plain = self.plain;
         // The token, the answers and then the address, so that nobody is refused for a moment. `publish` tells of a failure.
         let _ = shared.admit_token_of(store);
-        self.answer_for(Subject { reader: StoreClient::of(handle.clone()), engine: Some(handle) });
+        self.answer_for(Subject { reader: StoreClient::of(handle.clone()).into(), engine: Some(handle) });
         let store = store.clone();
         let publish = move || {
             shared.admit_token_of(&store)?;
@@ -157,7 +157,7 @@ impl Server {
     /// Starts answering questions for whoever bears `token`.
     pub fn show(&self, reader: StoreClient, token: &str) {
         self.shared.tokens.add(token, Right::Read);
-        self.answer_for(Subject { reader, engine: None });
+        self.answer_for(Subject { reader: reader.into(), engine: None });
     }
 
     fn answer_for(&self, subject: Subject) {

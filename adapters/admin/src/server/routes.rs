@@ -10,8 +10,10 @@ use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use warmlog_engine::{Intervention, Receipt};
 use warmlog_inspect::export::ExportQuery;
-use warmlog_inspect::history::{DiffQuery, HistoryQuery, TopQuery, TreeQuery, VerifyQuery, WhyQuery};
-use warmlog_inspect::objects::{PageQuery, WatchEvent};
+use warmlog_inspect::history::{
+    DeletedQuery, DiffQuery, HistoryQuery, TimelineQuery, TopQuery, TreeQuery, VerifyQuery, WhyQuery,
+};
+use warmlog_inspect::objects::{ManifestQuery, PageQuery, ResourcesQuery, WatchEvent};
 use warmlog_inspect::recording::Question;
 use warmlog_inspect::records::{RecordEvent, RecordsQuery};
 use warmlog_inspect::report::{QueueQuery, StatusQuery};
@@ -54,7 +56,11 @@ fn guarded_routes() -> Vec<Entry> {
         (question::<StatusQuery>("The store, its feeds and its controllers").0, get(answers::status)),
         question::<QueueQuery>("The keys that are running, failing, due or on a timer"),
         question::<PageQuery>("A page of one resource's objects, now or in the past"),
+        question::<ResourcesQuery>("The recorded resources, with their categories and columns"),
+        question::<ManifestQuery>("One object as YAML"),
+        question::<DeletedQuery>("The objects that have gone"),
         question::<HistoryQuery>("Every version of an object, as differences"),
+        question::<TimelineQuery>("What happened in a namespace, a selection or an owner's tree, with its Events"),
         question::<DiffQuery>("How the objects at one moment differ from those at another"),
         question::<TopQuery>("The busiest keys of a period, and its activity over time"),
         question::<WhyQuery>("Each attempt for an object: its triggers, its requests and its end"),

@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use warmlog_apimachinery::Selector;
-use warmlog_apimachinery::documents::definition_path;
-use warmlog_apimachinery::table::Layout;
 use warmlog_engine::cache::{Cached, Table, best, merged};
 use warmlog_inspect::recording::Overview;
 use warmlog_store::Key;
@@ -28,6 +26,15 @@ pub(super) enum Item {
 }
 
 impl Item {
+    /// All of it, however deep it is nested.
+    pub(super) fn text(&self) -> String {
+        let whole = match self {
+            Self::Recorded(cached) if !cached.feed.sensitive => cached.json().ok(),
+            _ => None,
+        };
+        whole.map_or_else(|| self.json().to_string(), |json| json.get().replace('\n', " "))
+    }
+
     pub(super) fn json(&self) -> Value {
         match self {
             Self::Recorded(cached) => cached.shown(),
@@ -107,12 +114,6 @@ impl Frozen {
         })
     }
 
-    pub(super) fn layout(&self, resource: &Resource, include_object: &str) -> Layout {
-        let has_bodies = self.tables(resource).any(|table| !table.spec().metadata_only && !table.spec().sensitive);
-        let definition = self.definition(resource).unwrap_or_default();
-        Layout::new(resource.to_string() == "pods" && has_bodies, &definition, self.overview.time(), include_object)
-    }
-
     /// What a client should know about a list, if the recording does not hold all of it.
     pub(super) fn partial_warning(&self, resource: &Resource, namespace: Option<&str>) -> Option<String> {
         let specs = Vec::from_iter(self.tables(resource).map(|table| table.spec()));
@@ -130,25 +131,5 @@ impl Frozen {
         };
         let all = Vec::from_iter(of_feeds.into_iter().chain(self.overview.omissions()));
         (!all.is_empty()).then(|| all.join("; "))
-    }
-
-    /// The entry for the resource's version in its CustomResourceDefinition.
-    pub(super) fn definition(&self, resource: &Resource) -> Option<Value> {
-        let definitions = self.resources.iter().find(|known| known.kind == "CustomResourceDefinition");
-        let as_object = definitions
-            .and_then(|definitions| self.item(definitions, &Key::new(None, &resource.to_string())))
-            .map(|item| item.json());
-        let as_document = self
-            .overview
-            .document(&definition_path(resource))
-            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        let version = |definition: Value| {
-            definition["spec"]["versions"]
-                .as_array()?
-                .iter()
-                .find(|version| version["name"] == resource.version.as_str())
-                .cloned()
-        };
-        as_object.and_then(version).or_else(|| version(as_document?))
     }
 }

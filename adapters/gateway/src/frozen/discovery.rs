@@ -20,9 +20,9 @@ pub(super) fn answer(frozen: &Frozen, path: &str) -> Result<Response, Refusal> {
             json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": Vec::from_iter(groups(frozen).into_values())}),
         ),
         _ => path.strip_prefix("/apis/").and_then(|group| groups(frozen).remove(group)).or_else(|| {
-            resource_list(&Vec::from_iter(
-                frozen.resources.iter().filter(|resource| group_path(&resource.group, &resource.version) == path),
-            ))
+            let in_it =
+                frozen.resources.iter().filter(|resource| group_path(&resource.group, &resource.version) == path);
+            resource_list(&Vec::from_iter(in_it), |resource| frozen.overview.categories(resource))
         }),
     };
     Ok(Json(document.ok_or_else(|| (StatusCode::NOT_FOUND, format!("{path} is not in the recording")))?)

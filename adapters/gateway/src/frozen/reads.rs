@@ -10,6 +10,7 @@ use futures::{StreamExt, stream};
 use http::header::{CONTENT_TYPE, WARNING};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use warmlog_apimachinery::fields::selectable;
 use warmlog_apimachinery::form::{JSON, PARTIAL};
@@ -26,7 +27,14 @@ use crate::protocol::{ListOptions, Token, Verb, accept, deadline};
 enum Shape {
     Whole,
     Metadata,
-    Table(Layout),
+    Table(Table),
+}
+
+struct Table {
+    layout: Layout,
+    /// Ages are counted up to the moment that is served.
+    now: Timestamp,
+    include_object: String,
 }
 
 fn bad(message: impl ToString) -> Refusal {
@@ -46,13 +54,17 @@ pub(super) fn answer(frozen: &Frozen, path: &ApiPath<'_>, head: &Parts) -> Resul
     let resource = resource.ok_or_else(|| not_found(format!("{} is not in the recording", head.uri.path())))?;
     let query = head.uri.query().unwrap_or_default();
     let include_object = query.split('&').find_map(|pair| pair.strip_prefix("includeObject=")).unwrap_or_default();
-    let shape = Shape::asked(head, || frozen.layout(resource, include_object))?;
+    let shape = Shape::asked(head, || Table {
+        layout: frozen.overview.layout(resource),
+        now: frozen.overview.time(),
+        include_object: include_object.into(),
+    })?;
     let mut response = if let Some(name) = path.name {
         let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
         let item = frozen
             .item(resource, &Key::new(path.namespace, &name))
             .ok_or_else(|| not_found(format!("{resource} {name:?} not found")))?;
-        axum::Json(shape.alone(item.json())).into_response()
+        ([(CONTENT_TYPE, JSON)], shape.alone(&item)).into_response()
     } else {
         let options = ListOptions::parse(query).map_err(bad)?;
         let mut items = select(frozen, resource, path.namespace, &options)?;
@@ -108,7 +120,7 @@ fn check_selectable(frozen: &Frozen, resource: &Resource, field: &str) -> Result
         )));
     }
     let built_in = selectable(resource).map(|(field, _)| field);
-    let definition = frozen.definition(resource).unwrap_or_default();
+    let definition = frozen.overview.served_version(resource);
     let custom = definition["selectableFields"]
         .as_array()
         .into_iter()
@@ -136,21 +148,20 @@ fn list(
             (json!({"kind": format!("{}List", resource.kind), "apiVersion": resource.api_version()}), "items")
         }
         Shape::Metadata => (json!({"kind": format!("{PARTIAL}List"), "apiVersion": "meta.k8s.io/v1"}), "items"),
-        Shape::Table(layout) => (layout.head(), "rows"),
+        Shape::Table(table) => (table.head(), "rows"),
     };
     head["metadata"] = metadata;
-    let mut head = head.to_string();
-    head.replace_range(head.len() - 1.., &format!(r#","{member}":["#));
+    let head = format!("{}[", up_to(&head, member));
     let members = items
         .into_iter()
         .enumerate()
-        .map(move |(index, (_, item))| format!("{}{}", if index == 0 { "" } else { "," }, shape.member(item.json())));
+        .map(move |(index, (_, item))| format!("{}{}", if index == 0 { "" } else { "," }, shape.member(&item)));
     Body::from_stream(stream::iter([head].into_iter().chain(members).chain(["]}\n".into()]).map(Ok::<_, Infallible>)))
 }
 
 fn watch(items: Vec<(Key, Item)>, shape: Shape, end: Option<Vec<u8>>, timeout: Option<Duration>) -> Body {
-    let added = |object| format!("{}\n", json!({"type": "ADDED", "object": object})).into_bytes();
-    let events = items.into_iter().map(move |(_, item)| added(shape.alone(item.json()))).chain(end);
+    let added = |object| format!("{}{object}}}\n", up_to(&json!({"type": "ADDED"}), "object")).into_bytes();
+    let events = items.into_iter().map(move |(_, item)| added(shape.alone(&item))).chain(end);
     let silence = stream::once(tokio::time::sleep_until(deadline(timeout))).filter_map(async |()| None);
     Body::from_stream(stream::iter(events.map(Ok::<_, Infallible>)).chain(silence))
 }
@@ -165,32 +176,52 @@ fn initial_events_end(frozen: &Frozen, resource: &Resource, shape: &Shape) -> Ve
 
 impl Shape {
     /// Everything is answered in JSON, which clients that prefer protobuf take too.
-    fn asked(head: &Parts, layout: impl FnOnce() -> Layout) -> Result<Self, Refusal> {
+    fn asked(head: &Parts, table: impl FnOnce() -> Table) -> Result<Self, Refusal> {
         let ranges = accept::ranges(&head.headers).unwrap_or_default();
         let json = ranges.into_iter().find(|range| range.covers(JSON));
         match json.map(|range| range.parameters.get("as").copied()) {
-            Some(Some("Table")) => Ok(Self::Table(layout())),
+            Some(Some("Table")) => Ok(Self::Table(table())),
             Some(Some(kind)) if kind.starts_with(PARTIAL) => Ok(Self::Metadata),
             Some(_) => Ok(Self::Whole),
             None => Err((StatusCode::NOT_ACCEPTABLE, format!("a recording is served only as {JSON}"))),
         }
     }
 
-    fn member(&self, mut object: Value) -> Value {
+    fn member(&self, item: &Item) -> String {
         match self {
-            Self::Whole => object,
+            Self::Whole => item.text(),
             Self::Metadata => {
-                json!({"kind": PARTIAL, "apiVersion": "meta.k8s.io/v1", "metadata": object["metadata"].take()})
+                json!({"kind": PARTIAL, "apiVersion": "meta.k8s.io/v1", "metadata": item.json()["metadata"]})
+                    .to_string()
             }
-            Self::Table(layout) => layout.row(object),
+            Self::Table(Table { layout, now, include_object }) => {
+                let object = match include_object.as_str() {
+                    "Object" => Self::Whole.member(item),
+                    "None" => "null".into(),
+                    _ => Self::Metadata.member(item),
+                };
+                format!("{}{object}}}", up_to(&json!({"cells": layout.cells(&item.json(), *now)}), "object"))
+            }
         }
     }
 
-    fn alone(&self, object: Value) -> Value {
-        let Self::Table(layout) = self else { return self.member(object) };
-        let mut table = layout.head();
-        table["metadata"] = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
-        table["rows"] = json!([layout.row(object)]);
-        table
+    fn alone(&self, item: &Item) -> String {
+        let Self::Table(table) = self else { return self.member(item) };
+        let mut head = table.head();
+        head["metadata"] = json!({"resourceVersion": item.json()["metadata"]["resourceVersion"]});
+        format!("{}[{}]}}", up_to(&head, "rows"), self.member(item))
     }
+}
+
+impl Table {
+    fn head(&self) -> Value {
+        json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1", "columnDefinitions": self.layout.columns})
+    }
+}
+
+/// An object's text, left open for the value of one more field.
+fn up_to(object: &Value, field: &str) -> String {
+    let mut text = object.to_string();
+    text.pop();
+    format!(r#"{text},"{field}":"#)
 }

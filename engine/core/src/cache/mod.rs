@@ -21,7 +21,7 @@ pub use cached::{Cached, DecodeError, best, merged};
 pub use guard::{guarded, panic_message};
 pub use indexer::{Indexer, changed_values, index_values};
 pub use namespaces::ByNamespace;
-pub use shallow::decode_shallow;
+pub use shallow::{decode_shallow, depth_of};
 pub use table::Table;
 pub use window::EventType;
 

@@ -11,31 +11,13 @@ pub fn decode_shallow(json: &[u8]) -> Option<Value> {
     // `json` is dealt with up to `done`.
     let mut kept = Vec::new();
     let mut done = 0;
-    let mut depth = 0;
-    let mut is_in_string = false;
-    let mut is_escaped = false;
-    for (at, byte) in json.iter().enumerate() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => is_in_string = !is_in_string,
-            b'{' | b'[' if !is_in_string => {
-                if depth == MAX_SHOWN_DEPTH {
-                    kept.extend(&json[done..at]);
-                    done = at;
-                }
-                depth += 1;
-            }
-            b'}' | b']' if !is_in_string => {
-                depth = depth.checked_sub(1)?;
-                if depth == MAX_SHOWN_DEPTH {
-                    kept.extend(
-                        format!("\"(nested too deeply to show; hash {:016x})\"", xxh3_64(&json[done..at])).bytes(),
-                    );
-                    done = at + 1;
-                }
-            }
-            _ => {}
+    for (at, _) in brackets(json).filter(|(_, depth)| *depth == MAX_SHOWN_DEPTH) {
+        if b"{[".contains(&json[at]) {
+            kept.extend(&json[done..at]);
+            done = at;
+        } else {
+            kept.extend(format!("\"(nested too deeply to show; hash {:016x})\"", xxh3_64(&json[done..at])).bytes());
+            done = at + 1;
         }
     }
     if done == 0 {
@@ -43,4 +25,32 @@ pub fn decode_shallow(json: &[u8]) -> Option<Value> {
     }
     kept.extend(&json[done..]);
     serde_json::from_slice(&kept).ok()
+}
+
+pub fn depth_of(json: &[u8]) -> usize {
+    brackets(json).map(|(_, depth)| depth + 1).max().unwrap_or_default()
+}
+
+/// The place of each bracket and brace outside strings, with the number of those that are open around its pair.
+fn brackets(json: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    json.iter().enumerate().filter_map(move |(at, byte)| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b'{' | b'[' if !is_in_string => {
+                depth += 1;
+                return Some((at, depth - 1));
+            }
+            b'}' | b']' if !is_in_string => {
+                depth = depth.checked_sub(1)?;
+                return Some((at, depth));
+            }
+            _ => {}
+        }
+        None
+    })
 }

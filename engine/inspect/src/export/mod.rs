@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use warmlog_engine::{NoAnswer, State, resolve};
+use warmlog_engine::{NoAnswer, State};
 use warmlog_store::{About, Entry, Epoch, Fold, History, Moment, PackWriter, Stamp};
 
 use crate::recording::walk::Range;
@@ -75,17 +75,14 @@ impl ExportQuery {
         }
         let (range, _) = recording.range(self.since, self.until)?;
         let history = recording.history()?.clone();
-        let names = listed(&self.resources);
         let namespaces = listed(&self.namespaces);
         let mut notes = history.notes.clone();
         notes.extend(history.damage.iter().map(|damage| format!("is of a damaged store: {damage}")));
-        let downtime = recording.locate(self.until)?.and_then(|place| place.downtime());
+        let downtime = recording.locate(range.until)?.and_then(|place| place.downtime());
         notes.extend(downtime.map(|downtime| format!("{ENDS_IN_DOWNTIME}, as {downtime}")));
         let mut resources = None;
-        if !names.is_empty() {
-            let recorded = recording.resources(range)?;
-            let named =
-                names.iter().map(|name| resolve(name, recorded.iter()).cloned()).collect::<Result<Vec<_>, _>>()?;
+        if !listed(&self.resources).is_empty() {
+            let named = recording.named(&self.resources, range)?;
             notes.push(format!("holds only {}", Vec::from_iter(named.iter().map(ToString::to_string)).join(", ")));
             resources = Some(named);
         }

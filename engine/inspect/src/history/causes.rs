@@ -4,58 +4,62 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::mem;
 
 use warmlog_store::record::ClientWrite;
-use warmlog_store::{Error, History, Position, Record, ResourceVersion, Stamp, Time, Topics};
+use warmlog_store::{Error, History, Position, Record, Stamp, Topics};
 
+use super::changes::Detail;
+use super::object::Located;
 use super::why::{MAX_CAUSES, Member};
-use super::writes::Write;
+use super::writes::{NEARBY, RecentWrites, Write};
 use super::{ChangeReport, ClientWriteReport};
 use crate::recording::walk::{Range, Source, Step, Transition, WalkCursor, walk};
 
-/// A write's record comes just before or after the change that it made.
-const RECENT_WRITES: usize = 64;
+/// A larger object is compared at once, so that its versions are not held.
+const LARGEST_HELD: usize = 32 << 10;
 
 pub(super) struct Causes<'a> {
     family: &'a HashSet<Member>,
     range: Range,
     limit: usize,
+    detail: &'a Detail,
     positions: BTreeSet<Position>,
     triggers: BTreeMap<Position, Seen>,
     /// What was logged for clients since their last write, and how much more there was.
     unanswered: (VecDeque<Seen>, usize),
     writes: VecDeque<(ClientWriteReport, Vec<Seen>)>,
     omitted: usize,
-    recent: VecDeque<(ResourceVersion, Time, String)>,
+    recent: RecentWrites,
 }
 
 /// A change, which is compared with its predecessor only if it is shown.
 #[derive(Clone)]
 struct Seen {
-    stamp: Stamp,
-    changed: Transition,
-    writer: Option<String>,
+    report: ChangeReport,
+    uncompared: Option<(Stamp, Transition)>,
 }
 
 impl Seen {
-    /// A write that changes nothing answers with the version of an earlier change.
-    fn claim(&mut self, (version, began, writer): &(ResourceVersion, Time, String)) {
-        if self.changed.new.envelope().version == *version && *began <= self.stamp.time {
-            self.writer.get_or_insert_with(|| writer.clone());
+    fn new(stamp: Stamp, changed: Transition, detail: &Detail) -> Self {
+        match changed.new.object.body.size() > Some(LARGEST_HELD) {
+            true => Self { report: ChangeReport::new(stamp, &changed, detail), uncompared: None },
+            false => Self { report: ChangeReport::bare(stamp, &changed.new), uncompared: Some((stamp, changed)) },
         }
     }
 
-    fn describe(&self, managed_fields: bool) -> ChangeReport {
-        ChangeReport { writer: self.writer.clone(), ..ChangeReport::new(self.stamp, &self.changed, managed_fields) }
+    fn describe(&self, detail: &Detail) -> ChangeReport {
+        let writer = self.report.writer.clone();
+        let compared = self.uncompared.as_ref().map(|(stamp, changed)| ChangeReport::new(*stamp, changed, detail));
+        ChangeReport { writer, ..compared.unwrap_or_else(|| self.report.clone()) }
     }
 }
 
 impl<'a> Causes<'a> {
     pub(super) fn read(
         history: &History,
-        range: Range,
-        limit: usize,
+        Located { range, limit, detail, .. }: &'a Located,
         family: &'a HashSet<Member>,
         positions: BTreeSet<Position>,
     ) -> Result<Self, Error> {
+        let (range, limit) = (*range, *limit);
         let whole = Range { since: None, ..range };
         // A change is shown against the version before it, which is found by its object's name.
         let mut names: HashSet<_> = family.iter().map(|(_, key)| key.name().into()).collect();
@@ -67,19 +71,20 @@ impl<'a> Causes<'a> {
             })?;
         }
         let (triggers, unanswered, writes, recent) = Default::default();
-        let mut causes = Self { family, range, limit, positions, triggers, unanswered, writes, omitted: 0, recent };
+        let mut causes =
+            Self { family, range, limit, detail, positions, triggers, unanswered, writes, omitted: 0, recent };
         walk(history, whole, Some(&Topics { names, ..Topics::default() }), |at, step| causes.take(at, step))?;
         Ok(causes)
     }
 
-    pub(super) fn change_at(&self, position: Position, managed_fields: bool) -> Option<ChangeReport> {
-        self.triggers.get(&position).map(|seen| seen.describe(managed_fields))
+    pub(super) fn change_at(&self, position: Position) -> Option<ChangeReport> {
+        self.triggers.get(&position).map(|seen| seen.describe(self.detail))
     }
 
     /// They come with the number of earlier ones.
-    pub(super) fn into_client_writes(self, managed_fields: bool) -> (Vec<ClientWriteReport>, usize) {
+    pub(super) fn into_client_writes(self) -> (Vec<ClientWriteReport>, usize) {
         let describe = |(write, sent): (_, Vec<Seen>)| ClientWriteReport {
-            sent: sent.iter().map(|seen| seen.describe(managed_fields)).collect(),
+            sent: sent.iter().map(|seen| seen.describe(self.detail)).collect(),
             ..write
         };
         (self.writes.into_iter().map(describe).collect(), self.omitted)
@@ -92,17 +97,9 @@ impl<'a> Causes<'a> {
             Step::Change(changed) | Step::Copy(changed) => self.changed(changed, is_copy, at),
             Step::Record(record) => {
                 let Some(write) = Write::of(record, at.state) else { return };
-                if let Some(version) = write.version {
-                    let made = (version.clone(), write.began, write.writer.clone());
-                    self.triggers
-                        .values_mut()
-                        .rev()
-                        .take(RECENT_WRITES)
-                        .chain(&mut self.unanswered.0)
-                        .for_each(|seen| seen.claim(&made));
-                    self.recent.drain(..self.recent.len().saturating_sub(RECENT_WRITES));
-                    self.recent.push_back(made);
-                }
+                self.recent.add(&write);
+                let nearby = self.triggers.values_mut().rev().take(NEARBY).chain(&mut self.unanswered.0);
+                nearby.for_each(|seen| self.recent.claim(&mut seen.report));
                 if let (Record::ClientWrote { write: by_client }, true) =
                     (record, self.family.contains(&(write.resource(), write.object.clone())))
                 {
@@ -123,9 +120,13 @@ impl<'a> Causes<'a> {
                 .cache
                 .tables()
                 .any(|(_, table)| table.is_demanded() && table.spec.resource.is_same_as(resource));
-        let mut seen = Seen { stamp: at.stamp, changed, writer: None };
-        self.recent.iter().for_each(|made| seen.claim(made));
-        if self.positions.contains(&at.stamp.position) {
+        let is_trigger = self.positions.contains(&at.stamp.position);
+        if !is_trigger && !is_sent {
+            return;
+        }
+        let mut seen = Seen::new(at.stamp, changed, self.detail);
+        self.recent.claim(&mut seen.report);
+        if is_trigger {
             self.triggers.insert(at.stamp.position, seen.clone());
         }
         if is_sent {
@@ -138,7 +139,7 @@ impl<'a> Causes<'a> {
     fn client_wrote(&mut self, by_client: &ClientWrite, write: Write<'_>, stamp: Stamp) {
         let (unanswered, omitted) = &mut self.unanswered;
         let sent = Vec::from_iter(
-            unanswered.drain(..unanswered.partition_point(|seen| seen.stamp.position <= by_client.after)),
+            unanswered.drain(..unanswered.partition_point(|seen| seen.report.position <= by_client.after)),
         );
         let report = ClientWriteReport {
             position: stamp.position,

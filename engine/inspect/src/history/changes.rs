@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use warmlog_engine::NoAnswer;
 use warmlog_engine::cache::Cached;
 use warmlog_store::{Position, Stamp};
 
-use super::fields::{FieldChange, compare};
+use super::alerts::turned_bad;
+use super::fields::{FieldChange, FieldPath, Pattern, compare};
 use super::managers;
 use crate::recording::walk::{Source, Transition};
 
@@ -25,10 +27,73 @@ pub struct ChangeReport {
     pub resource_version: String,
     /// Whether a list found it, so that it may stand for several changes.
     pub after_gap: bool,
+    /// The field managers that are proved to have made it.
     pub managers: Vec<String>,
     /// The controller or gateway client whose recorded write made it.
     pub writer: Option<String>,
     pub fields: Vec<FieldChange>,
+    /// The conditions and containers that it turned bad.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alerts: Vec<String>,
+    /// Set if it is an Event about the object, and no change to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
+    /// Set if others like it are folded into it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+#[derive(Clone, Debug, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    /// `Normal` or `Warning`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Repeats {
+    /// Besides the entry itself.
+    pub count: usize,
+    pub first: Point,
+    pub last: Point,
+}
+
+/// The last record of a state.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Point {
+    pub position: Position,
+    pub time: Timestamp,
+}
+
+impl From<Stamp> for Point {
+    fn from(Stamp { time, position }: Stamp) -> Self {
+        Self { position, time: time.into() }
+    }
+}
+
+/// What is shown of a change's fields.
+#[derive(Clone, Default)]
+pub(super) struct Detail {
+    pub(super) managed_fields: bool,
+    pub(super) lines: bool,
+    pub(super) ignored: Vec<Pattern>,
+}
+
+impl Detail {
+    /// `ignore` has paths between commas.
+    pub(super) fn new(managed_fields: bool, lines: bool, ignore: &str) -> Result<Self, NoAnswer> {
+        let ignored = ignore.split(',').filter(|path| !path.trim().is_empty()).map(str::parse);
+        Ok(Self { managed_fields, lines, ignored: ignored.collect::<Result<_, _>>().map_err(NoAnswer::Invalid)? })
+    }
+
+    fn shown(&self, (path, change): (FieldPath, FieldChange)) -> Option<FieldChange> {
+        self.ignored.iter().all(|pattern| !pattern.covers(&path)).then(|| match self.lines {
+            true => FieldChange { lines: change.as_lines(), path: change.path, old: None, new: None },
+            false => change,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,65 +107,100 @@ pub enum Event {
     Deleted,
     /// It was deleted, or left the selectors of a feed that has some. A watch reports both alike.
     Removed,
+    /// An Event was recorded about it.
+    Reported,
 }
 
 impl ChangeReport {
-    pub(super) fn new(stamp: Stamp, changed: &Transition, managed_fields: bool) -> Self {
+    pub(super) fn new(stamp: Stamp, changed: &Transition, detail: &Detail) -> Self {
         let Transition { old, new, is_removal, source } = changed;
-        let envelope = new.envelope();
         let event = match old {
             _ if *is_removal && new.feed.is_filtered() => Event::Removed,
             _ if *is_removal => Event::Deleted,
-            Some(old) if old.envelope().uid != envelope.uid => Event::Recreated,
+            Some(old) if old.envelope().uid != new.envelope().uid => Event::Recreated,
             Some(_) => Event::Modified,
             None if *source == Source::FirstList => Event::Present,
             None => Event::Created,
         };
-        let (managers, fields) = match (old, event) {
-            (_, Event::Present) => Default::default(),
-            (Some(old), Event::Modified | Event::Recreated) => update(old, new, managed_fields),
-            // The last write may have come with the removal, as when a finalizer is taken off.
-            (Some(old), _) => (Vec::new(), update(old, new, managed_fields).1),
-            (None, Event::Created) => (managers::of_object(&new.shown()), Vec::new()),
-            (None, _) => Default::default(),
+        let is_one_write = *source == Source::Watch;
+        let mut update = match old {
+            Some(old) => Update::of(old, new, is_one_write, detail.managed_fields),
+            None if *is_removal => Update::default(),
+            None => Update { alerts: turned_bad(&Value::Null, &new.shown()), ..Update::default() },
         };
+        match event {
+            Event::Modified => {}
+            // It may have come into a selector, and not into being.
+            Event::Created | Event::Recreated => {
+                update.managers = managers::of_creation(&new.shown(), is_one_write && !new.feed.is_filtered());
+            }
+            // The last write may have come with the removal, as when a finalizer is taken off.
+            _ => update = Update { changes: update.changes, ..Update::default() },
+        }
+        Self {
+            event,
+            after_gap: *source == Source::Relist,
+            managers: update.managers,
+            fields: update.changes.into_iter().filter_map(|change| detail.shown(change)).collect(),
+            alerts: update.alerts,
+            ..Self::bare(stamp, new)
+        }
+    }
+
+    pub(super) fn bare(stamp: Stamp, object: &Cached) -> Self {
+        let envelope = object.envelope();
         Self {
             position: stamp.position,
             time: stamp.time.into(),
-            event,
-            resource: new.feed.resource.to_string(),
+            event: Event::Present,
+            resource: object.feed.resource.to_string(),
             namespace: envelope.key.namespace().map(Into::into),
             name: envelope.key.name().into(),
             uid: envelope.uid.to_string(),
             resource_version: envelope.version.to_string(),
-            after_gap: *source == Source::Relist,
-            managers,
+            after_gap: false,
+            managers: Vec::new(),
             writer: None,
-            fields,
+            fields: Vec::new(),
+            alerts: Vec::new(),
+            report: None,
+            repeats: None,
         }
+    }
+
+    /// Whether nothing is left of it without the ignored paths.
+    pub(super) fn is_ignored(&self, detail: &Detail) -> bool {
+        !detail.ignored.is_empty() && self.event == Event::Modified && self.fields.is_empty() && self.alerts.is_empty()
     }
 }
 
-pub(super) fn update(old: &Cached, new: &Cached, managed_fields: bool) -> (Vec<String>, Vec<FieldChange>) {
-    let mut before = old.shown();
-    let mut after = new.shown();
-    if old.feed.metadata_only != new.feed.metadata_only || old.feed.sensitive != new.feed.sensitive {
-        before = old.envelope_json();
-        after = new.envelope_json();
+#[derive(Default)]
+pub(super) struct Update {
+    pub(super) managers: Vec<String>,
+    pub(super) changes: Vec<(FieldPath, FieldChange)>,
+    alerts: Vec<String>,
+}
+
+impl Update {
+    pub(super) fn of(old: &Cached, new: &Cached, is_one_write: bool, managed_fields: bool) -> Self {
+        let is_same_form = old.feed.metadata_only == new.feed.metadata_only && old.feed.sensitive == new.feed.sensitive;
+        let [mut before, mut after] = [old, new].map(|it| if is_same_form { it.shown() } else { it.envelope_json() });
+        let take = |object: &mut Value| {
+            let metadata = object["metadata"].as_object_mut();
+            let entries =
+                metadata.and_then(|metadata| metadata.remove("resourceVersion").and(metadata.remove("managedFields")));
+            serde_json::json!({"metadata": {"managedFields": entries}})
+        };
+        let managed_before = take(&mut before);
+        let managed_after = take(&mut after);
+        let mut changes = compare(&before, &after);
+        // What a request to delete changes, it changes under no manager.
+        let is_by_managers = !is_one_write || old.envelope().deleted == new.envelope().deleted;
+        let set = changes.iter().filter(|(_, change)| change.new.is_some() && is_by_managers).map(|(path, _)| path);
+        let managers = managers::of_update(&managed_before, &managed_after, &Vec::from_iter(set), is_one_write);
+        if managed_fields {
+            changes.extend(compare(&managed_before, &managed_after));
+        }
+        Self { managers, changes, alerts: turned_bad(&before, &after) }
     }
-    let take = |object: &mut Value| {
-        let metadata = object["metadata"].as_object_mut();
-        let entries =
-            metadata.and_then(|metadata| metadata.remove("resourceVersion").and(metadata.remove("managedFields")));
-        serde_json::json!({"metadata": {"managedFields": entries}})
-    };
-    let managed_before = take(&mut before);
-    let managed_after = take(&mut after);
-    let mut changes = compare(&before, &after);
-    let set = Vec::from_iter(changes.iter().filter(|(_, change)| change.new.is_some()).map(|(path, _)| path));
-    let managers = managers::of_update(&managed_before, &managed_after, &set);
-    if managed_fields {
-        changes.extend(compare(&managed_before, &managed_after));
-    }
-    (managers, changes.into_iter().map(|(_, change)| change).collect())
 }

@@ -1,19 +1,20 @@
 //! `diff`: how the objects at one moment differ from those at another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_apimachinery::Selector;
 use warmlog_engine::cache::Cached;
-use warmlog_engine::{NoAnswer, State, resolve};
+use warmlog_engine::{NoAnswer, State};
 use warmlog_store::record::Resource;
-use warmlog_store::{Key, Moment, Stamp};
+use warmlog_store::{Key, Moment, Topics};
 
-use super::ChangeReport;
+use super::changes::Detail;
 use super::object::MAX_LIMIT;
-use crate::recording::walk::{Range, Source, Transition, walk_until};
+use super::{ChangeReport, Event, Point};
+use crate::recording::walk::{Range, Source, Step, Transition, walk_until};
 use crate::recording::{Overview, Question, Recording, When, stamped};
 
 const DEFAULT_LIMIT: usize = 1000;
@@ -21,8 +22,10 @@ const DEFAULT_LIMIT: usize = 1000;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct DiffQuery {
+    /// Resources and categories between commas, or all.
     pub resource: Option<String>,
     pub namespace: Option<String>,
+    pub name: Option<String>,
     pub label_selector: Option<String>,
     pub since: When,
     pub until: Option<When>,
@@ -41,19 +44,6 @@ pub struct DiffReport {
     pub notices: Vec<String>,
 }
 
-/// The last record of a state.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Point {
-    pub position: warmlog_store::Position,
-    pub time: jiff::Timestamp,
-}
-
-impl From<Stamp> for Point {
-    fn from(Stamp { time, position }: Stamp) -> Self {
-        Self { position, time: time.into() }
-    }
-}
-
 impl Question for DiffQuery {
     type Answer = DiffReport;
 
@@ -64,9 +54,12 @@ impl Question for DiffQuery {
         let before = self.first_state(recording, range, &mut notices)?;
         let after = recording.overview(self.until)?;
         let all = after.state.cache.resources().chain(before.state.cache.resources());
-        let named = self.resource.as_deref().map(|name| resolve(name, all.clone())).transpose()?;
-        let resources = all.filter(|resource| named.is_none_or(|named| named.is_same_as(resource)));
+        let named = self.resource.as_deref().map(|list| recording.named(list, range)).transpose()?;
+        let resources =
+            all.filter(|resource| named.as_ref().is_none_or(|named| named.iter().any(|it| it.is_same_as(resource))));
 
+        let detail = Detail { managed_fields: self.managed_fields, ..Detail::default() };
+        let mut is_name_known = false;
         let since = before.state.last;
         let until = after.state.last;
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
@@ -80,6 +73,7 @@ impl Question for DiffQuery {
                 continue;
             };
             for key in BTreeSet::from_iter(old.keys().chain(new.keys()).cloned()) {
+                is_name_known = true;
                 let old = old.remove(&key);
                 let new = new.remove(&key);
                 let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.envelope() == new.envelope());
@@ -89,16 +83,40 @@ impl Question for DiffQuery {
                     Some(_) if report.items.len() == limit => report.omitted += 1,
                     Some(new) => report.items.push(ChangeReport::new(
                         until,
-                        &Transition { old, new, is_removal, source: Source::Watch },
-                        self.managed_fields,
+                        &Transition { old, new, is_removal, source: Source::Period },
+                        &detail,
                     )),
                     None => {}
                 }
             }
         }
+        if let Some(name) = self.name.as_ref().filter(|_| !is_name_known) {
+            return Err(NoAnswer::NotRecorded(format!(
+                "{name:?} is recorded at neither moment; `warmlog history` shows when it was"
+            )));
+        }
+        let period =
+            Range { since: Some(Moment::Position(since.position)), until: Some(Moment::Position(until.position)) };
+        name_creators(&mut report.items, recording, period)?;
         report.notices.dedup();
         Ok(report)
     }
+}
+
+/// An object's last version does not tell which of its managers made the first.
+fn name_creators(changes: &mut [ChangeReport], recording: &Recording, period: Range) -> Result<(), NoAnswer> {
+    let created = changes.iter_mut().filter(|change| matches!(change.event, Event::Created | Event::Recreated));
+    let mut created = HashMap::<_, _>::from_iter(created.map(|change| (change.uid.clone(), change)));
+    let names = created.values().map(|change| change.name.as_str().into()).collect();
+    walk_until(recording.history()?, period, Some(&Topics { names, ..Topics::default() }), |at, step| {
+        if let Step::Change(changed) = step
+            && let Some(change) = created.remove(changed.new.envelope().uid.as_str())
+        {
+            change.managers = ChangeReport::new(at.stamp, &changed, &Detail::default()).managers;
+        }
+        if created.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(())
 }
 
 impl DiffQuery {
@@ -112,8 +130,8 @@ impl DiffQuery {
         let listed =
             |state: &State| Vec::from_iter(state.cache.tables().map(|(_, table)| table.progress.schema.is_some()));
         let history = recording.history()?;
-        if !self.since.0.is_before(history.start()) {
-            let asked = recording.past(self.since)?;
+        if let Some(since) = range.since.filter(|since| !since.is_before(history.start())) {
+            let asked = recording.past(since)?;
             if listed(&asked.state).contains(&true) {
                 return Ok(asked);
             }
@@ -124,7 +142,7 @@ impl DiffQuery {
             if is_whole { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         notices.push(format!("this compares with the first whole state that is retained, of {}", stamped(first.last)));
-        recording.past(When(Moment::Position(first.last.position)))
+        recording.past(Moment::Position(first.last.position))
     }
 
     /// `None` if no feed of the resource had listed.
@@ -146,9 +164,10 @@ impl DiffQuery {
             }
         }
         let in_scope = |key: &&Key| {
-            self.namespace.is_none()
+            let is_in_namespace = self.namespace.is_none()
                 || key.namespace() == self.namespace.as_deref()
-                || (self.resource.is_some() && !resource.namespaced)
+                || (self.resource.is_some() && !resource.namespaced);
+            is_in_namespace && self.name.as_ref().is_none_or(|name| name == key.name())
         };
         let keys =
             tables.iter().flat_map(|(_, table)| table.objects().map(|object| &object.envelope.key)).filter(in_scope);

@@ -40,6 +40,9 @@ pub struct FieldChange {
     /// The value after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<Value>,
+    /// With `lines=true`, in place of both: their lines, each after `-`, `+` or a space.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<String>,
 }
 
 /// Field names in a row, such as `env.value`, at any depth and through any lists. `*` is any one name,
@@ -105,7 +108,7 @@ fn descend(
             if old != new {
                 changes.push((
                     path.clone(),
-                    FieldChange { path: format!("{path}[*].{key}"), old: Some(old), new: Some(new) },
+                    FieldChange { path: format!("{path}[*].{key}"), old: Some(old), new: Some(new), lines: Vec::new() },
                 ));
             }
         }
@@ -115,7 +118,10 @@ fn descend(
                 .enumerate()
                 .for_each(|(index, (old, new))| into(path, Segment::Index(index), Some(old), Some(new)));
         }
-        _ => changes.push((path.clone(), FieldChange { path: path.to_string(), old: old.cloned(), new: new.cloned() })),
+        _ => changes.push((
+            path.clone(),
+            FieldChange { path: path.to_string(), old: old.cloned(), new: new.cloned(), lines: Vec::new() },
+        )),
     }
 }
 
@@ -148,6 +154,14 @@ impl Pattern {
     pub(crate) fn ends(&self, names: &[impl AsRef<str>]) -> bool {
         let tail = names.len().checked_sub(self.0.len()).map(|start| &names[start..]);
         tail.is_some_and(|tail| self.0.iter().zip(tail).all(|(own, name)| own == "*" || own == name.as_ref()))
+    }
+
+    /// Whether `path` leads to what it matches, or into that.
+    pub(super) fn covers(&self, path: &FieldPath) -> bool {
+        let names =
+            path.0.iter().filter_map(|segment| if let Segment::Field(name) = segment { Some(name) } else { None });
+        let names = Vec::from_iter(names);
+        (1..=names.len()).any(|length| self.ends(&names[..length]))
     }
 
     pub fn remove_from(&self, value: &mut Value) {

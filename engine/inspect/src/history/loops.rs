@@ -7,7 +7,8 @@ use serde_json::Value;
 use warmlog_engine::cache::Cached;
 use warmlog_store::{ResourceVersion, Time};
 
-use super::changes::update;
+use super::changes::Update;
+use super::writes::RecentWrites;
 
 /// A new object takes a few rounds to settle.
 const ROUNDS_OF_A_LOOP: u64 = 5;
@@ -38,6 +39,8 @@ pub(super) struct SelfTriggers {
     last_end: Option<Time>,
     by_own_write: Streak,
     at_once: Streak,
+    /// The client of the gateway whose writes have set off its attempts, if one has.
+    pub(super) client: Option<String>,
 }
 
 impl SelfTriggers {
@@ -47,6 +50,11 @@ impl SelfTriggers {
 
     pub(super) fn wrote(&mut self, version: ResourceVersion) {
         remember(&mut self.written, version);
+    }
+
+    pub(super) fn note_clients(&mut self, writes: &RecentWrites) {
+        let client = self.triggers.iter().find_map(|version| writes.writer_of(version.as_str(), None));
+        self.client = client.or(self.client.take());
     }
 
     pub(super) fn started(&mut self, now: Time) {
@@ -112,9 +120,9 @@ impl FieldConflicts {
     const MAX_FIELDS: usize = 1000;
 
     pub(super) fn updated(&mut self, old: &Cached, new: &Cached, writer: Option<&str>) {
-        let (managers, changes) = update(old, new, false);
+        let Update { managers, changes, .. } = Update::of(old, new, true, false);
         let manager = managers.first().map(String::as_str).or(writer).unwrap_or("someone else");
-        for change in changes {
+        for (_, change) in changes {
             if self.0.len() >= Self::MAX_FIELDS && !self.0.contains_key(&change.path) {
                 continue;
             }

@@ -1,59 +1,83 @@
-//! Who made a change, as far as `metadata.managedFields` tells.
+//! Who made a change, as far as `metadata.managedFields` proves it.
+//!
+//! A write leaves its own manager's entry with a new time or with more fields, and every other entry with no more than it
+//! had. Within one second it may leave no trace but that its manager alone owns what changed. Taking a field or an element
+//! away may leave none at all.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::fields::{FieldPath, Segment};
 
-/// The managers of the update from `old` to `new`, which gave a value to each of `set`.
-pub(super) fn of_update(old: &Value, new: &Value, set: &[&FieldPath]) -> Vec<String> {
-    // The writer of a field owns it. Of several owners, the newest is the one that changed it.
-    let owner = |path: &&FieldPath| {
-        let owners = entries(new).filter_map(|entry| Some((owned_depth(&entry["fieldsV1"], &path.0)?, entry)));
-        owners.max_by_key(|(depth, entry)| (*depth, entry["time"].as_str())).map(|(_, entry)| entry)
+/// The server's own names for what nobody is known to have written.
+const PLACEHOLDERS: [&str; 2] = ["before-first-apply", "ancient-changes"];
+
+/// The managers of the update from `old` to `new`, which gave a value to each of `set`. Unless `is_one_write`, there may be
+/// several.
+pub(super) fn of_update(old: &Value, new: &Value, set: &[&FieldPath], is_one_write: bool) -> Vec<String> {
+    let has_written = |entry: &&Value| {
+        let is_same =
+            |before: &&Value| ["manager", "operation", "subresource"].iter().all(|it| before[it] == entry[it]);
+        !entries(old)
+            .filter(is_same)
+            .any(|before| before["time"] == entry["time"] && has_all(&before["fieldsV1"], &entry["fieldsV1"]))
     };
-    let owners = names(set.iter().filter_map(owner));
-    if !owners.is_empty() {
-        return owners;
-    }
-    // A removal leaves nothing to own, but moves its writer's time.
-    let is_touched = |entry: &&Value| {
-        !entries(old).any(|before| {
-            ["manager", "operation", "subresource", "time"].iter().all(|field| before[field] == entry[field])
-        })
-    };
-    names(entries(new).filter(is_touched))
+    // With none before, as in a feed that has begun to keep them, every entry would look new.
+    let writers = names(entries(new).filter(has_written).filter(|_| entries(old).next().is_some()));
+    let owners = names(set.iter().filter_map(|path| sole_owner(old, new, path)));
+    let managers = if is_one_write && !writers.is_empty() { writers } else { &writers | &owners };
+    if is_one_write && managers.len() > 1 { Vec::new() } else { managers.into_iter().collect() }
 }
 
-pub(super) fn of_object(object: &Value) -> Vec<String> {
-    names(entries(object))
+/// Of an object that may have been written since, it is known only if nobody has.
+pub(super) fn of_creation(object: &Value, is_one_write: bool) -> Vec<String> {
+    let managers = names(entries(object));
+    let is_as_created = || entries(object).all(|entry| entry["time"] == object["metadata"]["creationTimestamp"]);
+    if managers.len() == 1 && (is_one_write || is_as_created()) { managers.into_iter().collect() } else { Vec::new() }
 }
 
 fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
-fn names<'a>(entries: impl Iterator<Item = &'a Value>) -> Vec<String> {
-    let names = entries.filter_map(|entry| entry["manager"].as_str()).map(String::from);
-    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+fn names<'a>(entries: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
+    let names = entries.filter_map(|entry| entry["manager"].as_str());
+    names.filter(|name| !PLACEHOLDERS.contains(name)).map(String::from).collect()
 }
 
-/// How much of `path` a set of fields spells out, if it covers it. A value that is owned whole looks
-/// like a map whose keys have all passed to others, so the deepest claim is the true one.
-fn owned_depth(fields: &Value, path: &[Segment]) -> Option<usize> {
-    let children = fields.as_object()?;
+fn has_all(fields: &Value, of: &Value) -> bool {
+    of.as_object().into_iter().flatten().all(|(name, below)| fields.get(name).is_some_and(|own| has_all(own, below)))
+}
+
+/// The entry that owns the value at `path`, or one that holds it, as a whole.
+fn sole_owner<'a>(old: &Value, new: &'a Value, path: &FieldPath) -> Option<&'a Value> {
+    let claims = |object| entries(object).filter_map(|entry| Some((claim(&entry["fieldsV1"], &path.0)?, entry)));
+    let (deepest, owner) = claims(new).max_by_key(|(claim, _)| *claim)?;
+    let is_shared = claims(new).filter(|(claim, _)| *claim == deepest).count() > 1;
+    // A map or a list whose members are owned one by one may itself be owned, by whoever made it.
+    let had_members = entries(old).filter_map(|entry| claim(&entry["fieldsV1"], &path.0)).any(|claim| claim > deepest);
+    (!deepest.has_members && !had_members && !is_shared).then_some(owner)
+}
+
+/// How far a set of fields follows a path.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Claim {
+    depth: usize,
+    has_members: bool,
+}
+
+fn claim(fields: &Value, path: &[Segment]) -> Option<Claim> {
+    let members = fields.as_object()?;
     let is_element = |name: &str, key: &str, id: &Value| {
-        name.strip_prefix("k:")
-            .and_then(|keys| serde_json::from_str::<Value>(keys).ok())
-            .is_some_and(|keys| keys[key] == *id)
+        let keys = name.strip_prefix("k:").and_then(|keys| serde_json::from_str::<Value>(keys).ok());
+        keys.is_some_and(|keys| keys[key] == *id)
     };
-    let below = match path.split_first() {
-        _ if children.is_empty() => return Some(0),
-        None | Some((Segment::Index(_), _)) => return Some(0),
-        Some((Segment::Field(name), rest)) => owned_depth(&fields[format!("f:{name}")], rest),
-        Some((Segment::Keyed(key, id), rest)) => children
-            .iter()
-            .filter(|(name, _)| is_element(name, key, id))
-            .find_map(|(_, child)| owned_depth(child, rest)),
-    };
-    Some(below? + 1)
+    let below = path.split_first().and_then(|(segment, rest)| match segment {
+        Segment::Field(name) => claim(&fields[format!("f:{name}")], rest),
+        Segment::Keyed(key, id) => claim(members.iter().find(|(name, _)| is_element(name, key, id))?.1, rest),
+        Segment::Index(_) => None,
+    });
+    let here = Claim { depth: 0, has_members: !members.is_empty() };
+    Some(below.map_or(here, |below| Claim { depth: below.depth + 1, ..below }))
 }

@@ -1,16 +1,22 @@
 //! Questions about the past: `history`, `diff`, `top`, `why`, `tree` and `verify`, and the attempts for a replay.
 
 mod activity;
+mod alerts;
 mod attempts;
 mod causes;
 mod changes;
+mod deleted;
 mod dependencies;
 mod diff;
+mod entries;
 mod fields;
+mod lines;
 mod loops;
 mod managers;
+mod marks;
 mod object;
 mod tally;
+mod timeline;
 mod top;
 mod tree;
 mod verify;
@@ -20,11 +26,15 @@ mod writes;
 
 pub use activity::Slice;
 pub use attempts::{Attempts, RecordedAttempt, Rerun, Scopes};
-pub use changes::ChangeReport;
+pub use changes::{ChangeReport, Event, Point, Repeats, Report};
+pub use deleted::*;
 pub use dependencies::Dependency;
 pub use diff::*;
+pub use entries::HistoryReport;
 pub use fields::{CONDITION_TIMES, FieldChange, FieldPath, Pattern, compare};
+pub use marks::*;
 pub use object::ObjectQuery;
+pub use timeline::*;
 pub use top::*;
 pub use tree::*;
 pub use verify::*;

@@ -11,7 +11,7 @@ use warmlog_store::{Key, Position, Record, ResourceVersion, Text, Time, Topics};
 use super::Point;
 use super::loops::{FieldConflicts, Rewrites, SelfTriggers};
 use super::top::{BusyKey, Finding, FindingKind};
-use super::writes::Write;
+use super::writes::{RecentWrites, Write};
 use crate::recording::Recording;
 use crate::recording::walk::{Range, Source, Step, Transition, WalkCursor, walk};
 
@@ -52,6 +52,7 @@ pub(super) struct Count {
     last_change: (Position, ResourceVersion),
     /// The controllers whose requests are recorded.
     reporting: Vec<Text>,
+    of_clients: RecentWrites,
     pub(super) since: Option<Point>,
     forgot_keys: bool,
 }
@@ -103,7 +104,12 @@ impl Count {
                 self.self_triggers(*controller, key, at, |_| ())?.triggered(version);
             }
             Record::AttemptStarted { controller, key, .. } => {
-                self.self_triggers(*controller, key, at, |tally| tally.attempts += 1)?.started(at.stamp.time)
+                let of_clients = std::mem::take(&mut self.of_clients);
+                if let Some(rounds) = self.self_triggers(*controller, key, at, |tally| tally.attempts += 1) {
+                    rounds.note_clients(&of_clients);
+                    rounds.started(at.stamp.time);
+                }
+                self.of_clients = of_clients;
             }
             Record::AttemptEnded { controller, key, outcome } => {
                 let has_failed = matches!(outcome, Outcome::Failed { .. } | Outcome::Crashed { .. });
@@ -124,6 +130,9 @@ impl Count {
     }
 
     fn wrote(&mut self, write: &Write<'_>, record: &Record, at: WalkCursor<'_>) {
+        if matches!(record, Record::ClientWrote { .. }) {
+            self.of_clients.add(write);
+        }
         let tally = self.tally((write.resource().into(), write.object.clone()));
         tally.writes += 1;
         let Some(version) = write.version else { return };
@@ -244,6 +253,7 @@ impl Work {
     fn findings(&self, reporting: &[Text]) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut add = |kind, message| findings.push(Finding { kind, message });
+        let mut told_of = Vec::new();
         for (name, self_triggers) in &self.echoes {
             if let Some(rounds) = self_triggers.proven() {
                 add(
@@ -251,13 +261,16 @@ impl Work {
                     format!("controller {name} triggered it with its own writes, {rounds} times in a row"),
                 );
             } else if let Some(rounds) = self_triggers.likely().filter(|_| !reporting.contains(name)) {
-                let message = format!(
-                    "a change ran controller {name} again at once, {rounds} times in a row; its writes are not recorded, so they may be the cause"
-                );
+                let cause = match &self_triggers.client {
+                    Some(client) => format!("{client} made such changes through the gateway, and may be its hook"),
+                    None => "its writes are not recorded, so they may be the cause".into(),
+                };
+                told_of.extend(self_triggers.client.as_deref());
+                let message = format!("a change ran controller {name} again at once, {rounds} times in a row; {cause}");
                 add(FindingKind::MayTriggerItself, message);
             }
         }
-        if let Some((writer, rounds)) = self.rewrites.likely() {
+        if let Some((writer, rounds)) = self.rewrites.likely().filter(|(writer, _)| !told_of.contains(writer)) {
             add(FindingKind::MayTriggerItself, format!("{writer} changed it again at once, {rounds} times in a row"));
         }
         for (writer, count) in self.idle_writes.iter().filter(|(_, count)| **count >= IDLE_WRITES_WORTH_TELLING) {

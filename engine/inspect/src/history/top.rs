@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use warmlog_engine::{NoAnswer, resolve};
+use warmlog_engine::NoAnswer;
 use warmlog_store::{Moment, Time};
 
 use super::Point;
@@ -72,14 +72,12 @@ impl Question for TopQuery {
 
     fn answer(&self, recording: &Recording) -> Result<TopReport, NoAnswer> {
         let (range, mut notices) = recording.range(self.since, self.until)?;
-        let named = match &self.resource {
-            Some(name) => Some(resolve(name, recording.resources(range)?.iter())?.to_string()),
-            None => None,
-        };
+        let named = self.resource.as_deref().map(|list| recording.named(list, range)).transpose()?;
+        let named = named.map(|resources| Vec::from_iter(resources.iter().map(ToString::to_string)));
         let mut count = Count::default();
         let mut activity = None;
         let complete_until = recording.history()?.end.time;
-        let sliced_until = self.sliced_until(complete_until)?;
+        let sliced_until = self.sliced_until(range.until, complete_until)?;
         let end = walk(recording.history()?, range, None, |at, step| {
             if let Some(until) = sliced_until.filter(|_| at.is_in_range) {
                 let since = bound(at.stamp.into(), range.since, complete_until).time.into();
@@ -89,7 +87,7 @@ impl Question for TopQuery {
         })?
         .last;
         count.retain(|resource, key| {
-            named.as_ref().is_none_or(|named| named == resource)
+            named.as_ref().is_none_or(|named| named.iter().any(|name| name == resource))
                 && (self.namespace.is_none() || key.namespace() == self.namespace.as_deref())
         });
         count.find_conflicts(recording, range)?;
@@ -110,8 +108,8 @@ impl Question for TopQuery {
 }
 
 impl TopQuery {
-    fn sliced_until(&self, complete_until: Time) -> Result<Option<Time>, NoAnswer> {
-        match self.until.map(|until| until.0) {
+    fn sliced_until(&self, until: Option<Moment>, complete_until: Time) -> Result<Option<Time>, NoAnswer> {
+        match until {
             _ if self.buckets == 0 => Ok(None),
             _ if self.buckets > MAX_SLICES => Err(NoAnswer::Invalid(format!("`buckets` goes up to {MAX_SLICES}"))),
             Some(Moment::Position(_)) => Err(NoAnswer::Invalid("`buckets` needs `until` to be a time".into())),

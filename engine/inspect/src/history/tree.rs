@@ -12,7 +12,7 @@ use warmlog_engine::cache::{Cache, Cached};
 use warmlog_engine::{NoAnswer, resolve};
 use warmlog_store::{Key, Owner, Uid};
 
-use super::Point;
+use super::{DeletedQuery, Point};
 use crate::recording::{Question, Recording, When, key_in, never_seen};
 
 /// JSON parsers refuse much more.
@@ -64,6 +64,8 @@ pub enum NodeState {
     Present,
     /// An owner that no longer exists.
     Gone,
+    /// A namespaced owner of a cluster-scoped object, which the garbage collector never resolves.
+    Invalid,
     /// An owner that no feed would have shown.
     NotRecorded,
     /// It stands elsewhere in the tree, or the tree is too large to go on.
@@ -105,12 +107,14 @@ impl Question for TreeQuery {
         let cache = &overview.state.cache;
         let resource = resolve(&self.resource, cache.resources())?;
         let key = key_in(resource, self.namespace.as_deref(), &self.name)?;
-        let when = if self.at.is_some() {
-            "at that moment; `warmlog history` shows when it was"
-        } else {
-            "now; --at looks back"
+        let Some(object) = cache.best(resource, &key) else {
+            let Self { resource: named, namespace, name, at } = self.clone();
+            let deleted =
+                DeletedQuery { resource: named, namespace, name: Some(name), until: at, search: String::new() };
+            let advice = deleted.answer(recording)?.advice().map(|advice| format!("; {advice}")).unwrap_or_default();
+            let when = if self.at.is_some() { "at that moment" } else { "now" };
+            return Err(never_seen(resource, &key, &format!("{when}{advice}")));
         };
-        let object = cache.best(resource, &key).ok_or_else(|| never_seen(resource, &key, when))?;
 
         let mut family = Family { cache, seen: [object.envelope().uid.clone()].into() };
         let node =
@@ -120,7 +124,7 @@ impl Question for TreeQuery {
             .deletion_timestamp
             .filter(|_| is_namespace)
             .map(|since| termination(cache, &object, since, overview.time()));
-        let mut notices = overview.general_notices();
+        let mut notices = [recording.readings(&[self.at])?, overview.general_notices()].concat();
         notices.extend(overview.caveats(&Vec::from_iter(cache.tables())));
         Ok(TreeReport { at: overview.state.last.into(), object: node, termination, notices })
     }
@@ -172,6 +176,7 @@ impl Family<'_> {
             .iter()
             .any(|table| !table.spec.is_filtered() && table.spec.covers(namespace) && table.progress.cursor.is_some());
         let state = match holder {
+            _ if namespace.is_none() && tables.iter().any(|table| table.spec.resource.namespaced) => NodeState::Invalid,
             Some(found) if found.envelope().uid != owner.uid => NodeState::Gone,
             Some(found) if self.may_follow(&owner.uid, depth) => {
                 return Node { owners: self.owners(&found, depth + 1), ..node(&found) };

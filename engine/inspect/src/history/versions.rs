@@ -2,21 +2,18 @@
 
 use std::collections::VecDeque;
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlog_engine::NoAnswer;
 use warmlog_engine::cache::Cached;
-use warmlog_store::record::{EpochCause, ListReason, Resource};
-use warmlog_store::{Key, Position, Record, ResourceVersion, Stamp, Time, Topics};
+use warmlog_store::record::FeedSpec;
+use warmlog_store::{Position, Record, Topics};
 
-use super::ChangeReport;
-use super::object::{Located, ObjectQuery};
-use super::writes::Write;
+use super::entries::Entries;
+use super::object::{Located, MAX_LIMIT, ObjectQuery};
+use super::{ChangeReport, HistoryReport, Mark};
 use crate::recording::walk::{Source, Step, Transition, WalkCursor, walk};
 use crate::recording::{Question, Recording, never_seen};
-
-pub use super::changes::Event;
 
 const DEFAULT_LIMIT: usize = 100;
 
@@ -24,167 +21,89 @@ const DEFAULT_LIMIT: usize = 100;
 #[serde(transparent)]
 pub struct HistoryQuery(pub ObjectQuery);
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct HistoryReport {
-    pub items: Vec<ChangeReport>,
-    pub marks: Vec<Mark>,
-    pub omitted: usize,
-    pub notices: Vec<String>,
-}
-
-/// A place where changes may have been missed, or seen late.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Mark {
-    pub position: Position,
-    pub time: Timestamp,
-    pub kind: MarkKind,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum MarkKind {
-    Restart,
-    Gap,
-    Epoch,
-}
-
-struct Versions<'a> {
-    resource: &'a Resource,
-    key: Key,
-    limit: usize,
-    /// The version last seen, and whether it has gone since.
-    last: Option<(Cached, bool)>,
-    changes: VecDeque<(Stamp, Transition)>,
-    writes: VecDeque<(ResourceVersion, Time, String)>,
-    marks: VecDeque<Mark>,
-    omitted: usize,
+enum Seen<'a> {
+    Version(Transition),
+    Other(&'a Record),
 }
 
 impl Question for HistoryQuery {
     type Answer = HistoryReport;
 
     fn answer(&self, recording: &Recording) -> Result<HistoryReport, NoAnswer> {
-        let Located { resource, key, range, limit, mut notices } = self.0.locate(recording, DEFAULT_LIMIT)?;
-        let resource = &resource;
-        let mut versions = Versions {
-            key,
-            resource,
-            limit,
-            last: None,
-            changes: VecDeque::new(),
-            writes: VecDeque::new(),
-            marks: VecDeque::new(),
-            omitted: 0,
-        };
-        walk(recording.history()?, range, Some(&Topics::named(&self.0.name)), |at, step| versions.take(at, step))?;
-
-        let Versions { key, changes, writes, marks, omitted, .. } = versions;
-        let (first, newest) =
-            changes.front().zip(changes.back()).ok_or_else(|| never_seen(resource, &key, "in this period"))?;
-        if newest.1.new.feed.sensitive || newest.1.new.feed.metadata_only {
-            notices.push(format!(
-                "of {resource} only metadata is recorded, so a change to the rest shows as a new version alone"
-            ));
-        }
-        let describe = |(stamp, changed): &(Stamp, Transition)| {
-            // A write that changes nothing answers with the version of an earlier change.
-            let made = |(version, began, _): &&(_, Time, _)| {
-                *version == changed.new.envelope().version && *began <= stamp.time
-            };
-            ChangeReport {
-                writer: writes.iter().find(made).map(|(.., writer)| writer.clone()),
-                ..ChangeReport::new(*stamp, changed, self.0.managed_fields)
-            }
-        };
-        let marks = marks.into_iter().filter(|mark| omitted == 0 || mark.position > first.0.position).collect();
-        Ok(HistoryReport { items: changes.iter().map(describe).collect(), marks, omitted, notices })
+        self.0.locate(recording, DEFAULT_LIMIT)?.history(recording, self.0.fold)
     }
 }
 
-impl Versions<'_> {
-    fn take(&mut self, at: WalkCursor<'_>, step: Step<'_>) {
-        match step {
-            _ if !at.is_in_range => {}
-            Step::Begin => {
-                if let Some(new) = at.state.cache.best(self.resource, &self.key) {
-                    self.add(at.stamp, Transition { old: None, new, is_removal: false, source: Source::FirstList });
-                }
+impl Located {
+    /// One reading finds where the newest versions begin, and a second compares them. So no more than two are ever held.
+    pub(super) fn history(self, recording: &Recording, folds: bool) -> Result<HistoryReport, NoAnswer> {
+        let Self { resource, key, limit, detail, .. } = &self;
+        let compared = if folds || !detail.ignored.is_empty() { MAX_LIMIT } else { *limit };
+        let mut entries = Entries::new(*limit, folds);
+        let mut newest = VecDeque::<Position>::new();
+        let last = self.read(recording, |at, seen| {
+            newest.extend(matches!(seen, Seen::Version(_)).then_some(at.stamp.position));
+            entries.omitted += newest.drain(..newest.len().saturating_sub(compared)).len();
+        })?;
+        let (first, last) = newest.front().zip(last).ok_or_else(|| never_seen(resource, key, "in this period"))?;
+
+        let is_own = |spec: &FeedSpec| spec.resource.is_same_as(resource) && spec.covers(key.namespace());
+        self.read(recording, |at, seen| match seen {
+            Seen::Version(_) if at.stamp.position < *first => {}
+            Seen::Version(changed) => {
+                let change = ChangeReport::new(at.stamp, &changed, detail);
+                (!change.is_ignored(detail)).then(|| entries.add(change));
             }
-            Step::Change(changed)
-                if changed.new.envelope().key == self.key && changed.new.feed.resource.is_same_as(self.resource) =>
-            {
-                self.add(at.stamp, changed)
+            Seen::Other(record) => {
+                entries.note_write(record, at);
+                entries.mark(Mark::of(record, at, is_own).filter(|mark| mark.position > *first));
             }
-            Step::Change(_) | Step::Copy(_) => {}
-            Step::Record(record) => {
-                self.note_write(record, at);
-                if let Some((kind, message)) = self.mark(record, at).filter(|_| self.last.is_some()) {
-                    self.marks.push_back(Mark {
-                        position: at.stamp.position,
-                        time: at.stamp.time.into(),
-                        kind,
-                        message,
-                    });
-                    self.marks.drain(..self.marks.len().saturating_sub(self.limit));
-                }
-            }
-        }
+        })?;
+        let notice = (last.feed.sensitive || last.feed.metadata_only).then(|| {
+            format!("of {resource} only metadata is recorded, so a change to the rest shows as a new version alone")
+        });
+        Ok(entries.into_report(self.notices.iter().cloned().chain(notice).collect()))
     }
 
-    /// It goes by the version last shown and not by the feed's own, because feeds come and go.
-    fn add(&mut self, stamp: Stamp, changed: Transition) {
-        let new = changed.new.envelope();
-        let is_removal = changed.is_removal;
-        let old = match &self.last {
-            Some((last, is_gone)) if last.envelope().version == new.version && *is_gone == is_removal => return,
-            // An object that left a selector and came back is neither recreated nor updated.
-            Some((last, true)) if last.envelope().uid == new.uid => None,
-            last => last.as_ref().map(|(last, _)| last.clone()),
-        };
-        let source = if old.is_some() && changed.source == Source::FirstList { Source::Relist } else { changed.source };
-        self.last = Some((changed.new.clone(), is_removal));
-        self.changes.push_back((stamp, Transition { old, source, ..changed }));
-        self.omitted += self.changes.drain(..self.changes.len().saturating_sub(self.limit)).len();
+    /// Returns the last version.
+    fn read(
+        &self,
+        recording: &Recording,
+        mut take: impl FnMut(WalkCursor<'_>, Seen<'_>),
+    ) -> Result<Option<Cached>, NoAnswer> {
+        let is_it =
+            |object: &Cached| object.envelope().key == self.key && object.feed.resource.is_same_as(&self.resource);
+        let mut last = None;
+        walk(recording.history()?, self.range, Some(&Topics::named(self.key.name())), |at, step| {
+            let changed = match step {
+                _ if !at.is_in_range => None,
+                Step::Begin => at.state.cache.best(&self.resource, &self.key).map(Transition::present),
+                Step::Change(changed) => Some(changed).filter(|changed| is_it(&changed.new)),
+                Step::Copy(_) => None,
+                Step::Record(record) => return take(at, Seen::Other(record)),
+            };
+            changed
+                .and_then(|changed| after(&mut last, changed))
+                .into_iter()
+                .for_each(|it| take(at, Seen::Version(it)));
+        })?;
+        Ok(last.map(|(last, _)| last))
     }
+}
 
-    fn note_write(&mut self, record: &Record, at: WalkCursor<'_>) {
-        let write = Write::of(record, at.state).filter(|write| write.object == self.key && write.is_to(self.resource));
-        if let Some((version, write)) = write.and_then(|write| Some((write.version?, write)))
-            && self.writes.back().is_none_or(|(last, ..)| last != version)
-        {
-            self.writes.push_back((version.clone(), write.began, write.writer));
-            self.writes.drain(..self.writes.len().saturating_sub(2 * self.limit + 10));
+/// A change as it follows the version `last` shown, which may have gone since. The feed's own will not do, because feeds
+/// come and go.
+fn after(last: &mut Option<(Cached, bool)>, changed: Transition) -> Option<Transition> {
+    let new = changed.new.envelope();
+    let old = match &*last {
+        Some((last, is_gone)) if last.envelope().version == new.version && *is_gone == changed.is_removal => {
+            return None;
         }
-    }
-
-    fn mark(&self, record: &Record, at: WalkCursor<'_>) -> Option<(MarkKind, String)> {
-        match record {
-            Record::Started { .. } => Some((
-                MarkKind::Restart,
-                "warmlog started; changes that it missed are logged after this, later than they were made".into(),
-            )),
-            Record::ListStarted { feed, reason } | Record::RepairStarted { feed, reason }
-                if *reason != ListReason::FirstUse =>
-            {
-                let verb = if matches!(record, Record::ListStarted { .. }) { "listed" } else { "was repaired" };
-                let spec = &at.state.cache.table(*feed)?.spec;
-                (spec.resource.is_same_as(self.resource) && spec.covers(self.key.namespace()))
-                    .then(|| (MarkKind::Gap, format!("changes may have been missed: {spec} {verb}, because {reason}")))
-            }
-            Record::EpochBegan { cause } => Some((
-                MarkKind::Epoch,
-                match cause {
-                    EpochCause::Damage(what) => format!("records may have been lost to damage: {what}"),
-                    EpochCause::PowerLoss => "the machine stopped, and the last second may have been lost".into(),
-                    EpochCause::NewerFormat => "the log began anew beside that of a newer release".into(),
-                    EpochCause::Outage => "the store could not be written for a while before this".into(),
-                    EpochCause::Seeded => "the store was seeded from another, which has what came before".into(),
-                    EpochCause::OtherCluster => "the store was pointed at another cluster".into(),
-                },
-            )),
-            _ => None,
-        }
-    }
+        // An object that left a selector and came back is neither recreated nor updated.
+        Some((last, true)) if last.envelope().uid == new.uid => None,
+        last => last.as_ref().map(|(last, _)| last.clone()),
+    };
+    let source = if old.is_some() && changed.source == Source::FirstList { Source::Relist } else { changed.source };
+    *last = Some((changed.new.clone(), changed.is_removal));
+    Some(Transition { old, source, ..changed })
 }

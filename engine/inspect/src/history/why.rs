@@ -15,10 +15,10 @@ use warmlog_engine::state::{ControllerState, next_job};
 use warmlog_store::record::{Cause, ControllerId, Exchange, Lane, Outcome, Resource, Subject, SweepReason};
 use warmlog_store::{Body, Dictionaries, Key, Position, Record, Stamp, Topics};
 
-use super::ChangeReport;
 use super::causes::Causes;
 use super::dependencies::{Dependency, dependencies};
 use super::object::{Located, ObjectQuery};
+use super::{ChangeReport, HistoryReport};
 use crate::recording::walk::{Range, Step, WalkCursor, walk};
 use crate::recording::{Question, Recording, never_seen};
 use crate::report::{QueuedKey, queued_keys};
@@ -38,6 +38,9 @@ pub struct WhyQuery(pub ObjectQuery);
 pub struct WhyReport {
     pub attempts: Vec<AttemptReport>,
     pub client_writes: Vec<ClientWriteReport>,
+    /// For an object that no controller covers and no client has written, its own changes.
+    #[serde(default)]
+    pub changes: Vec<ChangeReport>,
     pub omitted: usize,
     /// What the key is owed at the end of the period.
     pub next: Vec<QueuedKey>,
@@ -155,39 +158,52 @@ impl Question for WhyQuery {
     type Answer = WhyReport;
 
     fn answer(&self, recording: &Recording) -> Result<WhyReport, NoAnswer> {
-        let Located { resource, key, range, limit, notices } = self.0.locate(recording, DEFAULT_LIMIT)?;
-        let resource = &resource;
+        let located = self.0.locate(recording, DEFAULT_LIMIT)?;
+        let Located { resource, key, .. } = &located;
+        let (range, limit) = (located.range, located.limit);
         let history = recording.history()?;
         // A trigger can be any time before its attempt.
         let whole = Range { since: None, ..range };
-        let mut runs = Runs { resource, key: &key, range, limit, found: Found::default() };
+        let mut runs = Runs { resource, key, range, limit, found: Found::default() };
         let end = walk(history, whole, Some(&Topics::named(&self.0.name)), |at, step| runs.take(at, step))?;
         let Found { mut attempts, omitted, family, .. } = runs.found;
         if family.is_empty() && attempts.is_empty() {
-            return Err(never_seen(resource, &key, "up to the end of this period"));
+            return Err(never_seen(resource, key, "up to the end of this period"));
         }
 
         let positions = attempts.iter().flat_map(|attempt| &attempt.triggers).filter_map(|trigger| trigger.position);
-        let causes = Causes::read(history, range, limit, &family, positions.collect())?;
+        let causes = Causes::read(history, &located, &family, positions.collect())?;
         for trigger in attempts.iter_mut().flat_map(|attempt| &mut attempt.triggers) {
-            trigger.change = trigger.position.and_then(|position| causes.change_at(position, self.0.managed_fields));
+            trigger.change = trigger.position.and_then(|position| causes.change_at(position));
         }
 
-        let is_own = |item: &QueuedKey| Key::new(item.namespace.as_deref(), &item.name) == key;
+        let is_own = |item: &QueuedKey| Key::new(item.namespace.as_deref(), &item.name) == *key;
         let is_for_it =
             |stored: &&ControllerState| stored.resource(&end.cache).is_some_and(|it| it.is_same_as(resource));
         let controllers = Vec::from_iter(end.controllers.values().filter(is_for_it)).into_iter();
-        let depends_on = controllers.clone().flat_map(|stored| dependencies(stored, &key)).collect();
-        let next = controllers.flat_map(|stored| queued_keys(stored, end.last, true)).filter(is_own).collect();
-        let (client_writes, omitted_writes) = causes.into_client_writes(self.0.managed_fields);
-        Ok(WhyReport {
+        let depends_on = controllers.clone().flat_map(|stored| dependencies(stored, key)).collect();
+        let mut next =
+            Vec::from_iter(controllers.clone().flat_map(|stored| queued_keys(stored, end.last, true)).filter(is_own));
+        if recording.is_live() && range.until.is_none() {
+            let present = recording.overview(None)?;
+            next.iter_mut().for_each(|item| item.waits_for = present.wait_of(item));
+        }
+        let (client_writes, omitted_writes) = causes.into_client_writes();
+        let mut report = WhyReport {
             attempts: attempts.into(),
             client_writes,
+            changes: Vec::new(),
             omitted: omitted + omitted_writes,
             next,
             depends_on,
-            notices,
-        })
+            notices: located.notices.clone(),
+        };
+        let is_recorded = family.contains(&(resource.to_string(), key.clone()));
+        if is_recorded && controllers.count() + report.attempts.len() + report.client_writes.len() == 0 {
+            let HistoryReport { items, omitted, notices, .. } = located.history(recording, false)?;
+            report = WhyReport { changes: items, omitted, notices, ..report };
+        }
+        Ok(report)
     }
 }
 

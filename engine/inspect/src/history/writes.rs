@@ -1,9 +1,13 @@
 //! A recorded write, whether an attempt or a client of the gateway made it.
 
+use std::collections::VecDeque;
+
 use warmlog_apimachinery::ApiPath;
 use warmlog_engine::State;
 use warmlog_store::record::Resource;
 use warmlog_store::{Key, Record, ResourceVersion, Time};
+
+use super::ChangeReport;
 
 pub(super) struct Write<'a> {
     /// `controller NAME`, or a client's user agent up to its first space.
@@ -53,6 +57,34 @@ impl<'a> Write<'a> {
 
     pub(super) fn resource(&self) -> String {
         format!("{}.{}", self.plural, self.group).trim_end_matches('.').into()
+    }
+}
+
+/// A write's record comes just before or after the change that it made.
+pub(super) const NEARBY: usize = 64;
+
+/// The last writes that made a version.
+#[derive(Default)]
+pub(super) struct RecentWrites(VecDeque<(ResourceVersion, Time, String)>);
+
+impl RecentWrites {
+    pub(super) fn add(&mut self, write: &Write<'_>) {
+        self.0.drain(..self.0.len().saturating_sub(NEARBY));
+        self.0.extend(write.version.map(|version| (version.clone(), write.began, write.writer.clone())));
+    }
+
+    /// A write that changes nothing answers with the version of an earlier change, so it must have begun by when that was
+    /// `logged`.
+    pub(super) fn writer_of(&self, version: &str, logged: Option<Time>) -> Option<String> {
+        let made =
+            self.0.iter().find(|(own, began, _)| own.as_str() == version && logged.is_none_or(|it| *began <= it));
+        made.map(|(.., writer)| writer.clone())
+    }
+
+    pub(super) fn claim(&self, change: &mut ChangeReport) {
+        if change.writer.is_none() && change.report.is_none() {
+            change.writer = self.writer_of(&change.resource_version, Some(change.time.into()));
+        }
     }
 }
 

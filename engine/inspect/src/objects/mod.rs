@@ -1,6 +1,8 @@
 //! Reading the recorded objects of one resource: a page at a time, or as they change.
 
 mod follow;
+mod manifest;
+mod resources;
 mod selection;
 
 use std::sync::Arc;
@@ -16,6 +18,8 @@ use crate::recording::{Overview, Question, Recording, When};
 use selection::Selection;
 
 pub use follow::{Follower, WatchEvent};
+pub use manifest::{ManifestQuery, ManifestReport};
+pub use resources::{RecordedResource, ResourcesQuery, ResourcesReport};
 
 const PAGE_OBJECTS: usize = 500;
 const PAGE_BYTES: usize = 8 << 20;
@@ -38,12 +42,17 @@ pub struct PageQuery {
     pub search: String,
     /// The UID of an owner.
     pub owner: Option<String>,
+    /// The name of an owner, or its `Kind/name`.
+    pub owner_name: Option<String>,
     /// One of the program's own indexes and a value in it, as `name=value`.
     pub index: Option<String>,
     /// A moment in the past, or now.
     pub at: Option<When>,
     /// Whether envelopes are enough.
     pub envelopes: bool,
+    /// Whether to give each object's cells too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cells: bool,
     /// The most objects in the page. With 0 it only says what the resource is.
     pub limit: Option<usize>,
     /// The token of the page before. Every page is of the same moment as the first.
@@ -73,6 +82,12 @@ pub struct ObjectPage {
     pub position: Position,
     /// The objects.
     pub items: Vec<Box<RawValue>>,
+    /// With `cells`, the titles of kubectl's columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// With `cells`, what each object has in those columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<Vec<String>>,
     /// The token for the next page, if there may be one.
     #[serde(rename = "continue")]
     pub token: Option<String>,
@@ -90,7 +105,8 @@ impl Question for PageQuery {
             Some(token) => resume(token, recording).map(|(overview, key)| (overview, Some(key)))?,
             None => (recording.overview(self.at)?, None),
         };
-        let page = overview.page(self, after.as_ref())?;
+        let mut page = overview.page(self, after.as_ref())?;
+        page.notices.extend(recording.readings(&[self.at])?);
         if page.token.is_some() {
             recording.keep(&overview);
         }
@@ -116,11 +132,18 @@ impl Overview {
     fn page(&self, query: &PageQuery, after: Option<&Key>) -> Result<ObjectPage, NoAnswer> {
         let (selection, mut page) = Selection::new(self, query)?;
         let limit = query.limit.unwrap_or(PAGE_OBJECTS).min(PAGE_OBJECTS);
+        let layout = query.cells.then(|| self.layout(&selection.resource));
+        let columns = Vec::from_iter(layout.iter().flat_map(|layout| &layout.columns));
+        page.columns = columns.iter().filter(|column| column.priority == 0).map(|column| column.name.clone()).collect();
         let mut bytes = 0;
         for cached in selection.objects(&self.state.cache, after, limit) {
             let json = selection.json(&cached)?;
             bytes += json.get().len();
             page.items.push(json);
+            if let Some(layout) = &layout {
+                let cells = layout.texts(&cached.shown(), page.time).into_iter().zip(&columns);
+                page.cells.push(cells.filter(|(_, column)| column.priority == 0).map(|(cell, _)| cell).collect());
+            }
             if bytes >= PAGE_BYTES || page.items.len() == limit {
                 let (epoch, position) = self.place();
                 page.token = Some(format!("{epoch}:{position}:{}", cached.envelope().key));

@@ -5,12 +5,13 @@ use warmlog_apimachinery::{FieldSelector, ResourceName, Selector};
 use warmlog_engine::cache::{Cache, Cached, Table, best, merged};
 use warmlog_engine::{NoAnswer, resolve};
 use warmlog_store::record::{FeedId, Resource};
-use warmlog_store::{Key, Uid};
+use warmlog_store::{Key, Owner, Uid};
 
 use super::{ObjectPage, PageQuery};
 use crate::recording::Overview;
 
 pub(super) struct Selection {
+    pub(super) resource: Resource,
     pub(super) feeds: Vec<FeedId>,
     namespace: Option<String>,
     name: Option<String>,
@@ -19,6 +20,7 @@ pub(super) struct Selection {
     /// In lowercase.
     search: String,
     owner: Option<Uid>,
+    owner_name: Option<String>,
     /// An index's name, and a value.
     index: Option<(String, String)>,
     envelopes: bool,
@@ -32,13 +34,11 @@ impl Selection {
         let invalid =
             |error: warmlog_apimachinery::InvalidSelector| NoAnswer::Invalid(format!("bad selector: {error}"));
         let name: ResourceName = query.resource.parse().map_err(|error| NoAnswer::Invalid(format!("{error}")))?;
-        let resource = resolve(
-            &query.resource,
-            Vec::from_iter(overview.tables().map(|(_, table)| &table.spec.resource)).into_iter(),
-        )?;
+        let resource = resolve(&query.resource, overview.tables().map(|(_, table)| &table.spec.resource))?;
         let namespace = query.namespace.clone().filter(|_| resource.namespaced);
         let tables = overview.covering(resource, namespace.as_deref())?;
         let selection = Self {
+            resource: resource.clone(),
             feeds: tables.iter().map(|(feed, _)| *feed).collect(),
             namespace,
             name: query.name.clone(),
@@ -46,6 +46,7 @@ impl Selection {
             fields: query.field_selector.parse::<FieldSelector>().map_err(invalid)?.for_resource(resource),
             search: query.search.to_lowercase(),
             owner: query.owner.as_deref().map(Into::into),
+            owner_name: query.owner_name.clone(),
             index: query.index.as_deref().map(|term| index_term(term, resource, &tables)).transpose()?,
             envelopes: query.envelopes,
         };
@@ -63,6 +64,8 @@ impl Selection {
             time: overview.time(),
             position: overview.state.last.position,
             items: Vec::new(),
+            columns: Vec::new(),
+            cells: Vec::new(),
             token: None,
         };
         Ok((selection, page))
@@ -128,6 +131,7 @@ impl Selection {
             && self.name.as_deref().is_none_or(|name| key.name() == name)
             && (self.search.is_empty() || key.to_string().to_lowercase().contains(&self.search))
             && self.owner.as_ref().is_none_or(|uid| cached.envelope().owners.iter().any(|owner| owner.uid == *uid))
+            && self.owner_name.as_ref().is_none_or(|name| cached.envelope().owners.iter().any(|it| is_named(it, name)))
             && self.labels.matches(cached.envelope())
             && (self.fields.paths().next().is_none() || self.fields.matches(&cached.shown()))
     }
@@ -152,7 +156,7 @@ impl Selection {
 
 impl Overview {
     /// A live store answers only from the feeds of this run, once it knows which those are.
-    fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
+    pub(super) fn tables(&self) -> impl Iterator<Item = (FeedId, &Table)> {
         self.state.cache.tables().filter(|(feed, _)| {
             self.health.as_ref().is_none_or(|health| health.server_error.is_some() || health.feeds.contains_key(feed))
         })
@@ -202,6 +206,11 @@ impl Overview {
         }
         notices
     }
+}
+
+fn is_named(owner: &Owner, name: &str) -> bool {
+    let (kind, name) = name.split_once('/').unwrap_or((&owner.kind, name));
+    owner.kind.eq_ignore_ascii_case(kind) && owner.name == name
 }
 
 fn index_term(term: &str, resource: &Resource, tables: &Tables<'_>) -> Result<(String, String), NoAnswer> {

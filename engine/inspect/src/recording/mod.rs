@@ -1,5 +1,6 @@
 //! What questions are asked of.
 
+mod names;
 mod overview;
 mod past;
 mod state_cache;
@@ -7,6 +8,7 @@ pub(crate) mod walk;
 mod when;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -61,7 +63,29 @@ impl Recording {
 
     /// The state at a moment, or the newest.
     pub fn overview(&self, at: Option<When>) -> Result<Arc<Overview>, NoAnswer> {
-        at.map_or_else(|| self.newest(), |at| self.state_cache.past(at, || self.past(at)))
+        at.map_or_else(|| self.newest(), |at| self.overview_at(self.last_moment(at)?))
+    }
+
+    fn overview_at(&self, moment: Moment) -> Result<Arc<Overview>, NoAnswer> {
+        self.state_cache.past(moment, || self.past(moment))
+    }
+
+    /// Which moments these were taken for, where that is not plain.
+    pub(crate) fn readings(&self, whens: &[Option<When>]) -> Result<Vec<String>, NoAnswer> {
+        let reading = |when: &When| Ok(when.reading(self.history()?.end.time, self.is_live()));
+        whens.iter().flatten().map(reading).filter_map(Result::transpose).collect()
+    }
+
+    /// A printed time is cut short, so it also stands for a record, or the start of the history, just after it.
+    pub(crate) fn last_moment(&self, when: When) -> Result<Moment, NoAnswer> {
+        let history = self.history()?;
+        let (start, end) = (history.start().time, history.end.time);
+        Ok(match when.first(end) {
+            Moment::Time(time) if time <= end && start.since(time) < Duration::from_secs(1) => {
+                Moment::Time((time + when.width()).max(start).min(end))
+            }
+            other => other,
+        })
     }
 
     /// Keeps a state at hand for the pages that follow.
@@ -72,22 +96,19 @@ impl Recording {
     /// The state that an earlier page was of.
     pub(crate) fn revisit(&self, position: Position) -> Result<Arc<Overview>, NoAnswer> {
         let newest = self.newest.get().filter(|newest| newest.state.last.position == position).cloned();
-        self.state_cache
-            .at(position)
-            .or(newest)
-            .map_or_else(|| self.overview(Some(When(Moment::Position(position)))), Ok)
+        self.state_cache.at(position).or(newest).map_or_else(|| self.overview_at(Moment::Position(position)), Ok)
     }
 
     pub fn is_live(&self) -> bool {
         self.live.is_some()
     }
 
-    pub(crate) fn past(&self, at: When) -> Result<Overview, NoAnswer> {
+    pub(crate) fn past(&self, at: Moment) -> Result<Overview, NoAnswer> {
         let history = self.history()?;
-        if at.0.is_before(history.start()) || self.is_past_end(at)? {
+        if at.is_before(history.start()) || self.is_past_end(at)? {
             return Err(self.outside(at)?);
         }
-        past::at(history, at.0)
+        past::at(history, at)
     }
 
     fn newest(&self) -> Result<Arc<Overview>, NoAnswer> {
@@ -111,9 +132,12 @@ impl Recording {
     pub(crate) fn range(&self, since: Option<When>, until: Option<When>) -> Result<(Range, Vec<String>), NoAnswer> {
         let history = self.history()?;
         let mut notices = self.notices()?;
+        notices.extend(self.readings(&[since, until])?);
+        let since = since.map(|since| since.first(history.end.time));
+        let until = until.map(|until| self.last_moment(until)).transpose()?;
         let first = self.locate(since)?;
         let last = self.locate(until)?;
-        let is_backwards = match since.zip(until).map(|(since, until)| (since.0, until.0)) {
+        let is_backwards = match since.zip(until) {
             Some((Moment::Time(since), Moment::Time(until))) => until < since,
             Some((Moment::Position(since), Moment::Position(until))) => until < since,
             Some((Moment::Time(_), Moment::Position(until))) => first.is_some_and(|first| until < first.last.position),
@@ -123,26 +147,26 @@ impl Recording {
         if is_backwards {
             return Err(NoAnswer::Invalid("the period ends before it begins; swap --since and --until".into()));
         }
-        if let Some(until) = until.filter(|until| until.0.is_before(history.start())) {
+        if let Some(until) = until.filter(|until| until.is_before(history.start())) {
             return Err(self.outside(until)?);
         }
         if let Some(since) = since {
             if self.is_past_end(since)? {
                 return Err(self.outside(since)?);
             }
-            if since.0.is_before(history.start()) {
+            if since.is_before(history.start()) {
                 notices.push(format!("the history goes back only to {}", stamped(history.start())));
             }
         }
         notices.extend(first.into_iter().chain(last).filter_map(Place::downtime));
         notices.dedup();
-        Ok((Range { since: since.map(|since| since.0), until: until.map(|until| until.0) }, notices))
+        Ok((Range { since, until }, notices))
     }
 
     /// `None` for a position, and for a time before the history.
-    pub(crate) fn locate(&self, when: Option<When>) -> Result<Option<Place>, NoAnswer> {
+    pub(crate) fn locate(&self, moment: Option<Moment>) -> Result<Option<Place>, NoAnswer> {
         let history = self.history()?;
-        match when.map(|when| when.0).filter(|moment| !moment.is_before(history.start())) {
+        match moment.filter(|moment| !moment.is_before(history.start())) {
             Some(moment @ Moment::Time(_)) => Place::of(history, moment).map(Some),
             _ => Ok(None),
         }
@@ -163,20 +187,19 @@ impl Recording {
                 }
             }
         })?;
-        // As in discovery, the core group goes before any other.
-        resources.sort_by_key(|resource| !resource.group.is_empty());
         Ok(resources)
     }
 
-    fn is_past_end(&self, when: When) -> Result<bool, NoAnswer> {
+    fn is_past_end(&self, moment: Moment) -> Result<bool, NoAnswer> {
         let end = self.history()?.end;
-        Ok(match when.0 {
+        Ok(match moment {
             Moment::Time(time) => time > end.time,
             Moment::Position(position) => position > end.position,
         })
     }
 
-    pub fn outside(&self, when: When) -> Result<NoAnswer, NoAnswer> {
+    pub fn outside(&self, moment: Moment) -> Result<NoAnswer, NoAnswer> {
+        let when = When::from(moment);
         let history = self.history()?;
         let start = stamped(history.start());
         let end = stamped(history.end);

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use warmlog_engine::NoAnswer;
-use warmlog_store::Position;
+use warmlog_store::{Moment, Position};
 
-use super::{Overview, When};
+use super::Overview;
 
 /// They share most of their memory with the engine's own state.
 const RECENT_STATES: usize = 16;
@@ -16,7 +16,7 @@ const RECENT_STATES: usize = 16;
 /// The past state that was last asked for, and a few that were the present a moment ago.
 #[derive(Default)]
 pub struct StateCache {
-    past: Mutex<Option<(When, Kept)>>,
+    past: Mutex<Option<(Moment, Kept)>>,
     recent: Mutex<VecDeque<Kept>>,
 }
 
@@ -51,7 +51,7 @@ impl StateCache {
     /// The lock is held during `fold`, so that there is one past state in memory at a time.
     pub(super) fn past(
         &self,
-        at: When,
+        at: Moment,
         fold: impl FnOnce() -> Result<Overview, NoAnswer>,
     ) -> Result<Arc<Overview>, NoAnswer> {
         let mut past = self.past.lock();

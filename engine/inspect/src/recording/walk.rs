@@ -41,6 +41,13 @@ pub(crate) struct Transition {
     pub(crate) source: Source,
 }
 
+impl Transition {
+    /// For an object that is there as a period begins.
+    pub(crate) fn present(new: Cached) -> Self {
+        Self { old: None, new, is_removal: false, source: Source::FirstList }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Source {
     Watch,
@@ -48,6 +55,8 @@ pub(crate) enum Source {
     FirstList,
     /// Any number of changes in a gap may stand behind it.
     Relist,
+    /// It is all that happened between two moments.
+    Period,
 }
 
 /// Returns the state at the end of the range.

@@ -154,7 +154,7 @@ fn ask<Q: Question>(recording: &Recording, query: Value) -> Option<Q::Answer> {
 
 fn ask_everything(recording: &Recording, log: &Log, rng: &mut Rng) {
     let (stamp, _) = log[log.len().saturating_sub(rng.usize(1..70))];
-    let at = When(if rng.bool() {
+    let at = When::from(if rng.bool() {
         warmlog_store::Moment::Position(stamp.position)
     } else {
         warmlog_store::Moment::Time(stamp.time)

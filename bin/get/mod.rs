@@ -1,5 +1,9 @@
 //! `warmlog get`: from its arguments to a query.
 
+mod order;
+mod printer;
+mod rows;
+
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
@@ -7,30 +11,55 @@ use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use warmlog::{Query, QueryError, Reader};
 use warmlog_admin::StoreClient;
+use warmlog_inspect::history::DeletedQuery;
+use warmlog_inspect::objects::ResourcesQuery;
+use warmlog_inspect::recording::When;
 
 use crate::args::{GetArgs, ObjectOutput};
-use crate::objects::{Layout, Printer};
-use crate::output::notice;
+use crate::output::{notice, notices};
+use printer::{Printer, Shape};
+use rows::Rows;
+
+/// Each takes a reading of the log.
+const MAX_DELETIONS_TOLD: usize = 10;
 
 pub async fn show(store: impl Future<Output = Result<StoreClient>>, args: GetArgs) -> Result<()> {
-    let (query, namespace) = query(&args).await?;
+    let (mut query, namespace) = query(&args).await?;
     let reader = Reader(store.await?);
-    if args.watch {
-        return watch(&reader, &query, &args).await;
+    let recorded = reader.0.ask(ResourcesQuery { namespace: None, at: args.at }).await?;
+    notices(&recorded.notices);
+    if let Some(at) = recorded.at {
+        query = query.at(&at.to_string());
     }
-    let with_kind = args.output == ObjectOutput::Table
-        && reader.resource(&query.clone().ignore_errors(|_| true).on_notice(|_| ())).await.is_err();
-    let layout = if query.is_single() { Layout::Alone } else { Layout::List };
-    let mut printer = Printer::new(args.output, layout, args.all_namespaces || !args.filenames.is_empty(), with_kind);
+    let is_table = matches!(args.output, ObjectOutput::Table { .. });
+    let with_kind =
+        is_table && reader.resource(&query.clone().ignore_errors(|_| true).on_notice(|_| ())).await.is_err();
+    let rows = Rows::new(&args, &recorded.items, with_kind);
+    if args.watch {
+        let mut events = reader.watch(&query).await?;
+        let mut printer = Printer::new(&args.output, Shape::Stream, rows);
+        while let Some(event) = events.try_next().await? {
+            printer.event(&event)?;
+        }
+        return Ok(());
+    }
 
+    let mut printer = Printer::new(&args.output, if query.is_single() { Shape::Alone } else { Shape::List }, rows);
+    let mut unsorted = Vec::new();
     let mut printed = Ok(());
     let visited = reader.visit(&query, |found| {
-        printed = printer.object(&found);
+        match args.sort_by {
+            Some(_) => unsorted.push(found),
+            None => printed = printer.object(&found),
+        }
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     let visited = visited.await;
     printed?;
-    if printer.is_empty() && visited.is_ok() && args.output == ObjectOutput::Table && !args.ignore_not_found {
+    if let Some(path) = &args.sort_by {
+        order::sorted(unsorted, path, is_table)?.iter().try_for_each(|found| printer.object(found))?;
+    }
+    if printer.is_empty() && visited.is_ok() && is_table && !args.ignore_not_found {
         notice(&namespace.map_or_else(
             || "No objects found.".into(),
             |namespace| format!("No objects found in namespace {namespace}; -A covers all."),
@@ -39,17 +68,23 @@ pub async fn show(store: impl Future<Output = Result<StoreClient>>, args: GetArg
     if !printer.is_empty() || visited.is_ok() {
         printer.finish()?;
     }
-    Ok(visited?)
+    let mut errors = match visited {
+        Ok(()) => return Ok(()),
+        Err(QueryError::Several(errors)) => errors,
+        Err(error) => vec![error],
+    };
+    for error in errors.iter_mut().filter(|error| error.is_not_found()).take(MAX_DELETIONS_TOLD) {
+        tell_of_deletion(error, &reader.0, recorded.at).await;
+    }
+    Err(QueryError::Several(errors).into())
 }
 
-async fn watch(reader: &Reader, query: &Query, args: &GetArgs) -> Result<()> {
-    let mut events = reader.watch(query).await?;
-    let mut printer =
-        Printer::new(args.output, Layout::Stream, args.all_namespaces || !args.filenames.is_empty(), false);
-    while let Some(event) = events.try_next().await? {
-        printer.event(&event)?;
-    }
-    Ok(())
+async fn tell_of_deletion(error: &mut QueryError, store: &StoreClient, until: Option<When>) -> Option<()> {
+    let QueryError::NotFound { resource, namespace, name, .. } = &*error else { return None };
+    let (resource, namespace, name) = (resource.clone(), namespace.clone(), Some(name.clone()));
+    let deleted = store.ask(DeletedQuery { resource, namespace, name, until, search: String::new() }).await.ok()?;
+    *error = QueryError::NotRecorded(format!("{error}; {}", deleted.advice()?));
+    Some(())
 }
 
 /// The query, and the namespace that it keeps to.
@@ -72,11 +107,8 @@ async fn query(args: &GetArgs) -> Result<(Query, Option<String>)> {
     query = query
         .labels(&args.selector.clone().unwrap_or_default().to_string())
         .fields(&args.field_selector.clone().unwrap_or_default().to_string());
-    if matches!(args.output, ObjectOutput::Table | ObjectOutput::Name) {
+    if matches!(args.output, ObjectOutput::Name) && args.sort_by.is_none() {
         query = query.metadata_only();
-    }
-    if let Some(at) = args.at {
-        query = query.at(&at.to_string());
     }
     if args.ignore_not_found {
         query = query.ignore_errors(QueryError::is_not_found);

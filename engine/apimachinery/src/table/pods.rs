@@ -1,58 +1,11 @@
-//! The cells that the API server works out: ages, and the summary of a pod.
+//! The summary of a pod.
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-/// Each with its priority, which is 1 for those of `-o wide`.
-pub(super) const POD_COLUMNS: [(&str, u8); 8] = [
-    ("Ready", 0),
-    ("Status", 0),
-    ("Restarts", 0),
-    ("Age", 0),
-    ("IP", 1),
-    ("Node", 1),
-    ("Nominated Node", 1),
-    ("Readiness Gates", 1),
-];
+use super::cells::{age, elements, or_none, text};
 
-/// Two or three digits of precision, in the steps that kubectl's users know.
-pub(super) fn age(time: &Value, now: Timestamp) -> String {
-    const MINUTE: i64 = 60;
-    const HOUR: i64 = 60 * MINUTE;
-    const DAY: i64 = 24 * HOUR;
-    const YEAR: i64 = 365 * DAY;
-    const STEPS: [(i64, &[(i64, char)]); 9] = [
-        (2 * MINUTE, &[(1, 's')]),
-        (10 * MINUTE, &[(MINUTE, 'm'), (1, 's')]),
-        (3 * HOUR, &[(MINUTE, 'm')]),
-        (8 * HOUR, &[(HOUR, 'h'), (MINUTE, 'm')]),
-        (2 * DAY, &[(HOUR, 'h')]),
-        (8 * DAY, &[(DAY, 'd'), (HOUR, 'h')]),
-        (2 * YEAR, &[(DAY, 'd')]),
-        (8 * YEAR, &[(YEAR, 'y'), (DAY, 'd')]),
-        (i64::MAX, &[(YEAR, 'y')]),
-    ];
-    let Some(time) = time.as_str().and_then(|time| time.parse::<Timestamp>().ok()) else { return "<unknown>".into() };
-    let mut seconds = now.duration_since(time).as_secs().max(0);
-    let mut text = String::new();
-    for (size, unit) in STEPS.iter().find(|(below, _)| seconds < *below).map_or(&[][..], |(_, units)| units) {
-        if text.is_empty() || seconds >= *size {
-            text += &format!("{}{unit}", seconds / size);
-        }
-        seconds %= size;
-    }
-    text
-}
-
-fn elements(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-pub(super) fn pod_cells(pod: &Value, now: Timestamp) -> [String; 8] {
+pub(super) fn pod(pod: &Value, now: Timestamp) -> Vec<Value> {
     let spec = &pod["spec"];
     let status = &pod["status"];
     let is_sidecar = |name: &Value| {
@@ -113,7 +66,6 @@ pub(super) fn pod_cells(pod: &Value, now: Timestamp) -> [String; 8] {
         .filter(|time| time.is_string())
         .max_by_key(|time| time.as_str());
     let gates = elements(&spec["readinessGates"]);
-    let or_none = |value: &Value| text(value).unwrap_or("<none>").to_owned();
     [
         format!("{ready}/{total}"),
         summary,
@@ -129,6 +81,8 @@ pub(super) fn pod_cells(pod: &Value, now: Timestamp) -> [String; 8] {
             all => format!("{}/{all}", gates.iter().filter(|gate| holds(&gate["conditionType"])).count()),
         },
     ]
+    .map(Value::from)
+    .into()
 }
 
 fn container_reason(container: &Value) -> Option<String> {
@@ -139,18 +93,4 @@ fn container_reason(container: &Value) -> Option<String> {
         None => ended["exitCode"].as_i64().map(|code| format!("ExitCode:{code}")),
     };
     text(&waiting["reason"]).or(text(&ended["reason"])).map(String::from).or_else(by_number)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ages_lose_precision_as_they_grow() {
-        let after = |seconds| age(&"1970-01-01T00:00:00Z".into(), Timestamp::from_second(seconds).unwrap());
-        assert_eq!(
-            [-5, 119, 120, 130, 10_799, 11_000, 200_000, 70_000_000].map(after),
-            ["0s", "119s", "2m", "2m10s", "179m", "3h3m", "2d7h", "2y80d"]
-        );
-    }
 }
