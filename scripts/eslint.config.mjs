@@ -1,4 +1,5 @@
 // ESLint's recommended rules, for scripts/lint.sh.
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 // The repository has no package.json, and lint.sh keeps the packages here.
@@ -7,14 +8,10 @@ const js = require("@eslint/js");
 const globals = require("globals");
 
 const page = "adapters/admin/src/server/page";
-// These are older than the check.
-const unchecked = [
-  "activity", "answers", "api", "attempt", "change", "dom", "frame", "health", "keyboard", "main", "object", "objects", "overview",
-  "parts", "queue", "route", "saved", "slider", "sources", "standing", "time", "timeline", "tree", "words", "yaml",
-];
+const unchecked = readFileSync(new URL("unchecked-javascript.txt", import.meta.url), "utf8").trim().split("\n");
 
 export default [
-  { ignores: [".tools/", "**/target/", ...unchecked.map((name) => `${page}/${name}.js`)] },
+  { ignores: [".tools/", "**/target/", ...unchecked.map((name) => `${page}/${name}`)] },
   js.configs.recommended,
   { files: [`${page}/**/*.js`], languageOptions: { globals: globals.browser } },
   { ignores: [`${page}/**`], languageOptions: { globals: globals.node } },

@@ -2,7 +2,7 @@
 # Checks the shell scripts, the JavaScript and the Python, and installs each checker that is missing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-ESLINT=(eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1)
+ESLINT=(eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 typescript@7.1.2)
 RUFF=ruff==0.17.8
 MYPY=mypy==2.5.0
 # These are older than the check.
@@ -26,6 +26,16 @@ if [[ $(cat .tools/eslint/installed 2>/dev/null) != "${ESLINT[*]}" ]]; then
   echo "${ESLINT[*]}" >.tools/eslint/installed
 fi
 .tools/eslint/node_modules/.bin/eslint --config scripts/eslint.config.mjs --max-warnings 0 .
+
+# tsc also reports on the older files that the new ones import, so those lines are left out.
+(
+  cd adapters/admin/src/server/page
+  older=$OLDPWD/scripts/unchecked-javascript.txt
+  mapfile -t newer < <(printf '%s\n' *.js | grep -vxFf "$older")
+  report=$("$OLDPWD/.tools/eslint/node_modules/.bin/tsc" --checkJs --allowJs --noEmit --strict --pretty false \
+    --target esnext --module esnext --lib esnext,dom "${newer[@]}" 2>&1) || [[ $report == *"error TS"* ]]
+  ! grep -v '^ ' <<<"$report" | grep -vf <(sed 's/.*/^&(/' "$older") | grep .
+)
 
 if [[ $(cat .tools/python/installed 2>/dev/null) != "$RUFF $MYPY" ]]; then
   echo "installing $RUFF $MYPY" >&2

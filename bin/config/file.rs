@@ -77,6 +77,7 @@ pub struct ControllerEntry {
     pub primary: Option<SourceEntry>,
     pub owns: Vec<SourceEntry>,
     pub related: Vec<Rule>,
+    #[serde(default, deserialize_with = "given")]
     pub hook: Option<Parsed<HookUrl>>,
     pub revision: Option<String>,
     pub notify_removed: bool,
@@ -195,4 +196,9 @@ impl<'de> Visitor<'de> for NameOrMapping {
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SourceEntry, A::Error> {
         SourceFields::deserialize(MapAccessDeserializer::new(map)).map(SourceEntry)
     }
+}
+
+/// A key that is there must have a value.
+fn given<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }

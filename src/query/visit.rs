@@ -264,15 +264,18 @@ impl<'a> Run<'a> {
     }
 
     async fn page(&mut self, target: &Target, request: PageQuery) -> Result<ObjectPage, QueryError> {
-        let page = self.reader.0.ask(request).await.map_err(QueryError::from_engine)?;
+        let page = self.reader.0.ask(request).await.map_err(QueryError::from_engine);
+        if let Some((file, line, problem)) =
+            target.conflict.clone().filter(|_| !page.as_ref().is_ok_and(|it| !it.namespaced))
+        {
+            return Err(QueryError::Manifest { file, line: Some(line), problem });
+        }
+        let page = page?;
         if let (Some(name), None, true) = (&target.name, &target.namespace, page.namespaced) {
             return Err(QueryError::Invalid(format!(
                 "{} {name:?} cannot be found across all namespaces; give its namespace",
                 described(&page)
             )));
-        }
-        if let Some((file, line, problem)) = target.conflict.clone().filter(|_| page.namespaced) {
-            return Err(QueryError::Manifest { file, line: Some(line), problem });
         }
         self.tell(&page.notices);
         Ok(page)

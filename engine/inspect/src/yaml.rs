@@ -6,11 +6,13 @@ use regex::{Captures, Regex};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::{DoubleQuoted, LitStr};
+use serde_saphyr::LitStr;
 
 /// Enough for the server's 10,000 levels. Only the part that is used takes memory.
 const DEEP_STACK_BYTES: usize = 512 << 20;
 const DEEPEST: usize = 10_100;
+/// The library cannot be told to quote a key. So text that needs quotes gets a last NUL, which forces them, and comes out so.
+const END_OF_QUOTED: &str = r#"\0""#;
 
 /// What a terminal or a page would not show as it is, or YAML does not allow.
 static UNSEEN: LazyLock<Regex> = LazyLock::new(|| regex(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\x{FFFE}\x{FFFF}--\n]"));
@@ -31,7 +33,7 @@ pub fn to_yaml(value: &Value) -> Result<String, String> {
     serde_saphyr::to_fmt_writer_with_options(&mut text, &Styled(value), options).map_err(|error| error.to_string())?;
     // These stand only between double quotes.
     let escape = |found: &Captures<'_>| String::from_iter(found[0].chars().map(|c| format!(r"\U{:08x}", u32::from(c))));
-    Ok(UNSEEN.replace_all(&text, escape).into())
+    Ok(UNSEEN.replace_all(&text.replace(END_OF_QUOTED, "\""), escape).into())
 }
 
 /// Decodes JSON for `use_it`, which runs on a larger stack if the JSON is too deep for this one.
@@ -60,7 +62,9 @@ struct Text<'a>(&'a str);
 impl Serialize for Styled<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Value::String(text) if BLOCK.is_match(text) && !UNSEEN.is_match(text) => LitStr(text).serialize(serializer),
+            Value::String(text) if BLOCK.is_match(text) && !UNSEEN.is_match(text) && !text.contains(END_OF_QUOTED) => {
+                LitStr(text).serialize(serializer)
+            }
             Value::String(text) => Text(text).serialize(serializer),
             Value::Array(items) => serializer.collect_seq(items.iter().map(Styled)),
             Value::Object(fields) => {
@@ -76,6 +80,10 @@ impl Serialize for Styled<'_> {
 impl Serialize for Text<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // The library quotes such words as `no` and `null` itself.
-        if PLAIN.is_match(self.0) { self.0.serialize(serializer) } else { DoubleQuoted(self.0).serialize(serializer) }
+        if PLAIN.is_match(self.0) {
+            self.0.serialize(serializer)
+        } else {
+            format!("{}\0", self.0).serialize(serializer)
+        }
     }
 }

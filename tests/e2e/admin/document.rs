@@ -79,6 +79,6 @@ async fn every_route_does_what_the_document_says() {
             assert_eq!((status, known), (400, names), "{cause}");
         }
     }
-    assert_eq!(paths.len(), 17);
+    assert_eq!(paths.len(), 21);
     assert_eq!(admin.refusal("/v1/nothing").await, (404, "there is no such route".into()));
 }

@@ -2,5 +2,8 @@
 
 mod actions;
 mod bad_input;
+mod columns;
 mod completion;
+mod names;
 mod reading;
+mod values;

@@ -33,7 +33,10 @@ async fn a_stopped_store_answers_as_the_live_one_did_and_is_not_changed_by_it() 
         let status = scene.warmlog.json("status").await;
         let counts =
             json!([status["store"]["epoch"], status["feeds"][1]["objects"], status["controllers"][0]["retrying"]]);
-        (status["live"].clone(), [counts, scene.warmlog.json("queue").await, scene.warmlog.json("get po,rs -A").await])
+        (
+            status["live"].clone(),
+            [counts, json!(scene.warmlog.items("queue").await), scene.warmlog.json("get po,rs -A").await],
+        )
     };
 
     let (was_live, live) = ask().await;
@@ -65,7 +68,7 @@ async fn get_takes_what_kubectl_get_takes() {
     assert_eq!(warmlog.text("get po/b-0 rs/a -n get -o name").await, "pod/b-0\nreplicaset.apps/a\n");
     let table = warmlog.text("get po -A").await;
     let rows = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace().take(3)).join(" ")));
-    assert_eq!(rows, ["NAMESPACE NAME OWNER", "get a-0 ReplicaSet/a", "get b-0 ReplicaSet/b"]);
+    assert_eq!(rows, ["NAMESPACE NAME READY", "get a-0 0/1", "get b-0 0/1"]);
 
     // kubectl reads YAML 1.1, in which more words than in 1.2 are not strings.
     fs::write(warmlog.path("out.yaml"), warmlog.text("get po -n get -o yaml").await).unwrap();

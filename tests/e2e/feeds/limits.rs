@@ -90,7 +90,7 @@ async fn an_object_nested_as_deep_as_the_server_takes_passes_through_feed_hook_a
         assert!(is_local(&reply.headers) && holds(&reply.body, &nest(9_996)) && holds(&reply.body, "flat"), "{query}");
     }
     let get = |name| format!("get widgets.deep.example.com {name} -n limit-deep -o yaml");
-    assert_has(&gate.warmlog.refusal(&get("deep")).await, &["recursion limit"]);
+    assert!(gate.warmlog.text(&get("deep")).await.len() > 9_996);
     let exported = gate.warmlog.output("export redacted --redact spec.y").await;
     assert_has(&String::from_utf8_lossy(&exported.stderr), &["lacks the bodies that could not be searched"]);
     assert_has(&gate.warmlog.text(&get("flat")).await, &["name: flat"]);

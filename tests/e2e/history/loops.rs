@@ -100,7 +100,10 @@ async fn a_loop_whose_attempts_or_writes_are_not_recorded_is_only_suspected() {
                 .await;
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        (findings(&gate).await["map-0000"] == json!(["mayTriggerItself", "mayTriggerItself"])).then_some(())
+        let top = gate.warmlog.items("top").await;
+        top.first()?["findings"][0]["message"].as_str()?.contains("ran controller").then(|| top[0]["findings"].clone())
     };
-    eventually("both suspicions", suspected).await;
+    let findings = eventually("the suspicion", suspected).await;
+    assert_eq!(column(&findings, "kind"), json!(["mayTriggerItself"]));
+    assert_has(&findings.to_string(), &["made such changes through the gateway, and may be its hook"]);
 }

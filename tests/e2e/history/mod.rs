@@ -3,12 +3,17 @@
 mod archives;
 mod incident;
 mod loops;
+mod moments;
+mod pages;
 mod past;
 mod protobuf;
 mod replay;
+mod rollout;
 mod serve;
+mod timeline;
 mod tree;
 mod why;
+mod writers;
 
 use serde_json::Value;
 
@@ -25,7 +30,7 @@ fn column(list: &Value, field: &str) -> Value {
 
 impl Scene {
     /// The end of the log, as `--at` takes it.
-    async fn position(&self) -> String {
+    pub async fn position(&self) -> String {
         format!("@{}", self.warmlog.json("status").await["store"]["position"])
     }
 
@@ -38,7 +43,7 @@ impl Scene {
     }
 
     /// A merge patch under a field manager's name.
-    async fn patch_as(&self, manager: &str, path: &str, patch: Value) -> Value {
+    pub async fn patch_as(&self, manager: &str, path: &str, patch: Value) -> Value {
         self.api.patch(&self.url(&format!("{path}?fieldManager={manager}")), patch).await
     }
 }

@@ -199,6 +199,7 @@ async fn a_moment_in_a_downtime_or_a_gap_says_so_and_one_outside_gives_the_range
     serve.wait_for("was catching up then").await;
 
     run.stop().await;
+    let before = before - jiff::SignedDuration::from_secs(1);
     let commands = [
         format!("get pods -A --at {before}"),
         format!("tree pod a-0 -n gaps --at {}", Timestamp::now()),
@@ -217,7 +218,8 @@ async fn a_moment_in_a_downtime_or_a_gap_says_so_and_one_outside_gives_the_range
         ("top --since @9 --until @5", "ends before it begins"),
         ("history pod nobody -n gaps", "\"nobody\" is not recorded in namespace gaps"),
         ("why services a", "does not record services; it has pods"),
-        ("history pod", "name one object"),
+        ("why pod", "name one object"),
+        ("history pods --tree", "needs the object at its root"),
         ("status --store http://127.0.0.1:1", "--token-file"),
     ] {
         assert_has(&scene.warmlog.refusal(command).await, &[cause]);

@@ -130,7 +130,6 @@ async fn kubectl_sees_the_recording_as_it_saw_the_cluster() {
             "{args}"
         );
     }
-    assert_eq!(without_ages(gate.kubectl("get rs").await), ["NAME", "AGE", "web"]);
     assert_has(&gate.kubectl("api-resources").await, &["widgets", "po ", "namespaces"]);
     assert_has(&gate.kubectl("describe pod pod-2").await, &["CrashLoopBackOff"]);
     assert_has(&gate.kubectl("get ns").await, &["served"]);

@@ -49,6 +49,11 @@ impl Api {
         self.send("PATCH", path, &patch).await
     }
 
+    /// A forced server-side apply.
+    pub async fn apply(&self, path: &str, manager: &str, object: Value) -> kube::Result<Value> {
+        self.try_send("PATCH", &format!("{path}?fieldManager={manager}&force=true"), &object).await
+    }
+
     pub async fn delete(&self, path: &str) {
         self.send("DELETE", path, &json!({"gracePeriodSeconds": 0})).await;
     }
@@ -95,10 +100,18 @@ impl Api {
     }
 
     async fn send(&self, method: &str, path: &str, body: &Value) -> Value {
-        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.try_send(method, path, body).await.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+
+    async fn try_send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+        let content_type = match method {
+            "PATCH" if path.ends_with("&force=true") => "application/apply-patch+yaml",
+            "PATCH" => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request =
             Request::builder().method(method).uri(path).header("content-type", content_type).body(body).unwrap();
-        self.client.request(request).await.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+        self.client.request(request).await
     }
 }

@@ -135,6 +135,11 @@ impl Browser {
         self.post("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params})).await;
     }
 
+    /// Waits until a JavaScript expression is true.
+    pub async fn until(&self, expression: &str) {
+        until(expression, async || self.evaluate(expression).await == true).await;
+    }
+
     /// The console's warnings and errors since the last time. They include what a security policy refused.
     pub async fn take_errors(&self) -> Vec<String> {
         let entries = self.take_log("browser").await.into_iter();

@@ -75,6 +75,15 @@ impl Warmlog {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// The standard output of kubectl, which must succeed, in the same folder and with the same kubeconfig.
+    pub async fn kubectl(&self, args: &[&str]) -> String {
+        let mut command = Command::new("kubectl");
+        command.args(args).current_dir(&*self.folder).env("KUBECONFIG", &self.kubeconfig).env("HOME", &*self.folder);
+        let output = command.output().await.unwrap();
+        assert!(output.status.success(), "kubectl {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// Runs the `sh` blocks of a page as one script that must succeed, and gives all that it printed.
     pub async fn follow(&self, page: &str) -> String {
         let blocks = String::from_iter(page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()));

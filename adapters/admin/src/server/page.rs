@@ -21,14 +21,18 @@ const ASSETS: &[(&str, &str)] = assets![
     "change.js",
     "dom.js",
     "frame.js",
+    "happenings.js",
     "health.js",
     "icon.svg",
     "keyboard.js",
+    "lanes.js",
+    "lines.js",
     "main.js",
     "object.js",
     "objects.js",
     "overview.js",
     "parts.js",
+    "places.js",
     "queue.js",
     "route.js",
     "saved.js",
@@ -40,7 +44,6 @@ const ASSETS: &[(&str, &str)] = assets![
     "timeline.js",
     "tree.js",
     "words.js",
-    "yaml.js",
 ];
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -41,7 +41,10 @@ impl From<NoAnswer> for Refusal {
 
 impl From<QueryRejection> for Refusal {
     fn from(rejection: QueryRejection) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, rejection.body_text())
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            rejection.body_text().trim_start_matches("Failed to deserialize query string: "),
+        )
     }
 }
 

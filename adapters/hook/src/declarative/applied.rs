@@ -275,7 +275,7 @@ mod tests {
         for seed in 0..20_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut object = any_json(&mut rng, 3);
-            json_patch::merge(&mut object, &json!({"apiVersion": "v1", "kind": "Secret"}));
+            json_patch::merge(&mut object, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {}}));
             if clean(&mut object, &Key::parse("a"), &"parent".into()).is_ok() {
                 let mut applied = configuration(&object, &"parent".into(), json!({}));
                 let owners = json!({"f:metadata": {"f:ownerReferences": {".": {}}}});

@@ -4,14 +4,13 @@
 
 mod counter;
 
-use std::path::Path;
-use std::{env, fs};
+use std::fs;
 
 use serde_json::json;
-use tokio::process::Command;
 use warmlog::{Difference, Reader, Replay};
 use warmlog_harness::{ControlPlane, until};
 
+use super::pages::{docs, keep_if_asked, page_for};
 use crate::scene::Scene;
 
 const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/incident.warmlog");
@@ -29,34 +28,10 @@ async fn an_empty_set_is_written_once() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The page, with what its commands print for the archive in `folder`.
-async fn page_for(folder: &Path) -> String {
-    let binaries = Path::new(env!("CARGO_BIN_EXE_warmlog")).parent().unwrap().display();
-    let mut page = String::new();
-    let mut in_console = false;
-    for line in fs::read_to_string(PAGE).unwrap().lines() {
-        let was_in_console = in_console;
-        in_console = line == "```console" || (in_console && line != "```");
-        if let Some(command) = line.strip_prefix("$ ").filter(|_| in_console) {
-            let mut shell = Command::new("sh");
-            shell
-                .args(["-c", &format!("exec 2>&1; {command}")])
-                .current_dir(folder)
-                .env("WARMLOG_STORE", "incident.warmlog");
-            let output = shell.env("PATH", format!("{binaries}:{}", env::var("PATH").unwrap())).output().await.unwrap();
-            assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stdout));
-            page += &format!("{line}\n{}", String::from_utf8(output.stdout).unwrap());
-        } else if !(was_in_console && in_console) {
-            page += &format!("{line}\n");
-        }
-    }
-    page
-}
-
 #[tokio::test]
 async fn the_page_shows_what_its_commands_print_and_the_test_as_it_is() {
     let page = fs::read_to_string(PAGE).unwrap();
-    assert_eq!(page_for(Path::new(ARCHIVE).parent().unwrap()).await, page);
+    assert_eq!(page_for("incident", &docs()).await, page);
     let shown = page.split("```rust,ignore\n").skip(1).map(|block| block.split("```").next().unwrap());
     let code = [include_str!("mod.rs"), include_str!("counter.rs")].concat();
     let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
@@ -88,13 +63,10 @@ async fn recording_it_anew_gives_the_same_findings() {
     running.shutdown().await.unwrap();
     scene.warmlog.text("export incident.warmlog").await;
 
-    let page = page_for(&scene.warmlog.path("")).await;
+    let page = page_for("incident", &scene.warmlog.path("")).await;
     crate::scene::assert_has(
         &page,
         &["controller counter triggered it with its own writes", "because of a child: @", "pods shop/cart-0 deleted"],
     );
-    if env::var_os("WARMLOG_RECORD").is_some() {
-        fs::copy(scene.warmlog.path("incident.warmlog"), ARCHIVE).unwrap();
-        fs::write(PAGE, page).unwrap();
-    }
+    keep_if_asked("incident", &scene.warmlog.path(""), &page);
 }

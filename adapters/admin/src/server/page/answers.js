@@ -6,6 +6,9 @@ import { ask } from "./api.js";
 
 const REST_PER_WORK = 4;
 const REST_AFTER_ERROR_MS = 2000;
+// It doubles for a query that has outlasted it, since one about a long history may need that.
+const FIRST_PATIENCE_MS = 10_000;
+const STALE_AFTER_MS = 8000;
 
 const identity = ({ path, parameters }) => JSON.stringify([path, parameters]);
 
@@ -33,6 +36,14 @@ export class Answers {
     return Object.entries(this.wanted()).some(([name, query]) => this.get(name).identity !== identity(query));
   }
 
+  // Whether something is shown that the log has long moved on from.
+  get isStale() {
+    return Object.entries(this.wanted()).some(([name, { isFixed }]) => {
+      const { error, outdatedSince = Infinity } = this.get(name);
+      return error?.mayPass || (!isFixed && performance.now() - outdatedSince > STALE_AFTER_MS);
+    });
+  }
+
   get notices() {
     return [...new Set([...this.#held.values()].flatMap(({ data }) => data?.notices ?? []))];
   }
@@ -42,6 +53,7 @@ export class Answers {
   }
 
   async refresh() {
+    for (const held of this.#held.values()) if (held.version !== this.version()) held.outdatedSince ??= performance.now();
     if (this.#isAsking) return;
     this.#isAsking = true;
     try {
@@ -67,16 +79,17 @@ export class Answers {
 
   async #ask(name, query) {
     const [began, before] = [performance.now(), this.get(name)];
-    const held = { identity: identity(query), version: this.version() };
+    const held = { identity: identity(query), version: this.version(), patience: before.patience ?? FIRST_PATIENCE_MS };
     try {
-      held.data = await ask(query.path, query.parameters, this.#abort.signal);
+      held.data = await ask(query.path, query.parameters, held.patience, this.#abort.signal);
     } catch (error) {
       held.error = error;
       if (error.mayPass && before.identity === held.identity) held.data = before.data;
     }
     held.lastData = held.data ?? before.lastData;
     const ended = performance.now();
-    held.restsUntil = ended + REST_PER_WORK * (ended - began) + (held.error ? REST_AFTER_ERROR_MS : 0);
+    if (ended - began > held.patience / 2) held.patience *= 2;
+    held.restsUntil = ended + (held.error?.mayPass ? REST_AFTER_ERROR_MS : REST_PER_WORK * (ended - began));
     this.#held.set(name, held);
     this.changed();
   }

@@ -2,7 +2,7 @@
 
 import { queryString } from "./route.js";
 import { token } from "./saved.js";
-import { noteServerTime } from "./time.js";
+import { noteServerTime, span } from "./time.js";
 
 export class Refusal extends Error {
   // `status` is 0 if no answer came.
@@ -20,9 +20,10 @@ export class Refusal extends Error {
 const keepDigits = (_, value, context) =>
   Number.isInteger(value) && !Number.isSafeInteger(value) && context?.source ? JSON.rawJSON(context.source) : value;
 
-export async function ask(path, parameters, signal) {
+export async function ask(path, parameters, patience, ...signals) {
   // No header can carry it, so no server can have it.
   if (!/^[ -~]+$/.test(token.get() ?? "")) throw new Refusal(401, "that is not a token");
+  const signal = AbortSignal.any([AbortSignal.timeout(patience), ...signals]);
   let response, text;
   try {
     const headers = { authorization: `Bearer ${token.get()}` };
@@ -30,6 +31,7 @@ export async function ask(path, parameters, signal) {
     noteServerTime(Date.parse(response.headers.get("date")));
     text = await response.text();
   } catch {
+    if (signal.aborted) throw new Refusal(0, `warmlog does not answer within ${span(patience)}; the page tries again`);
     throw new Refusal(0, "warmlog does not answer; check the process, and the port-forward if there is one");
   }
   let answer;

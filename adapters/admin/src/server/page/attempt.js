@@ -6,9 +6,7 @@ import { badge } from "./parts.js";
 import { hrefWith, objectHref } from "./route.js";
 import { span } from "./time.js";
 import { clipped, counted, keyOf } from "./words.js";
-import { yaml } from "./yaml.js";
 
-const BODY_CHARS = 8000;
 const ERROR_CHARS = 240;
 
 const WAYS = {
@@ -56,7 +54,7 @@ function outcome({ status, resourceVersion }) {
 function request(made) {
   const [, path, query] = /^([^?]*)\??&?(.*)$/s.exec(made.url);
   const line = h("code", { class: made.method === "GET" && "soft" }, `${made.method} ${path}`, outcome(made));
-  const rest = [query && `?${query}`, made.body != null && clipped(yaml(made.body), BODY_CHARS)].filter(Boolean);
+  const rest = [query && `?${query}`, made.body != null && JSON.stringify(made.body, null, 2)].filter(Boolean);
   if (!rest.length) return h("div.request", null, line);
   return h("details.request", null, h("summary", null, line), h("pre", null, rest.join("\n")));
 }

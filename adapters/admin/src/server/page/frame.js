@@ -12,13 +12,14 @@ const THEMES = ["auto", "light", "dark"];
 
 export const chosenTheme = () => (THEMES.includes(theme.get()) ? theme.get() : "auto");
 
-function connection({ status, error, isFrozen }) {
+function connection({ status, error, isFrozen }, isStale) {
   if (error) return badge("no contact", "bad");
   if (!status.live) return badge("recording");
-  return isFrozen ? badge("frozen", "warn") : badge("live", "good");
+  if (isFrozen) return badge("frozen", "warn");
+  return isStale ? badge("behind", "warn") : badge("live", "good");
 }
 
-export function bar(state, { redraw, freeze }) {
+export function bar(state, { redraw, freeze, isStale }) {
   const tab = (view, text, ...also) =>
     h("a", { href: href(view), "aria-current": [view, ...also].includes(route.view) && "page" }, text);
   const failing = state.status ? failingKeys(state.status) : 0;
@@ -45,11 +46,12 @@ export function bar(state, { redraw, freeze }) {
         tab("", "Overview"),
         tab("queue", queue),
         tab("objects", "Objects", "object"),
+        tab("timeline", "Timeline"),
       ),
     h(
       "div.aside",
       null,
-      state.status && h("span", { id: "connection" }, connection(state)),
+      state.status && h("span", { id: "connection" }, connection(state, isStale)),
       state.status?.live && h("button", freezer, "Freeze"),
       h("button", { id: "theme", key: "theme", onclick: nextTheme }, `Theme: ${chosenTheme()}`),
     ),

@@ -10,9 +10,10 @@ export const failingKeys = (status) => sum(status.controllers, ({ failing }) => 
 function troubles(status, failing) {
   const { live, ready, store, feeds, controllers, gateway, lease, peers = [] } = status;
   const unwell = live ? feeds.filter(({ state }) => state !== "watching" && state !== "stopped") : [];
+  const cause = ({ state, lastError }) => (state === "retrying" && lastError ? ` (${lastError.message})` : "");
   const ofFeeds = ([state, { length, 0: first }]) => [
     state === "retrying" ? "bad" : "warn",
-    `${length === 1 ? `the feed of ${first.resource} is` : `${length} feeds are`} ${word(state)}`,
+    `${length === 1 ? `the feed of ${first.resource} is` : `${length} feeds are`} ${word(state)}${cause(first)}`,
   ];
   const ofWaits = ({ name, waits }) => [
     waits.some(({ reason }) => reason) ? "bad" : "warn",
@@ -34,6 +35,12 @@ function troubles(status, failing) {
     gateway && !gateway.lastRequest && ["warn", "no client has used the gateway"],
   ];
   return found.filter(Boolean).sort(([a], [b]) => (b === "bad") - (a === "bad"));
+}
+
+// For the views that have no verdict of their own.
+export function warnings(status) {
+  const found = troubles(status, 0).map(([tone, text]) => h("li", { class: tone }, `${sentence(text)}.`));
+  return found.length > 0 && h("ul.warnings", { id: "warnings", role: "status" }, found);
 }
 
 // `circling` is the number of keys that trigger themselves or are fought over.

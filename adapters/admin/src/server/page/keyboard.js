@@ -7,7 +7,7 @@ export const SHORTCUTS = [
   ["Enter", "open"],
   ["/", "search"],
   ["t", "time"],
-  ["o q b", "overview, queue, objects"],
+  ["o q b l", "overview, queue, objects, timeline"],
 ];
 
 function move(direction) {
@@ -26,6 +26,14 @@ function search() {
   location.hash = href("objects");
 }
 
+// The rows may still be those of what was typed before.
+function toFirstResult(box) {
+  if (document.activeElement !== box) return;
+  if (document.querySelector("main[aria-busy=true]")) return setTimeout(toFirstResult, 20, box);
+  move(1);
+  if (box.name === "search" && document.activeElement !== box) document.activeElement.click();
+}
+
 const ACTIONS = new Map([
   ["j", () => move(1)],
   ["k", () => move(-1)],
@@ -34,6 +42,7 @@ const ACTIONS = new Map([
   ["o", () => location.assign(href(""))],
   ["q", () => location.assign(href("queue"))],
   ["b", () => location.assign(href("objects"))],
+  ["l", () => location.assign(href("timeline"))],
 ]);
 
 export function listenForKeys() {
@@ -42,7 +51,7 @@ export function listenForKeys() {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     let action = ACTIONS.get(key);
     if (target.matches("select, input:not([type=range])")) {
-      const toResults = key === "Enter" && target.type === "search" && (() => move(1));
+      const toResults = key === "Enter" && target.type === "search" && (() => toFirstResult(target));
       action = key === "Escape" ? () => document.querySelector("main").focus({ preventScroll: true }) : toResults;
     } else if (key === "Enter" && target.matches("li[data-stop]")) {
       action = () => target.querySelector(".content :is(a, summary)")?.click();

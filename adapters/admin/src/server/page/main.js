@@ -5,18 +5,21 @@ import { Answers } from "./answers.js";
 import { ask } from "./api.js";
 import { draw, h, printable } from "./dom.js";
 import { bar, chosenTheme, footer, tokenForm } from "./frame.js";
+import { happenings } from "./happenings.js";
+import { warnings } from "./health.js";
 import { listenForKeys } from "./keyboard.js";
 import { object } from "./object.js";
 import { objects } from "./objects.js";
 import { overview } from "./overview.js";
 import { empty } from "./parts.js";
+import { arrive, restorePlace } from "./places.js";
 import { queue } from "./queue.js";
-import { followRoute, route } from "./route.js";
+import { amend, followRoute, route } from "./route.js";
 import { token } from "./saved.js";
 import { sentence } from "./words.js";
 
 const POLL_MS = 2000;
-const STATUS_PATIENCE_MS = 30_000;
+const STATUS_PATIENCE_MS = 10_000;
 const TYPING_MS = 150;
 
 const VIEWS = new Map([
@@ -24,6 +27,7 @@ const VIEWS = new Map([
   ["queue", queue],
   ["objects", objects],
   ["object", object],
+  ["timeline", happenings],
 ]);
 const MISSING = {
   title: () => "No such view",
@@ -32,9 +36,10 @@ const MISSING = {
 };
 
 const state = { status: null, error: null, isFrozen: false, wasRefused: false };
-let answers, subject, lastEntry, nextPoll, typing;
+let answers, subject, lastEntry, lastMoment, nextPoll, typing;
 let isPolling = false;
 let seeksEntry = false;
+let seeksManifest = false;
 
 const view = () => VIEWS.get(route.view) ?? MISSING;
 const context = () => ({ parameters: route.parameters, status: state.status, isCutOff: Boolean(state.error), answers });
@@ -46,7 +51,8 @@ function content() {
   if (!state.status) return problem || empty("Connecting…");
   const notices = answers.notices.map((notice) => h("li", null, sentence(notice)));
   const [heading, ...rest] = view().draw(context());
-  return [problem, heading, notices.length > 0 && h("ul.notices", { "aria-label": "Notices" }, notices), rest];
+  const remarks = notices.length > 0 && h("ul.notices", { "aria-label": "Notices" }, notices);
+  return [problem, heading, view() !== overview && warnings(state.status), remarks, rest];
 }
 
 function redraw() {
@@ -54,14 +60,23 @@ function redraw() {
   document.title = printable(`${view().title(route.parameters)} · warmlog`);
   const isBusy = Boolean(token.get()) && (!state.status || answers.isBehind);
   const main = h("main", { key: subject, tabindex: -1, "aria-busy": String(isBusy) }, content());
-  draw(document.getElementById("page"), bar(state, { redraw, freeze }), main, state.status && footer(state.status));
+  const top = bar(state, { redraw, freeze, isStale: answers.isStale });
+  draw(document.getElementById("page"), top, main, state.status && footer(state.status));
   if (!token.get() && document.activeElement === document.body) document.querySelector("[name=token]").focus();
-  if (seeksEntry && !isBusy && state.status) {
-    const entry = document.querySelector(".entry[aria-current]");
-    entry?.focus({ preventScroll: true });
-    entry?.scrollIntoView({ block: "center" });
-    seeksEntry = false;
+  if (!isBusy && state.status) bringIntoView();
+}
+
+function bringIntoView() {
+  const entry = seeksEntry && document.querySelector(".entry[aria-current]");
+  const until = seeksEntry && !entry && view().untilFor?.(route.parameters);
+  if (until && until !== route.parameters.until) return amend({ until });
+  restorePlace();
+  if (entry) {
+    entry.focus({ preventScroll: true });
+    entry.scrollIntoView({ block: "center" });
   }
+  if (seeksManifest) document.getElementById("manifest")?.scrollIntoView({ block: "nearest" });
+  [seeksEntry, seeksManifest] = [false, false];
 }
 
 async function poll() {
@@ -70,13 +85,13 @@ async function poll() {
   const [began, used] = [performance.now(), token.get()];
   isPolling = true;
   try {
-    Object.assign(state, { status: await ask("status", {}, AbortSignal.timeout(STATUS_PATIENCE_MS)), error: null });
+    Object.assign(state, { status: await ask("status", {}, STATUS_PATIENCE_MS), error: null });
   } catch (error) {
     if (error.status !== 401) state.error = error;
     else if (token.get() === used) signOut();
   }
   isPolling = false;
-  nextPoll = setTimeout(poll, Math.max(POLL_MS, 4 * (performance.now() - began)));
+  nextPoll = setTimeout(poll, state.error ? POLL_MS : Math.min(Math.max(POLL_MS, 4 * (performance.now() - began)), 3 * POLL_MS));
   redraw();
   if (!state.error) answers.refresh();
 }
@@ -111,22 +126,31 @@ function openAnswers() {
 function navigated() {
   const next = JSON.stringify([route.view, view().subject?.(route.parameters)]);
   const isAnotherPage = next !== subject;
-  const { entry } = route.parameters;
-  seeksEntry = Boolean(entry) && (isAnotherPage || entry !== lastEntry);
-  [subject, lastEntry] = [next, entry];
+  const { entry, at } = route.parameters;
+  const isReturn = arrive();
+  seeksEntry = !isReturn && Boolean(entry) && (isAnotherPage || entry !== lastEntry);
+  seeksManifest = !isReturn && !isAnotherPage && Boolean(at) && at !== lastMoment;
+  [subject, lastEntry, lastMoment] = [next, entry, at];
   if (isAnotherPage) openAnswers();
   redraw();
   if (isAnotherPage && token.get()) {
     document.querySelector("main").focus({ preventScroll: true });
-    scrollTo(0, 0);
+    if (!isReturn) scrollTo(0, 0);
   }
-  answers.refresh();
+  refresh();
 }
 
 function amended() {
+  lastMoment = route.parameters.at;
   redraw();
   clearTimeout(typing);
-  typing = setTimeout(() => answers.refresh(), TYPING_MS);
+  typing = setTimeout(refresh, TYPING_MS);
+}
+
+// New answers must not stand beside a frozen status.
+function refresh() {
+  if (state.isFrozen && answers.isBehind) freeze();
+  else if (!state.isFrozen) answers.refresh();
 }
 
 followRoute({ token: signIn, navigated, amended });

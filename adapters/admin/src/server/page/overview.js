@@ -68,7 +68,7 @@ export const overview = {
   title: () => "Overview",
 
   queries: ({ parameters, status }) => ({
-    failing: { path: "queue", parameters: { failing: true, limit: FAILING_SHOWN } },
+    failing: { path: "queue", parameters: { failing: true, byKey: true, limit: FAILING_SHOWN } },
     top: {
       path: "top",
       parameters: { since: sinceOf(periodOf(parameters), status), limit: BUSIEST_SHOWN, buckets: BUCKETS },
@@ -77,8 +77,7 @@ export const overview = {
 
   draw({ parameters, status, isCutOff, answers }) {
     const [top, failing] = [answers.get("top"), answers.get("failing")];
-    // The status leaves out a failing key while it is due or running again.
-    const failingTotal = failing.data ? failing.data.items.length + failing.data.omitted : failingKeys(status);
+    const failingTotal = failingKeys(status);
     const option = (period) =>
       h("a", { href: hrefWith({ period }), "aria-current": period === periodOf(parameters) && "true" }, period);
     const periods = h("nav.segments", { "aria-label": "Period" }, [...PERIOD_MINUTES.keys()].map(option));

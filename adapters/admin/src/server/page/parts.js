@@ -26,7 +26,7 @@ export function panel(id, title, aside, ...body) {
 // A column is `[title, cell, classes]`.
 export function table(columns, items, keyOfItem) {
   const heading = ([title, , classes]) => h("th", { scope: "col", class: classes }, title);
-  const cells = (item) => columns.map(([, cell, classes]) => h("td", { class: classes }, cell(item)));
+  const cells = (item) => columns.map(([title, cell, classes]) => h("td", { class: classes, "data-title": title }, cell(item)));
   const rows = items.map((item) => h("tr", { key: keyOfItem(item) }, cells(item)));
   const head = h("thead", null, h("tr", null, columns.map(heading)));
   return h("div.scrolls", null, h("table", null, head, h("tbody", null, rows)));
@@ -34,7 +34,7 @@ export function table(columns, items, keyOfItem) {
 
 // An answer drawn by `show`, or why there is none.
 export function answered({ data, error }, show) {
-  const problem = error && h("p.problem", { role: "alert" }, sentence(error.message));
+  const problem = error && h("p.problem", { role: "alert" }, sentence(error.message), data && ". What is shown is from before.");
   return [problem, data ? show(data) : !error && empty("Reading…")];
 }
 
@@ -44,6 +44,9 @@ export function objectLink(object, more) {
   if (!object.resource) return h("span.name", null, text);
   return h("a.name", { href: objectHref(object, more), "data-stop": true, title: keyOf(object) }, text);
 }
+
+export const pageButton = (id, text, isPossible, go) =>
+  h("button", { id, key: id, "aria-disabled": String(!isPossible), onclick: () => isPossible && go() }, text);
 
 export const field = (label, control) => h("label.field", { key: label }, h("span", null, label), control);
 

@@ -23,7 +23,7 @@ export const objectHref = ({ resource, namespace, name }, more) =>
 // Changes parameters without adding to the browser's history.
 export function amend(changes) {
   read(hrefWith(changes));
-  writing = setTimeout(() => history.replaceState(null, "", hrefWith({})), WRITE_DELAY_MS);
+  writing = setTimeout(() => history.replaceState(history.state, "", hrefWith({})), WRITE_DELAY_MS);
   onAmend();
 }
 
@@ -36,9 +36,11 @@ function read(fragment) {
 export function followRoute({ token, navigated, amended }) {
   onAmend = amended;
   const arrive = () => {
-    if (location.hash.startsWith("#token=")) {
-      token(new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token"));
-      history.replaceState(null, "", hrefWith({}));
+    const [parameter, given] = /[#?&]token=([^&]*)/.exec(location.hash) ?? [];
+    if (parameter) {
+      const rest = location.hash.replace(parameter, "").replace(/^([^?&]*)&/, "$1?");
+      history.replaceState(history.state, "", rest.startsWith("#") ? rest : hrefWith({}));
+      token(new URLSearchParams(`token=${given.replaceAll("+", "%2B")}`).get("token"));
     }
     read(location.hash);
     navigated();

@@ -13,7 +13,7 @@ export function timeSlider({ live, store }, answeredTime, also) {
   // The log counts microseconds, so the oldest time is rounded up to stay inside it.
   const newest = Date.parse(store.newest);
   const oldest = Math.min(Date.parse(store.oldest) + 1, newest);
-  const time = /^\d{4}-/.test(at) ? Date.parse(at) : Date.parse(answeredTime);
+  const time = /^\d{4}-.*Z$/.test(at) ? Date.parse(at) : Date.parse(answeredTime);
   const step = at && time ? Math.round((STEPS * (time - oldest)) / (newest - oldest || 1)) : STEPS;
   const choose = (moment) => amend({ at: moment, ...also });
   const moveTo = (next) => choose(next < STEPS ? iso(oldest + ((newest - oldest) * next) / STEPS) : null);
@@ -30,7 +30,7 @@ export function timeSlider({ live, store }, answeredTime, also) {
   const exact = h("input", {
     name: "at",
     value: at ?? "",
-    placeholder: "a time or @position",
+    placeholder: "10:32 in UTC, 15m or @1042",
     "aria-label": "Exact time or position",
     autocomplete: "off",
     onchange: (event) => choose(event.target.value.trim()),

@@ -19,8 +19,7 @@ export function controllersPanel({ controllers }) {
     ["State", ({ state, paused }) => [badge(state), paused && badge("paused")]],
     ["Running", ({ running }) => count(running), "number minor"],
     ["Due", ({ due }) => count(due), "number minor"],
-    ["Retrying", ({ retrying }) => count(retrying, "bad"), "number"],
-    ["Failed", ({ failed }) => count(failed, "bad"), "number"],
+    ["Failing", ({ failing }) => count(failing, "bad"), "number"],
     ["Scheduled", ({ scheduled }) => count(scheduled), "number minor"],
   ];
   return (

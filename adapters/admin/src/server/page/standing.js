@@ -19,7 +19,7 @@ function origin({ controller }, attempts, status) {
 }
 
 function failing(key, attempts, status) {
-  const { controller, failures, lastError, state, at } = key;
+  const { controller, failures, lastError, state, at, waitsFor } = key;
   const next = { retrying: at && ["next retry ", when(at, status)], failed: "not to be retried until it changes" }[
     state
   ];
@@ -27,14 +27,15 @@ function failing(key, attempts, status) {
   return h(
     "section.standing.failing",
     { key: controller },
-    h("div.heading", null, heading, badge(state), h("span.soft", null, next)),
+    h("div.heading", null, heading, badge(state), h("span.soft", null, waitsFor ? `waits for ${waitsFor}` : next)),
     lastError && errorText(lastError),
     origin(key, attempts, status),
   );
 }
 
-function waiting({ controller, state, reason, at }, status) {
-  const remark = h("span.soft", null, `for controller ${controller} (${reason}`, at && [", ", when(at, status)], ")");
+function waiting({ controller, state, reason, at, waitsFor }, status) {
+  const next = waitsFor ? `; it waits for ${waitsFor}` : at && [", ", when(at, status)];
+  const remark = h("span.soft", null, `for controller ${controller} (${reason}`, next, ")");
   return h("section.standing", { key: controller }, h("div.heading", null, badge(state), remark));
 }
 

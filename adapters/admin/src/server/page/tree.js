@@ -6,10 +6,16 @@ import { span } from "./time.js";
 import { number } from "./words.js";
 
 const SIBLINGS_SHOWN = 25;
+const STATES = {
+  gone: "no longer exists",
+  invalid: "the reference is invalid: a cluster-scoped object cannot have a namespaced owner",
+  notRecorded: "not recorded",
+  notFollowed: "not followed again",
+};
 
 function remarks({ state, deletionTimestamp, finalizers, blocksOwner }, parent) {
   const found = [
-    { gone: "no longer exists", notRecorded: "not recorded", notFollowed: "not followed again" }[state],
+    STATES[state],
     deletionTimestamp && "being deleted",
     finalizers.length > 0 && `${deletionTimestamp ? "held by" : "finalizers:"} ${finalizers.join(", ")}`,
     blocksOwner && parent?.finalizers.includes("foregroundDeletion") && "its owner's deletion waits for it",
@@ -22,7 +28,9 @@ function remarks({ state, deletionTimestamp, finalizers, blocksOwner }, parent) 
 
 function label(node, parent, at) {
   const text = [h("span.soft", null, `${node.kind}/`), node.name];
-  const link = node.resource && h("a.name", { href: objectHref(node, { at }) }, text);
+  // Another object may have the name of one that has gone.
+  const which = node.state === "gone" ? { uid: node.uid } : { at };
+  const link = node.resource && node.state !== "invalid" && h("a.name", { href: objectHref(node, which) }, text);
   return [link || h("span.name", null, text), remarks(node, parent)];
 }
 

@@ -1,5 +1,9 @@
 //! The web page, in headless Chromium, against real runs.
 
+mod changes;
+mod finding;
+mod liveness;
+
 use std::process::Stdio;
 
 use serde_json::json;
@@ -103,7 +107,7 @@ async fn the_keyboard_leads_from_a_failing_key_to_the_change_that_caused_it_and_
     assert_has(&change, &["metadata.annotations.note", MARKUP, r"\u{202e}txt.exe", r"\u{1b}[2J"]);
     browser.press("k").await;
     assert_has(&browser.wait_for(".attempt:focus", "Attempt 1").await, &["because of itself", MARKUP, "more attempts"]);
-    browser.wait_for("#manifest", MARKUP).await;
+    browser.wait_for("#manifest", "<script>window.ran=1</script>").await;
     assert!(!browser.texts("body").await.concat().contains(['\u{202e}', '\u{1b}']));
     assert_eq!(browser.evaluate(has_no_markup).await, true);
 
