@@ -46,6 +46,7 @@ pub fn summary(change: &ChangeReport) -> String {
     let event = match change.event {
         Event::Reported => "reported on",
         Event::Present => "already there",
+        Event::Created if change.may_have_entered => "created, or put into the selector,",
         Event::Created => "created",
         Event::Recreated => "created again, with a new UID",
         Event::Modified => "modified",

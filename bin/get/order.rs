@@ -40,7 +40,7 @@ pub fn sorted(objects: Vec<Found>, path: &Path, keeps_kinds: bool) -> Result<Vec
     for run in keyed.chunk_by_mut(|(_, a), (_, b)| !keeps_kinds || a.resource() == b.resource()) {
         run.sort_by(|(a, _), (b, _)| match are_amounts {
             true => amount(a).partial_cmp(&amount(b)).unwrap_or(Ordering::Equal),
-            false => natural(a).cmp(&natural(b)),
+            false => a.as_str().cmp(&b.as_str()).then(a.as_bool().cmp(&b.as_bool())),
         });
     }
     Ok(keyed.into_iter().map(|(_, found)| found).collect())
@@ -51,14 +51,4 @@ fn amount(value: &Value) -> Option<f64> {
     let with_suffix =
         |(suffix, factor): &(&str, f64)| Some(value.as_str()?.strip_suffix(suffix)?.parse::<f64>().ok()? * factor);
     value.as_f64().or_else(|| SUFFIXES.iter().find_map(with_suffix)).filter(|amount| amount.is_finite())
-}
-
-/// Runs of digits count as numbers, so that `web-2` comes before `web-10`.
-fn natural(value: &Value) -> Option<Vec<(u8, usize, Vec<u8>)>> {
-    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
-        let digits = Vec::from_iter(run.iter().copied().skip_while(|digit| *digit == b'0'));
-        if run[0].is_ascii_digit() { (0, digits.len(), digits) } else { (1, 0, run.into()) }
-    });
-    (!value.is_null()).then(|| runs.collect())
 }

@@ -173,13 +173,22 @@ struct Run<'a> {
     query: &'a Query,
     /// One moment for all of the query.
     at: Option<When>,
+    /// The resources and versions that have been given whole.
+    listed: BTreeSet<(String, String)>,
     notices: BTreeSet<String>,
     errors: Vec<QueryError>,
 }
 
 impl<'a> Run<'a> {
     fn new(reader: &'a Reader, query: &'a Query) -> Self {
-        Self { reader, query, at: query.at.clone().and_then(Result::ok), notices: BTreeSet::new(), errors: Vec::new() }
+        Self {
+            reader,
+            query,
+            at: query.at.clone().and_then(Result::ok),
+            listed: BTreeSet::new(),
+            notices: BTreeSet::new(),
+            errors: Vec::new(),
+        }
     }
 
     /// With the recorded members of each category in its place.
@@ -222,6 +231,13 @@ impl<'a> Run<'a> {
             if let Some(name) = target.name.clone().filter(|_| page.items.is_empty() && !self.query.is_narrowed()) {
                 let namespace = target.namespace.clone().filter(|_| page.namespaced);
                 return Err(QueryError::NotFound { resource: described(&page), namespace, name });
+            }
+            // A category and one of its members may both be named.
+            if target.name.is_none()
+                && request.token.is_none()
+                && !self.listed.insert((described(&page), page.version.clone()))
+            {
+                return Ok(ControlFlow::Continue(()));
             }
             let resource = Arc::new(resource_of(&page));
             for json in page.items {

@@ -25,7 +25,7 @@ async fn the_core_group_comes_first_and_a_crd_has_its_categories() {
 
     let both = "service/kubernetes\nservice.a.example.com/toy\n";
     assert_eq!(scene.warmlog.text("get services -o name").await, "service/kubernetes\n");
-    assert_eq!(scene.warmlog.text("get all -o name").await, both);
+    assert_eq!(scene.warmlog.text("get all,svc -o name").await, both);
     assert_eq!(scene.warmlog.text("get toys -o name").await, "service.a.example.com/toy\n");
     for command in ["tree", "history", "why"] {
         scene.warmlog.text(&format!("{command} service kubernetes")).await;

@@ -74,7 +74,10 @@ async fn it_covers_a_namespace_a_selector_or_a_tree_with_events_beside_their_obj
         &text,
         &["pods timeline/web-0  ! Warning BackOff: it keeps failing", "and 16 more like it", alerts[0], alerts[1]],
     );
-    assert_has(&scene.notices("history").await, &["Nothing happened in namespace default"]);
+    for command in ["history", "diff --since 1h"] {
+        let refusal = scene.warmlog.refusal(&format!("{command} -n elsewhere")).await;
+        assert_has(&refusal, &["does not record namespace elsewhere; it has timeline"]);
+    }
 }
 
 #[tokio::test]
@@ -88,4 +91,18 @@ async fn a_long_text_shows_each_line_that_changed() {
     let history = scene.warmlog.text("history cm map -n lines").await;
     let lines = Vec::from_iter(history.lines().skip(2).map(str::trim));
     assert_eq!(lines, ["~ data.text:", "-a", "+b", "same", "...", "same", "-y", "+z"]);
+}
+
+#[tokio::test]
+async fn ignoring_a_path_hides_no_change_to_a_secret_and_a_selector_is_told_of() {
+    let (scene, _) = Scene::shared("unseen").await;
+    let secret = json!({"metadata": {"name": "key"}, "stringData": {"a": "1"}});
+    scene.api.create(&scene.url("secrets"), secret).await;
+    let _run = scene.warmlog.run(&scene.watch("secrets -l shown")).await;
+    for patch in [json!({"metadata": {"labels": {"shown": "yes"}}}), json!({"stringData": {"a": "2"}})] {
+        scene.api.patch(&scene.url("secrets/key"), patch).await;
+    }
+    until("both changes", async || scene.timeline("--ignore status").await == ["key created", "key modified"]).await;
+    assert_has(&scene.warmlog.text("history -n unseen").await, &["created, or put into the selector, by an unknown"]);
+    assert_has(&scene.notices("history -n unseen").await, &["the store has only secrets"]);
 }

@@ -97,3 +97,20 @@ async fn a_removal_is_by_an_unknown_writer_and_a_creation_by_one() {
     assert_eq!(super::column(&json!(created), "managers"), json!([["first"]]));
     assert_has(&scene.warmlog.refusal(&format!("diff cm typo --since {start}")).await, &["neither moment"]);
 }
+
+#[tokio::test]
+async fn a_binding_is_not_put_down_to_the_owner_of_the_condition_that_it_changes() {
+    let (scene, _) = Scene::shared("bound").await;
+    let _run = scene.warmlog.run(&scene.watch("pods")).await;
+    scene.create_sets(&["a"]).await;
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    scene.patch_as("scheduler", "pods/a-0/status", json!({"status": {"conditions": [condition]}})).await;
+    let binding = json!({"metadata": {"name": "a-0"}, "target": {"name": "node"}});
+    scene.api.create(&scene.url("pods/a-0/binding"), binding).await;
+    scene.until_in_step("pods").await;
+    let history = scene.warmlog.json("history pod/a-0 -n bound").await;
+    assert_eq!(
+        super::column(&history["items"], "managers").as_array().unwrap()[1..],
+        [json!(["scheduler"]), json!([])]
+    );
+}

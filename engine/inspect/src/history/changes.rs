@@ -13,6 +13,8 @@ use super::fields::{FieldChange, FieldPath, Pattern, compare};
 use super::managers;
 use crate::recording::walk::{Source, Transition};
 
+const GENERATION: &str = "metadata.generation";
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Change")]
@@ -27,6 +29,9 @@ pub struct ChangeReport {
     pub resource_version: String,
     /// Whether a list found it, so that it may stand for several changes.
     pub after_gap: bool,
+    /// Set if it is `created` in a feed with a selector, which it may only have come to match.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_entered: bool,
     /// The field managers that are proved to have made it.
     pub managers: Vec<String>,
     /// The controller or gateway client whose recorded write made it.
@@ -41,6 +46,12 @@ pub struct ChangeReport {
     /// Set if others like it are folded into it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Repeats>,
+    /// Whether nothing is left of it without the ignored paths.
+    #[serde(skip)]
+    pub(super) is_ignored: bool,
+    /// Whether a person may have made it: it changes more than a status and times.
+    #[serde(skip)]
+    pub(super) is_edit: bool,
 }
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize, JsonSchema)]
@@ -137,12 +148,19 @@ impl ChangeReport {
             // The last write may have come with the removal, as when a finalizer is taken off.
             _ => update = Update { changes: update.changes, ..Update::default() },
         }
+        let has_body = !new.feed.sensitive && !new.feed.metadata_only;
+        let is_edit = !has_body || update.changes.iter().any(|(_, change)| is_edit(change));
+        let fields = Vec::from_iter(update.changes.into_iter().filter_map(|change| detail.shown(change)));
+        let is_bare = event == Event::Modified && fields.is_empty() && update.alerts.is_empty();
         Self {
             event,
             after_gap: *source == Source::Relist,
+            may_have_entered: event == Event::Created && new.feed.is_filtered(),
             managers: update.managers,
-            fields: update.changes.into_iter().filter_map(|change| detail.shown(change)).collect(),
+            fields,
             alerts: update.alerts,
+            is_ignored: is_bare && has_body && !detail.ignored.is_empty(),
+            is_edit,
             ..Self::bare(stamp, new)
         }
     }
@@ -165,13 +183,16 @@ impl ChangeReport {
             alerts: Vec::new(),
             report: None,
             repeats: None,
+            may_have_entered: false,
+            is_ignored: false,
+            is_edit: false,
         }
     }
+}
 
-    /// Whether nothing is left of it without the ignored paths.
-    pub(super) fn is_ignored(&self, detail: &Detail) -> bool {
-        !detail.ignored.is_empty() && self.event == Event::Modified && self.fields.is_empty() && self.alerts.is_empty()
-    }
+fn is_edit(FieldChange { path, new, .. }: &FieldChange) -> bool {
+    let is_time = new.as_ref().and_then(Value::as_str).is_some_and(|text| text.parse::<Timestamp>().is_ok());
+    !is_time && !path.starts_with("status.") && !path.starts_with("metadata.managedFields") && path != GENERATION
 }
 
 #[derive(Default)]
@@ -196,7 +217,10 @@ impl Update {
         let mut changes = compare(&before, &after);
         // What a request to delete changes, it changes under no manager.
         let is_by_managers = !is_one_write || old.envelope().deleted == new.envelope().deleted;
-        let set = changes.iter().filter(|(_, change)| change.new.is_some() && is_by_managers).map(|(path, _)| path);
+        let set = changes
+            .iter()
+            .filter(|(_, change)| change.new.is_some() && change.path != GENERATION && is_by_managers)
+            .map(|(path, _)| path);
         let managers = managers::of_update(&managed_before, &managed_after, &Vec::from_iter(set), is_one_write);
         if managed_fields {
             changes.extend(compare(&managed_before, &managed_after));

@@ -15,7 +15,7 @@ use super::changes::Detail;
 use super::object::MAX_LIMIT;
 use super::{ChangeReport, Event, Point};
 use crate::recording::walk::{Range, Source, Step, Transition, walk_until};
-use crate::recording::{Overview, Question, Recording, When, stamped};
+use crate::recording::{Overview, Question, Recording, When, check_namespace, stamped};
 
 const DEFAULT_LIMIT: usize = 1000;
 
@@ -59,7 +59,7 @@ impl Question for DiffQuery {
             all.filter(|resource| named.as_ref().is_none_or(|named| named.iter().any(|it| it.is_same_as(resource))));
 
         let detail = Detail { managed_fields: self.managed_fields, ..Detail::default() };
-        let mut is_name_known = false;
+        let mut has_objects = false;
         let since = before.state.last;
         let until = after.state.last;
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
@@ -73,7 +73,7 @@ impl Question for DiffQuery {
                 continue;
             };
             for key in BTreeSet::from_iter(old.keys().chain(new.keys()).cloned()) {
-                is_name_known = true;
+                has_objects = true;
                 let old = old.remove(&key);
                 let new = new.remove(&key);
                 let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.envelope() == new.envelope());
@@ -90,7 +90,10 @@ impl Question for DiffQuery {
                 }
             }
         }
-        if let Some(name) = self.name.as_ref().filter(|_| !is_name_known) {
+        if !has_objects && self.resource.is_none() {
+            check_namespace(self.namespace.as_deref(), &after.state.cache)?;
+        }
+        if let Some(name) = self.name.as_ref().filter(|_| !has_objects) {
             return Err(NoAnswer::NotRecorded(format!(
                 "{name:?} is recorded at neither moment; `warmlog history` shows when it was"
             )));

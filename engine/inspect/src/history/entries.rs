@@ -19,7 +19,7 @@ use crate::recording::walk::WalkCursor;
 const SHOWN_ALONE: usize = 3;
 /// After a longer pause, a change is news again.
 const PAUSE: SignedDuration = SignedDuration::from_mins(10);
-/// The same for a change to a spec, each of which a person may have made.
+/// The same for edits, each of which a person may have made.
 const PAUSE_OF_EDITS: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,10 @@ impl Entries {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
     pub(super) fn mark(&mut self, mark: Option<Mark>) {
         self.marks.extend(mark);
         self.marks.drain(..self.marks.len().saturating_sub(self.limit));
@@ -93,7 +97,7 @@ impl Entries {
         let ChangeReport { uid, name, event, managers, fields, alerts, report, .. } = &change;
         let paths = Vec::from_iter(fields.iter().map(|field| field.path.as_str()));
         let likeness = self.hasher.hash_one((uid, name, *event as u8, managers, &paths, alerts, report));
-        let pause = if paths.contains(&"metadata.generation") { PAUSE_OF_EDITS } else { PAUSE };
+        let pause = if change.is_edit { PAUSE_OF_EDITS } else { PAUSE };
         let point = Point { position: change.position, time: change.time };
         let ends = point.time.saturating_add(pause).unwrap_or(Timestamp::MAX);
 
@@ -115,5 +119,32 @@ impl Entries {
         let is_new_entry = run.entry == self.added;
         self.runs.insert(likeness, run);
         is_new_entry.then_some(change)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The positions that are shown of eight like changes, which come this many seconds apart.
+    fn shown(seconds: i64, is_edit: bool) -> Vec<u64> {
+        let mut entries = Entries::new(100, true);
+        for position in 0..8 {
+            let change = json!({
+                "position": position, "time": Timestamp::from_second(position * seconds).unwrap(), "event": "modified",
+                "resource": "services", "name": "a", "uid": "a", "resourceVersion": "1", "afterGap": false,
+                "managers": [], "fields": [],
+            });
+            entries.add(ChangeReport { is_edit, ..serde_json::from_value(change).unwrap() });
+        }
+        entries.into_report(Vec::new()).items.iter().map(|item| item.position.get()).collect()
+    }
+
+    #[test]
+    fn heartbeats_and_quick_rounds_fold_and_edits_at_a_persons_pace_do_not() {
+        assert_eq!([shown(300, false), shown(1, true)], [[0, 1, 2, 7]; 2]);
+        assert_eq!([shown(601, false).len(), shown(6, true).len()], [8, 8]);
     }
 }

@@ -25,8 +25,13 @@ pub(super) fn of_update(old: &Value, new: &Value, set: &[&FieldPath], is_one_wri
     };
     // With none before, as in a feed that has begun to keep them, every entry would look new.
     let writers = names(entries(new).filter(has_written).filter(|_| entries(old).next().is_some()));
-    let owners = names(set.iter().filter_map(|path| sole_owner(old, new, path)));
-    let managers = if is_one_write && !writers.is_empty() { writers } else { &writers | &owners };
+    // The server changes some fields itself, as for a Binding, and leaves them to those who had them.
+    let owners: Option<Vec<_>> = set.iter().map(|path| sole_owner(old, new, path)).collect();
+    let is_latest = |entry: &&Value| {
+        entry["time"].is_null() || entries(new).all(|it| it["time"].as_str() <= entry["time"].as_str())
+    };
+    let owners = owners.filter(|owners| owners.iter().all(is_latest)).unwrap_or_default();
+    let managers = if writers.is_empty() { names(owners.into_iter()) } else { writers };
     if is_one_write && managers.len() > 1 { Vec::new() } else { managers.into_iter().collect() }
 }
 

@@ -15,7 +15,7 @@ use super::entries::Entries;
 use super::object::MAX_LIMIT;
 use super::{ChangeReport, Event, HistoryReport, Mark};
 use crate::recording::walk::{Range, Source, Step, Transition, WalkCursor, walk};
-use crate::recording::{Question, Recording, When, key_in, never_seen};
+use crate::recording::{Question, Recording, When, check_namespace, key_in, never_seen};
 
 const DEFAULT_LIMIT: usize = 200;
 const MAX_GENERATIONS: usize = 8;
@@ -80,6 +80,13 @@ impl Question for TimelineQuery {
                 entries.mark(Mark::of(record, at, |spec| scope.has_feed(spec)).filter(|_| has_listed));
             }
         })?;
+        let feeds =
+            Vec::from_iter(end.cache.tables().map(|(_, table)| &table.spec).filter(|spec| scope.has_feed(spec)));
+        notices.extend(feeds.iter().filter(|spec| spec.is_filtered()).map(|spec| format!("the store has only {spec}")));
+        notices.dedup();
+        if entries.is_empty() && self.resource.is_none() {
+            check_namespace(scope.namespace, &end.cache)?;
+        }
         if !end.cache.resources().any(KubernetesEvent::is_in) {
             notices.push("Events are not recorded; `--watch events` would put them beside their objects".into());
         }
@@ -153,7 +160,7 @@ impl Scope<'_> {
         changed.old.iter().chain([&changed.new]).any(|object| self.has(object)).then_some(())?;
         let change = ChangeReport::new(at.stamp, changed, detail);
         let is_quiet = change.event == Event::Present && change.alerts.is_empty();
-        (!is_quiet && !change.is_ignored(detail)).then_some(change)
+        (!is_quiet && !change.is_ignored).then_some(change)
     }
 
     /// An Event, as an entry of the object that it is about.

@@ -52,7 +52,7 @@ impl Located {
             Seen::Version(_) if at.stamp.position < *first => {}
             Seen::Version(changed) => {
                 let change = ChangeReport::new(at.stamp, &changed, detail);
-                (!change.is_ignored(detail)).then(|| entries.add(change));
+                (!change.is_ignored).then(|| entries.add(change));
             }
             Seen::Other(record) => {
                 entries.note_write(record, at);

@@ -7,6 +7,7 @@ mod state_cache;
 pub(crate) mod walk;
 mod when;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warmlog_engine::NoAnswer;
+use warmlog_engine::cache::Cache;
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_store::record::Resource;
 use warmlog_store::{History, Key, Moment, OpenTails, Position, Stamp, Store, Time, Topics};
@@ -212,6 +214,16 @@ pub(crate) fn key_in(resource: &Resource, namespace: Option<&str>, name: &str) -
         None if resource.namespaced => Err(NoAnswer::Invalid(format!("{resource} {name:?} needs its namespace"))),
         namespace => Ok(Key::new(namespace, name)),
     }
+}
+
+/// For an empty answer, which must not pass for the news that nothing happened there.
+pub(crate) fn check_namespace(namespace: Option<&str>, cache: &Cache) -> Result<(), NoAnswer> {
+    let specs = || cache.tables().map(|(_, table)| &table.spec).filter(|spec| spec.resource.namespaced);
+    let Some(namespace) = namespace.filter(|_| specs().all(|spec| !spec.covers(namespace))) else { return Ok(()) };
+    let held = BTreeSet::from_iter(specs().filter_map(|spec| spec.namespace.as_deref()));
+    let held = Vec::from_iter(held.into_iter().take(10)).join(", ");
+    let held = if held.is_empty() { String::new() } else { format!("; it has {held}") };
+    Err(NoAnswer::NotRecorded(format!("the store does not record namespace {namespace}{held}")))
 }
 
 pub(crate) fn never_seen(resource: &Resource, key: &Key, when: &str) -> NoAnswer {

@@ -18,7 +18,8 @@ export function changeSummary(change) {
   if (report) return `${report.type} ${report.reason}: ${report.message}`;
   const known = managers.length && writer ? `${managers.join(", ")} (${writer})` : managers.join(", ") || writer;
   const by = known || (WRITTEN.includes(event) && "an unknown writer");
-  return `${EVENTS[event] ?? event}${by ? ` by ${by}` : ""}${afterGap ? ", found by a list" : ""}`;
+  const what = change.mayHaveEntered ? "created, or put into the selector," : (EVENTS[event] ?? event);
+  return `${what}${by ? ` by ${by}` : ""}${afterGap ? ", found by a list" : ""}`;
 }
 
 export const isAlarming = (change) => change.alerts?.length > 0 || change.report?.type === "Warning";

@@ -5,6 +5,7 @@ import { lanes } from "./lanes.js";
 import { answered, choice, empty, field, panel, textInput } from "./parts.js";
 import { hrefWith } from "./route.js";
 import { timeline } from "./timeline.js";
+import { counted } from "./words.js";
 
 const PERIODS = ["15m", "1h", "6h", "24h", "all"];
 const FIRST_LIMIT = 200;
@@ -12,7 +13,7 @@ const MAX_LIMIT = 3200;
 
 /**
  * @typedef {Record<string, string | undefined>} Parameters
- * @typedef {{items: import("./lanes.js").Entry[]}} Report
+ * @typedef {{items: import("./lanes.js").Entry[], omitted: number}} Report
  */
 
 /** @param {Parameters} parameters */
@@ -34,10 +35,10 @@ export const happenings = {
     const periods = PERIODS.map((period) => [period, period]);
     const filters = [
       field("Period", choice("period", periods, parameters.period ?? "1h")),
-      field("Namespace", textInput("namespace", "all")),
+      field("Namespace", textInput("namespace", "any")),
       field("Resources", textInput("resource", "deploy,rs,pods")),
       field("Labels", textInput("labels", "app=web")),
-      field("Tree of", textInput("tree", "deploy/web")),
+      field("Tree of", textInput("tree", "deploy/web, with its namespace")),
       field("Leave out", textInput("ignore", "status")),
     ];
     const more =
@@ -45,7 +46,10 @@ export const happenings = {
         ? h("a", { href: hrefWith({ limit: limitOf(parameters) * 4, entry: null }) }, "Show more")
         : h("span", null, "Narrow it to see them.");
     /** @param {Report} report */
-    const chart = ({ items }) => (items.length ? lanes(items) : empty("Nothing happened in this period."));
+    const chart = ({ items, omitted }) => [
+      omitted > 0 && h("p.cut", null, `${counted(omitted, "earlier change")} left out, and with them perhaps some objects. `, more),
+      items.length ? lanes(items) : empty("Nothing happened in this period."),
+    ];
     const hasEntries = answer.data?.items.length > 0;
     return [
       h("h1", null, "Timeline"),

@@ -38,7 +38,7 @@ export function lanes(entries) {
     const title = [`${iso(entry.time).slice(11, 23)} ${changeSummary(entry)}`, ...(entry.alerts ?? [])].join("; ");
     const tone = isAlarming(entry) ? "bad" : entry.event;
     const link = { href: hrefWith({ entry: entry.position }), title, "aria-label": title, tabindex: -1 };
-    return h("a.tick", { ...link, key: entry.position, class: tone, "--from": from, "--to": to });
+    return h("a.tick", { ...link, key: entry.position, class: entry.repeats ? `${tone} folded` : tone, "--from": from, "--to": to });
   };
   /** @param {[string, Entry[]]} lane */
   const draw = ([key, own]) => {

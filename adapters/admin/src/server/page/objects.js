@@ -105,7 +105,7 @@ export const objects = {
     const filters = [
       field("Resource", choice("resource", resources, resource, FIRST_PAGE)),
       field("Search", textInput("search", "part of namespace/name", FIRST_PAGE)),
-      field("Namespace", textInput("namespace", "all", FIRST_PAGE)),
+      field("Namespace", textInput("namespace", "any", FIRST_PAGE)),
       field("Labels", textInput("labels", "app=web,tier!=cache", FIRST_PAGE)),
       field("Owner", textInput("owner", "name, Kind/name or UID", FIRST_PAGE)),
     ];

@@ -9,11 +9,12 @@ let owed;
 history.scrollRestoration = "manual";
 addEventListener("scroll", () => owed === undefined && places.set(entry, scrollY));
 
-/** Notes a move to another entry, and says whether it is one that was scrolled before. */
+/** Notes a move to another entry, and says whether it is one that was shown before. */
 export function arrive() {
   entry = history.state?.entry ?? String(Math.random());
   history.replaceState({ entry }, "");
   owed = places.get(entry);
+  places.set(entry, owed ?? scrollY);
   return owed !== undefined;
 }
 
