@@ -32,15 +32,13 @@ impl<'a> Resolver<'a> {
     /// The feeds of `sources`, with those of the namespaces that they select.
     pub(crate) fn feeds<'s>(&self, sources: impl Iterator<Item = &'s Source>) -> Vec<FeedSpec> {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-        for spec in
-            sources.flat_map(|source| self.specs(source).unwrap_or_default().into_iter().chain(self.scope(source)))
-        {
-            let feeds = by_namespace.entry(spec.namespace.clone()).or_default();
-            if !feeds.contains(&spec) {
-                feeds.push(spec);
-            }
-        }
-        by_namespace.into_values().flatten().collect()
+        let is_new = |spec: &FeedSpec| {
+            let known = by_namespace.entry(spec.namespace.clone()).or_default();
+            (!known.contains(spec)).then(|| known.push(spec.clone())).is_some()
+        };
+        let specs =
+            sources.flat_map(|source| self.specs(source).unwrap_or_default().into_iter().chain(self.scope(source)));
+        specs.filter(is_new).collect()
     }
 
     /// The feed of the namespaces that a source selects, if it does.

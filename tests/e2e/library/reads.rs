@@ -101,7 +101,7 @@ impl Readers {
 #[tokio::test]
 async fn a_change_runs_exactly_the_keys_that_read_it() {
     let sets = ["get-a", "get-b", "index-red", "no-reads", "owner-1", "select-x", "via-b"];
-    let it = Readers::shared("followed", &sets).await;
+    let it = Readers::shared("read-sets", &sets).await;
     let scene = &it.scene;
     scene.create_map("b", json!({"next": "c"})).await;
     let _running = it.start().await;
@@ -125,16 +125,17 @@ async fn a_change_runs_exactly_the_keys_that_read_it() {
     scene.create_map("d", json!({})).await;
     assert_eq!(it.ran().await, ["via-b"]);
 
-    let why = scene.warmlog.text("why rs via-b -n followed").await;
+    let why = scene.warmlog.text("why rs via-b -n read-sets").await;
     assert_has(
         &why,
-        &["because it read configmaps followed/b: @", "data.next", "depends on:", "configmaps followed/d"],
+        &["because it read configmaps read-sets/b: @", "data.next", "depends on:", "configmaps read-sets/d"],
     );
     let Admin { url, token } = Admin::of(&scene.warmlog);
     let browser = Browser::start().await;
     browser.open(&format!("{url}/#token={token}")).await;
     browser.wait_for("#controllers", "sets").await;
-    for (name, read) in [("via-b", "followed/d"), ("select-x", "team=x"), ("index-red", "\"red\" in the index color")] {
+    for (name, read) in [("via-b", "read-sets/d"), ("select-x", "team=x"), ("index-red", "\"red\" in the index color")]
+    {
         browser.open(&format!("{url}/#/object?resource=replicasets.apps&namespace=followed&name={name}")).await;
         browser.wait_for("#reads", read).await;
     }

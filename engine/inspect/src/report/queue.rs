@@ -115,13 +115,13 @@ impl Overview {
         let held = health.waits.get(id).into_iter().flatten().filter(|wait| wait.keys > 0);
         let held = Vec::from_iter(held.map(|wait| wait.what.as_str())).join(" or ");
         Some(match health.controllers.get(id) {
-            _ if health.server_error.is_some() => "the API server".into(),
-            None => {
+            None if health.server_error.is_none() => {
                 health.awaited.controllers.get(&key.controller).map_or("a run that has its controller", |it| it).into()
             }
+            _ if key.at > Some(self.time()) => return None,
+            None => "the API server".into(),
             Some(_) if stored.paused => "its controller to be resumed".into(),
             Some(RunState::Standby) => "this process to lead".into(),
-            Some(_) if key.at > Some(self.time()) => return None,
             Some(RunState::Waiting) if !held.is_empty() => held,
             Some(RunState::Waiting) => "its feeds".into(),
             Some(_) if !held.is_empty() => format!("{held}, or its turn"),
