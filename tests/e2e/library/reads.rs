@@ -136,7 +136,7 @@ async fn a_change_runs_exactly_the_keys_that_read_it() {
     browser.wait_for("#controllers", "sets").await;
     for (name, read) in [("via-b", "read-sets/d"), ("select-x", "team=x"), ("index-red", "\"red\" in the index color")]
     {
-        browser.open(&format!("{url}/#/object?resource=replicasets.apps&namespace=followed&name={name}")).await;
+        browser.open(&format!("{url}/#/object?resource=replicasets.apps&namespace=read-sets&name={name}")).await;
         browser.wait_for("#reads", read).await;
     }
     browser.wait_for("#timeline", "because it read").await;

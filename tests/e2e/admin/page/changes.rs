@@ -62,7 +62,7 @@ async fn a_loop_is_folded_and_any_of_its_versions_can_be_reached() {
     scene.until_in_step("configmaps").await;
     let browser = open_map(&scene, "").await;
     assert_has(&browser.wait_for(".loop", "over 3,996 times").await, &["data.round"]);
-    assert_eq!(browser.texts(".version").await.len(), 6);
+    assert_eq!(browser.texts(".version, .cut").await.len(), 6);
     browser.click(".loop a").await;
     browser.wait_for(".version:focus", "round 3.").await;
     browser.wait_for(".version", "culprit").await;

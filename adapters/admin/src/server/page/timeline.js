@@ -98,7 +98,7 @@ function merged(history, why, more) {
     [...of("attempt", why?.attempts), ...of("write", why?.clientWrites)],
   ];
   const cut = (omitted, noun, kept) =>
-    omitted > 0
+    omitted > 0 && kept.length > 0
       ? { kind: "cut", text: counted(omitted, noun), more, position: Math.min(...kept.map(({ position }) => position)) }
       : [];
   const cuts = [
