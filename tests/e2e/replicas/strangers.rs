@@ -31,10 +31,11 @@ fn frames(frames: &[&[u8]]) -> Vec<u8> {
     frames.iter().flat_map(|frame| [&(frame.len() as u32).to_be_bytes(), *frame].concat()).collect()
 }
 
+/// Each has its own identity, since a second address of one peer is set aside as spare.
 fn hello(release: &str) -> Vec<u8> {
     let cluster = json!({"system_uid": null, "authorities": []});
     let hello = json!({
-        "release": release, "identity": "\u{1b}[2Jstranger", "cluster": cluster, "lease": null,
+        "release": release, "identity": format!("\u{1b}[2Jstranger-{}", fastrand::u64(..)), "cluster": cluster, "lease": null,
         "hasFeeds": true, "isReady": true, "isLeading": true,
     });
     frames(&[hello.to_string().as_bytes(), b""])
