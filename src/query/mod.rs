@@ -47,8 +47,8 @@ impl Query {
         Self::default()
     }
 
-    /// Adds a resource or a category such as `all`, named as in kubectl. If a version is named and another was recorded, that one
-    /// is given, with a notice.
+    /// Adds a resource or a category such as `all`, named as in kubectl. If a version is named and another was
+    /// recorded, that one is given, with a notice.
     pub fn resource(mut self, resource: &str) -> Self {
         self.resources.push(resource.into());
         self
@@ -103,7 +103,8 @@ impl Query {
         self
     }
 
-    /// Reads the objects as they were at a time such as `10:32` or one of RFC 3339, an age such as `15m`, or a position such as `@1042`.
+    /// Reads the objects as they were at a time such as `10:32` or one of RFC 3339, an age such as `15m`, or a
+    /// position such as `@1042`.
     pub fn at(mut self, when: &str) -> Self {
         self.at = Some(when.parse());
         self

@@ -169,20 +169,22 @@ fn strings_in<'a>(field: &'a str, value: &'a Value, found: &mut Vec<(&'a str, &'
 fn spellings(value: &[u8], mask: &str) -> Vec<(String, String)> {
     let text = String::from_utf8_lossy(value);
     let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+    let in_json = unquoted(Value::from(&*text).to_string());
+    let as_bytes = value.escape_ascii().to_string().replace("\\\"", "\"");
     let plain = [
         // A mask names its object, and must not be masked in turn.
         mask.to_owned(),
         text.to_string(),
         text.trim().to_owned(),
-        unquoted(Value::from(&*text).to_string()),
+        in_json.clone(),
         unquoted(format!("{text:?}")),
         unquoted(format!("{value:?}")),
-        unquoted(Value::from(&*text).to_string()).chars().map(in_ascii_json).collect(),
-        unquoted(Value::from(&*text).to_string()).chars().map(in_html_safe_json).collect(),
+        in_json.chars().map(in_ascii_json).collect(),
+        in_json.chars().map(in_html_safe_json).collect(),
         // Python's `repr`, of text and of bytes.
         unquoted(format!("{text:?}")).replace("\\\"", "\"").replace('\'', "\\'"),
-        value.escape_ascii().to_string().replace("\\\"", "\""),
-        value.escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
+        as_bytes.clone(),
+        as_bytes.replace("\\'", "'"),
     ];
     let in_urls = RESERVED_IN_URLS.map(|reserved| utf8_percent_encode(text.trim(), reserved).to_string());
     let in_forms = in_urls.clone().map(|spelling| spelling.replace("%20", "+"));

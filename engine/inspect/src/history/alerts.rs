@@ -75,7 +75,7 @@ fn explained(what: String, state: &Value) -> String {
     causes.fold(what, |text, cause| format!("{text}: {cause}"))
 }
 
-fn elements(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn elements(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

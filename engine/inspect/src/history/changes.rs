@@ -122,12 +122,18 @@ pub enum Event {
     Reported,
 }
 
+impl Event {
+    /// An object that leaves a filtered feed may still exist.
+    pub(super) fn removal_of(object: &Cached) -> Self {
+        if object.feed.is_filtered() { Self::Removed } else { Self::Deleted }
+    }
+}
+
 impl ChangeReport {
     pub(super) fn new(stamp: Stamp, changed: &Transition, detail: &Detail) -> Self {
         let Transition { old, new, is_removal, source } = changed;
         let event = match old {
-            _ if *is_removal && new.feed.is_filtered() => Event::Removed,
-            _ if *is_removal => Event::Deleted,
+            _ if *is_removal => Event::removal_of(new),
             Some(old) if old.envelope().uid != new.envelope().uid => Event::Recreated,
             Some(_) => Event::Modified,
             None if *source == Source::FirstList => Event::Present,

@@ -53,7 +53,7 @@ impl Question for DeletedQuery {
                 && changed.new.feed.resource.is_same_as(&resource)
                 && is_asked(&changed.new.envelope().key)
             {
-                let event = if changed.new.feed.is_filtered() { Event::Removed } else { Event::Deleted };
+                let event = Event::removal_of(&changed.new);
                 items.push_back(ChangeReport { event, ..ChangeReport::bare(at.stamp, &changed.new) });
                 omitted += items.drain(..items.len().saturating_sub(LIMIT)).len();
             }

@@ -12,6 +12,7 @@ use warmlog_engine::cache::{Cache, Cached};
 use warmlog_engine::{NoAnswer, resolve};
 use warmlog_store::{Key, Owner, Uid};
 
+use super::alerts::elements;
 use super::{DeletedQuery, Point};
 use crate::recording::{Question, Recording, When, key_in, never_seen};
 
@@ -146,10 +147,6 @@ fn node(object: &Cached) -> Node {
         finalizers,
         ..Node::default()
     }
-}
-
-fn elements(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 impl Family<'_> {
