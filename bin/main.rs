@@ -30,6 +30,10 @@ use warmlog_otel::Export;
 use crate::args::{Args, Command, SourceArgs};
 use crate::telemetry::Log;
 
+/// glibc's keeps what each thread has freed to itself, which doubles the memory under churn.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let Args { source, log_format, command } = Args::parse();

@@ -16,7 +16,7 @@ use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Rec
 use warmlog_runtime::{ControllerPlan, Source};
 use warmlog_store::Key;
 
-use crate::cache::key_of;
+use crate::cache::{Decoded, key_of};
 use crate::error::BoxError;
 use crate::feed::{Feed, Object};
 use crate::scope::Link;
@@ -268,7 +268,7 @@ struct Typed<K, Ctx, E> {
 
 impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconciler for Typed<K, Ctx, E> {
     fn reconcile(&self, attempt: Attempt) -> BoxFuture<'_, Result<Action, Failure>> {
-        self.link.in_attempt(&attempt, self.logic.run(attempt.clone())).boxed()
+        self.link.in_attempt(&attempt, self.logic.run(attempt.clone(), self.link.decoded())).boxed()
     }
 
     fn reports_requests(&self) -> bool {
@@ -277,13 +277,13 @@ impl<K: Object, Ctx: Send + Sync + 'static, E: Into<BoxError> + 'static> Reconci
 }
 
 impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
-    async fn run(&self, attempt: Attempt) -> Result<Action, Failure> {
-        let Attempt { object: cached, departure, ticket: Ticket { reads, .. }, .. } = &attempt;
+    async fn run(&self, attempt: Attempt, decoded: &Decoded) -> Result<Action, Failure> {
+        let Attempt { object: cached, departure, ticket: Ticket { reads, due: (lane, _), .. }, .. } = &attempt;
         // A later revision may be able to decode a removal, but a successor must not wait for that.
         let undecodable = |error: DecodeError| {
             if attempt.has_successor() { Failure::from(error).then(Action::await_change()) } else { error.into() }
         };
-        let object: Arc<K> = Arc::new(cached.decode().map_err(undecodable)?);
+        let object: Arc<K> = decoded.get(cached, Some(*lane)).map_err(undecodable)?;
         let result = match departure.zip(self.on_removed.as_ref()) {
             Some((departure, handler)) => {
                 handler(object.clone(), departure, self.context.clone()).await.map(|()| Action::await_change())

@@ -29,7 +29,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Set up and run | [`Manager`], [`Controller`], [`Feed`], [`Parts`] |
-//! | Read objects | [`Cache`], [`Index`], [`Listener`] |
+//! | Read objects | [`Cache`], [`MetadataCache`], [`Index`], [`Listener`] |
 //! | Write safely | [`Manager::client`], [`Ops`], [`finalizer()`] |
 //! | Ask a store or an archive | [`Reader`], [`Query`] |
 //! | Run a reconciler over a recording | [`Replay`] |
@@ -54,7 +54,7 @@ mod scope;
 pub mod testing;
 mod trigger;
 
-pub use cache::{Cache, CacheError, Index};
+pub use cache::{Cache, CacheError, Index, Metadata, MetadataCache, Owner};
 pub use controller::Controller;
 pub use error::{Error, ErrorKind};
 pub use feed::{Feed, Object};

@@ -10,6 +10,9 @@ use warmlog_engine::cache::{Cache, Cached};
 use warmlog_engine::controller::{Attempt, Reads, Ticket};
 use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_runtime::Wiring;
+use warmlog_store::record::Lane;
+
+use crate::cache::Decoded;
 
 tokio::task_local!(static SCOPE: Scope);
 
@@ -23,6 +26,7 @@ pub(crate) struct Link {
     early: Arc<Mutex<Vec<OnStart>>>,
     /// The first thing that was read and is not recorded. Only a replay can meet one in an attempt.
     unrecorded: Arc<Mutex<Option<String>>>,
+    decoded: Arc<Decoded>,
 }
 
 struct Scope {
@@ -34,6 +38,14 @@ struct Scope {
 }
 
 impl Link {
+    pub(crate) fn new(decoded: Decoded) -> Self {
+        Self { decoded: Arc::new(decoded), ..Self::default() }
+    }
+
+    pub(crate) fn decoded(&self) -> &Decoded {
+        &self.decoded
+    }
+
     pub(crate) fn connect(&self, handle: &Handle, wiring: &Arc<Wiring>) {
         *self.wiring.lock() = Arc::downgrade(wiring);
         self.engine.send_replace(Some(Ok(handle.clone())));
@@ -96,6 +108,11 @@ impl Link {
 
     pub(crate) fn ticket(&self) -> Option<Ticket> {
         self.current(|scope| scope.ticket.clone())
+    }
+
+    /// The lane that the current attempt's key waited in.
+    pub(crate) fn lane(&self) -> Option<Lane> {
+        self.current(|scope| Some(scope.ticket.as_ref()?.due.0))
     }
 
     pub(crate) fn note_unrecorded(&self, what: impl FnOnce() -> String) {

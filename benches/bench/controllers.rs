@@ -19,7 +19,6 @@ const EVENTS: usize = 1500;
 pub struct Side {
     pub restart_seconds: Samples,
     mebibytes: Samples,
-    pub sweep_rate: Samples,
     median_milliseconds: Samples,
     pub p99_milliseconds: Samples,
 }
@@ -42,11 +41,11 @@ pub async fn run(cluster: &Cluster) -> Controllers {
             // kube-rs starts from nothing every time.
             if peer == Peer::WarmlogController {
                 folder = cluster.warmlog();
-                side.measure_sweep(cluster, &spawn(peer, &folder, &direct)).await;
+                until_swept(cluster, &spawn(peer, &folder, &direct)).await;
             }
             let run = side.measure_restart(cluster, || spawn(peer, &folder, &direct)).await;
             if peer == Peer::KubeController {
-                side.measure_sweep(cluster, &run).await;
+                until_swept(cluster, &run).await;
             }
             side.mebibytes.add(run.peak_rss().map_or(f64::NAN, mebibytes));
             run.kill().await;
@@ -67,7 +66,6 @@ pub async fn run(cluster: &Cluster) -> Controllers {
     };
     row("Restart to the reconcile of a change, s", 2, |side| &side.restart_seconds);
     row("Peak RSS, MiB", 0, |side| &side.mebibytes);
-    row("Reconciles a second", 0, |side| &side.sweep_rate);
     row("Event to reconciler, median, ms", 2, |side| &side.median_milliseconds);
     row("Event to reconciler, p99, ms", 2, |side| &side.p99_milliseconds);
     controllers
@@ -88,6 +86,17 @@ fn reconciles(log: &str) -> impl Iterator<Item = (&str, u128)> {
     })
 }
 
+/// Every owner is due once the cache is whole.
+async fn until_swept(cluster: &Cluster, run: &Run) {
+    until("the sweep", async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        reconciles(&run.log()).count() >= cluster.sets()
+    })
+    .await;
+    // The last attempts are still to be logged as done.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+}
+
 impl Side {
     async fn measure_restart(&mut self, cluster: &Cluster, spawn: impl FnOnce() -> Run) -> Run {
         let change = cluster.next_change();
@@ -97,20 +106,6 @@ impl Side {
         run.wait_for(&format!("reconciled {} ", change.owner())).await;
         self.restart_seconds.add(run.started().elapsed().as_secs_f64());
         run
-    }
-
-    /// Every owner is due once the cache is whole.
-    async fn measure_sweep(&mut self, cluster: &Cluster, run: &Run) {
-        until("the sweep", async || {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            reconciles(&run.log()).count() >= cluster.sets()
-        })
-        .await;
-        let times = Vec::from_iter(reconciles(&run.log()).take(cluster.sets()).map(|(_, time)| time));
-        let microseconds = times.iter().max().zip(times.iter().min()).map_or(0, |(last, first)| last - first);
-        self.sweep_rate.add(1e6 * times.len() as f64 / microseconds as f64);
-        // The last attempts are still to be logged as done.
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 
     async fn measure_latency(&mut self, cluster: &Cluster, run: &Run, tap: &Tap) {

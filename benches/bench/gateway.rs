@@ -23,7 +23,8 @@ enum Read {
     Streaming,
 }
 
-pub async fn run(cluster: &Cluster) {
+/// Returns the time of a streaming list through the gateway, over that of a direct one.
+pub async fn run(cluster: &Cluster) -> f64 {
     assert!(cluster.plane.has_progress_requests(), "streaming lists need etcd 3.5; use ./dev bench, which fetches it");
     let warmlog = cluster.warmlog();
     let direct = cluster.plane.kubeconfig();
@@ -80,6 +81,7 @@ pub async fn run(cluster: &Cluster) {
         println!("| {name} | {:.2} | {:.3} | {share:.1}% | {} |", sync.seconds, sync.server_seconds, sync.mebibytes);
     }
     println!("\nThe restarted gateway's peak RSS is {memory} MiB.");
+    quiet.seconds.median() / streamed.seconds.median()
 }
 
 impl Sync {

@@ -6,19 +6,23 @@
 mod churn;
 mod cluster;
 mod controllers;
+mod counters;
 mod declarative;
 mod gateway;
 mod history;
 mod lists;
 mod namespaces;
 mod peers;
+mod rates;
 mod reads;
 mod samples;
+mod scale;
 mod soak;
 mod starts;
 mod takeovers;
 mod targets;
 mod wire;
+mod writer;
 
 use std::env;
 
@@ -27,13 +31,15 @@ use warmlog_harness::workload::Variety;
 use crate::cluster::Cluster;
 use crate::peers::Peer;
 
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 15] = [
     "starts",
     "lists",
     "churn",
     "controllers",
+    "rates",
     "takeovers",
     "growth",
+    "scale",
     "varied",
     "gateway",
     "history",
@@ -65,7 +71,7 @@ async fn main() {
         |part: &str| (parts.is_empty() && !LONG_PARTS.contains(&part)) || parts.iter().any(|wanted| wanted == part);
 
     let mut found = targets::Found::default();
-    if ["starts", "churn", "controllers", "takeovers"].into_iter().any(wants) {
+    if ["starts", "churn", "controllers", "rates", "takeovers", "gateway"].into_iter().any(wants) {
         let mut cluster = Cluster::with(pods, Variety::Alike).await;
         if wants("starts") {
             found.starts = Some(starts::run(&mut cluster).await);
@@ -76,17 +82,26 @@ async fn main() {
         if wants("controllers") {
             found.controllers = Some(controllers::run(&cluster).await);
         }
+        if wants("rates") {
+            found.rates = Some(rates::run(&cluster).await);
+        }
+        if wants("gateway") {
+            found.streaming = Some(gateway::run(&cluster).await);
+        }
         if wants("takeovers") {
             found.takeovers = Some(takeovers::run(&cluster).await);
         }
     }
-    if ["growth", "gateway"].into_iter().any(wants) {
+    if ["growth", "gateway", "scale"].into_iter().any(wants) {
         let mut cluster = Cluster::with(pods / 10, Variety::Alike).await;
         if wants("growth") {
             found.smaller_starts = Some(starts::run(&mut cluster).await);
         }
         if wants("gateway") {
-            gateway::run(&cluster).await;
+            found.smaller_streaming = Some(gateway::run(&cluster).await);
+        }
+        if wants("scale") {
+            found.restores = Some(scale::run(&cluster, pods).await);
         }
     }
     if wants("lists") {

@@ -1,26 +1,24 @@
 //! The programs that are measured, besides the `warmlog` command. Those in Rust are this program, run again.
 
-use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
 use std::env;
 use std::path::Path;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt};
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::core::Selector;
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::runtime::{WatchStreamExt, controller, reflector, watcher};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Client, Resource, ResourceExt};
 use tokio::process::Command;
 use warmlog::{Action, Cache, CacheError, Controller, Feed, Manager};
 use warmlog_harness::{Api, Run};
 
+use crate::counters;
+
 const VARIABLE: &str = "WARMLOG_BENCH_PEER";
-/// warmlog's default.
-const WORKERS: u16 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Peer {
@@ -30,6 +28,9 @@ pub enum Peer {
     /// Controllers for ReplicaSets, which read each one's pods from their cache.
     KubeController,
     WarmlogController,
+    /// The same two, which measure how fast they run.
+    KubeRates,
+    WarmlogRates,
     /// A controller whose attempts read ConfigMaps, and the same that follows those reads.
     Reader,
     Follower,
@@ -60,6 +61,8 @@ impl Peer {
             Self::KubeStreaming,
             Self::KubeController,
             Self::WarmlogController,
+            Self::KubeRates,
+            Self::WarmlogRates,
             Self::Reader,
             Self::Follower,
         ];
@@ -71,14 +74,16 @@ impl Peer {
         match self {
             Self::KubePaged => reflect(client.await, watcher::Config::default()).await,
             Self::KubeStreaming => reflect(client.await, watcher::Config::default().streaming_lists()).await,
-            Self::KubeController => control_with_kube(client.await).await,
-            Self::WarmlogController => control_with_warmlog().await.expect("the manager runs"),
+            Self::KubeController | Self::KubeRates => counters::with_kube(client.await, self == Self::KubeRates).await,
+            Self::WarmlogController | Self::WarmlogRates => {
+                counters::with_warmlog(self == Self::WarmlogRates).await.expect("the manager runs")
+            }
             Self::Reader | Self::Follower => read_with_warmlog(self == Self::Follower).await.expect("the manager runs"),
         }
     }
 }
 
-fn lean<K>(client: Client, config: watcher::Config) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send
+pub fn lean<K>(client: Client, config: watcher::Config) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send
 where
     K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
@@ -92,25 +97,6 @@ async fn reflect(client: Client, config: watcher::Config) {
     store.wait_until_ready().await.expect("the reflector runs");
     eprintln!("holds {} pods", store.len());
     std::future::pending().await
-}
-
-/// The work of both reconcilers, once they have their objects.
-fn report(began: u128, set: &ReplicaSet, pods: &[Arc<Pod>]) {
-    let running = pods.iter().filter(|pod| pod.status.as_ref().is_some_and(|status| status.pod_ip.is_some())).count();
-    let line = format!("reconciled {} with {running} pods at {began}\n", set.name_any());
-    eprint!("{line}");
-}
-
-async fn control_with_warmlog() -> Result<(), warmlog::Error> {
-    let reconcile = async |set: Arc<ReplicaSet>, pods: Arc<Cache<Pod>>| {
-        report(microseconds_now(), &set, &pods.owned_by(&*set)?);
-        Ok::<_, CacheError>(Action::await_change())
-    };
-    let mut manager = Manager::builder("store").build().await?;
-    let pods = Arc::new(manager.cache(Feed::<Pod>::all().drop_managed_fields()));
-    let controller = Controller::new("counter", Feed::all().drop_managed_fields(), reconcile, pods);
-    manager.add(controller.owns(Feed::<Pod>::all().drop_managed_fields()).revision("1"));
-    manager.run().await
 }
 
 /// Each ReplicaSet reads the ConfigMap of its own name, and those of its team.
@@ -128,39 +114,4 @@ async fn read_with_warmlog(follows: bool) -> Result<(), warmlog::Error> {
     let controller = Controller::new("reader", Feed::all(), reconcile, maps).revision("1");
     manager.add(if follows { controller.follow_reads() } else { controller });
     manager.run().await
-}
-
-/// kube-rs has no index by owner, and a scan of every pod for each reconcile would not be it at its best.
-struct Owned {
-    pods: Store<Pod>,
-    by_owner: RwLock<HashMap<String, HashSet<ObjectRef<Pod>>>>,
-}
-
-async fn control_with_kube(client: Client) {
-    let (sets, set_writer) = reflector::store::<ReplicaSet>();
-    let (pods, pod_writer) = reflector::store::<Pod>();
-    let owned = Arc::new(Owned { pods, by_owner: RwLock::default() });
-    let index = owned.clone();
-    let note_owner = move |pod: &Pod| {
-        let mut by_owner = index.by_owner.write().expect("no holder panics");
-        for owner in pod.owner_references() {
-            by_owner.entry(owner.uid.clone()).or_default().insert(ObjectRef::from_obj(pod));
-        }
-    };
-    let reconcile = async |set: Arc<ReplicaSet>, owned: Arc<Owned>| {
-        owned.pods.wait_until_ready().await.expect("the reflector runs");
-        let began = microseconds_now();
-        let by_owner = owned.by_owner.read().expect("no holder panics");
-        let keys = set.metadata.uid.as_ref().and_then(|uid| by_owner.get(uid));
-        report(began, &set, &Vec::from_iter(keys.into_iter().flatten().filter_map(|key| owned.pods.get(key))));
-        Ok::<_, Infallible>(controller::Action::await_change())
-    };
-    let set_changes = lean(client.clone(), watcher::Config::default()).reflect(set_writer).applied_objects();
-    let pod_changes = lean(client, watcher::Config::default()).reflect(pod_writer).touched_objects();
-    controller::Controller::for_stream(set_changes, sets)
-        .owns_stream(pod_changes.inspect_ok(note_owner))
-        .with_config(controller::Config::default().concurrency(WORKERS))
-        .run(reconcile, |_, _, _| controller::Action::await_change(), owned)
-        .for_each(async |_| ())
-        .await;
 }

@@ -3,6 +3,9 @@
 use crate::churn::Churn;
 use crate::controllers::Controllers;
 use crate::lists::Lists;
+use crate::rates::{self, Rates};
+use crate::samples::Samples;
+use crate::scale::Restore;
 use crate::starts::{Start, Starts};
 use crate::takeovers::Takeovers;
 
@@ -14,6 +17,11 @@ pub struct Found {
     pub smaller_starts: Option<Starts>,
     pub churn: Option<Churn>,
     pub controllers: Option<Controllers>,
+    pub rates: Option<Rates>,
+    /// The time of a streaming list through the gateway, over that of a direct one.
+    pub streaming: Option<f64>,
+    pub smaller_streaming: Option<f64>,
+    pub restores: Option<[Restore; 2]>,
     pub takeovers: Option<Takeovers>,
     pub bytes_per_update: Option<f64>,
     pub lists: Option<Lists>,
@@ -26,20 +34,21 @@ enum Target {
 
 use Target::{AtLeast, AtMost};
 
-pub fn print(Found { starts, smaller_starts, churn, controllers, takeovers, bytes_per_update, lists }: &Found) {
+pub fn print(found: &Found) {
+    let Found { starts, smaller_starts, churn, controllers, takeovers, bytes_per_update, lists, .. } = found;
     let mut rows = Vec::new();
     let time = |a: &Start, b: &Start| a.seconds.median() / b.seconds.median();
     let memory = |a: &Start, b: &Start| a.mebibytes.median() / b.mebibytes.median();
     if let Some(it) = starts {
         let server_share = it.warm.server_seconds.median() / it.kube_paged.server_seconds.median();
         rows.extend([
-            ("Restart: times faster than client-go", time(&it.client_go, &it.warm), AtLeast(20.0)),
+            ("Restart: times faster than client-go", time(&it.client_go, &it.warm), AtLeast(50.0)),
             ("Restart: times faster than kube-rs", time(it.kube(), &it.warm), AtLeast(40.0)),
             ("Restart with a bookmark: times faster than client-go", time(&it.client_go, &it.bookmark), AtLeast(4.0)),
             ("Restart: % of a JSON list's bytes", 100.0 * it.warm_bytes as f64 / it.list_bytes as f64, AtMost(1.0)),
             ("Restart: % of a JSON list's server CPU", 100.0 * server_share, AtMost(1.0)),
-            ("First start: times less memory than client-go", memory(&it.client_go, &it.first), AtLeast(10.0)),
-            ("Restart: times less memory than client-go", memory(&it.client_go, &it.warm), AtLeast(10.0)),
+            ("First start: times less memory than client-go", memory(&it.client_go, &it.first), AtLeast(15.0)),
+            ("Restart: times less memory than client-go", memory(&it.client_go, &it.warm), AtLeast(20.0)),
             ("First start: times faster than kube-rs", time(it.kube(), &it.first), AtLeast(1.0)),
             ("First start: times faster than client-go", time(&it.client_go, &it.first), AtLeast(1.5)),
             ("After a gap: times faster than client-go", time(&it.client_go, &it.gap), AtLeast(3.0)),
@@ -50,7 +59,7 @@ pub fn print(Found { starts, smaller_starts, churn, controllers, takeovers, byte
         let cpu = warmlog.microseconds.median() / kube.microseconds.median();
         rows.extend([
             ("Restart before a snapshot: times the best case", time(full_tail, empty_tail), AtMost(2.0)),
-            ("Churn: times less memory than client-go", client_go.mebibytes / warmlog.mebibytes, AtLeast(10.0)),
+            ("Churn: times less memory than client-go", client_go.mebibytes / warmlog.mebibytes, AtLeast(15.0)),
             ("CPU an event: times that of kube-rs", cpu, AtMost(1.0)),
         ]);
     }
@@ -60,7 +69,23 @@ pub fn print(Found { starts, smaller_starts, churn, controllers, takeovers, byte
         rows.extend([
             ("Restart to a reconcile: times faster than kube-rs", faster, AtLeast(20.0)),
             ("Event to reconciler, p99: ms more than kube-rs", later, AtMost(2.0)),
-            ("Reconciles a second", warmlog.sweep_rate.median(), AtLeast(1000.0)),
+        ]);
+    }
+    if let Some(it) = &found.rates {
+        rows.extend([
+            ("Busy owners: times the rate of kube-rs", it.ratio(rates::BUSY), AtLeast(0.5)),
+            ("A sweep: the same", it.ratio(rates::SWEEP), AtLeast(0.125)),
+            ("A sweep of metadata: the same", it.ratio(rates::METADATA), AtLeast(1.0)),
+            ("`state()` again: times the time of kube-rs", it.ratio(rates::STATE), AtMost(5.0)),
+        ]);
+    }
+    rows.extend(found.streaming.map(|ratio| ("Streaming list through the gateway: times direct", ratio, AtMost(1.0))));
+    rows.extend(found.smaller_streaming.map(|ratio| ("The same with a tenth of the pods", ratio, AtMost(1.0))));
+    if let Some([small, large]) = &found.restores {
+        let times = |of: fn(&Restore) -> &Samples| of(large).median() / of(small).median();
+        rows.extend([
+            ("A store of ten times the pods: times the restore", times(|it| &it.seconds), AtMost(11.0)),
+            ("The same: times the memory", times(|it| &it.mebibytes), AtMost(11.0)),
         ]);
     }
     if let Some(it) = lists {

@@ -30,7 +30,7 @@ pub struct RunArgs {
     /// Cover all namespaces, whatever the config file's `namespaces` and `namespaceSelector` say
     #[arg(short = 'A', long, conflicts_with_all = ["namespaces", "namespace_selector"])]
     pub all_namespaces: bool,
-    /// A label selector, for every resource
+    /// A label selector, for every resource but related ones and a declarative hook's children
     #[arg(short = 'l', long)]
     pub selector: Option<Selector>,
     /// A resource whose bodies stay off the disk, as those of Secrets always do

@@ -49,7 +49,7 @@ impl<K: Object> Cache<K> {
             table.put(Arc::new(warmlog_store::Object::new(envelope, Body::Sensitive(Some(bytes.into())))));
         }
         table.spec = Arc::new(spec);
-        Ok(Self { objects: Objects::Given(Arc::new(table)), dyntype })
+        Ok(Self::new(Objects::Given(Arc::new(table)), dyntype))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Typed reads of the cache.
 
+mod decoded;
 mod given;
+mod last_state;
+mod lookup;
+mod metadata;
 mod recorded;
 
 use std::fmt;
@@ -8,21 +12,25 @@ use std::sync::Arc;
 
 use kube::Resource;
 use kube::runtime::reflector::ObjectRef;
-use warmlog_apimachinery::Selector;
-use warmlog_engine::cache::{Cached, Indexer, Table};
-use warmlog_store::record::Members;
-use warmlog_store::{Key, Uid};
+use warmlog_engine::cache::{Cached, DecodeError, Indexer, Table};
+use warmlog_store::Key;
 
 use crate::feed::Object;
+pub(crate) use decoded::{DEFAULT_BUDGET, Decoded};
+use last_state::LastState;
+use lookup::Lookup;
+pub use metadata::{Metadata, MetadataCache, Owner};
 pub(crate) use recorded::Recorded;
 
 /// The objects of one feed, as kube's `reflector::Store` has them. Cloning is cheap.
 ///
 /// Inside an attempt, every read is of the one moment at which the attempt began. Elsewhere a read is
-/// of the newest state. Objects are kept compressed, and each read decodes those that it returns.
+/// of the newest state. Objects are kept compressed. A read decodes those that it returns, unless they are among
+/// [the decoded ones that the manager keeps](crate::Builder::decoded_cache_size).
 pub struct Cache<K: Resource> {
     objects: Objects,
     dyntype: K::DynamicType,
+    last_state: Arc<LastState<K>>,
 }
 
 #[derive(Clone)]
@@ -58,33 +66,44 @@ pub enum CacheError {
 }
 
 impl<K: Object> Cache<K> {
+    fn new(objects: Objects, dyntype: K::DynamicType) -> Self {
+        Self { objects, dyntype, last_state: Arc::default() }
+    }
+
     pub(crate) fn recorded(recorded: Recorded, dyntype: K::DynamicType) -> Self {
-        Self { objects: Objects::Recorded(recorded), dyntype }
+        Self::new(Objects::Recorded(recorded), dyntype)
     }
 
     /// One object.
     pub fn get(&self, key: &ObjectRef<K>) -> Result<Option<Arc<K>>, CacheError> {
-        let in_table = |table: &Table| {
-            table.get(&Key::new(key.namespace.as_deref().filter(|_| table.spec().resource.namespaced), &key.name))
-        };
-        let members = || Members::Named(key.name.as_str().into());
-        let found = self.read(key.namespace.as_deref(), members, |table| in_table(table).into_iter().collect())?;
-        Ok(self.decode(found)?.pop())
+        Ok(self.read(&Lookup::named(key))?.pop())
     }
 
     /// Every object, in order of namespace and name.
     pub fn state(&self) -> Result<Vec<Arc<K>>, CacheError> {
-        self.select(None, &kube::core::Selector::default())
+        let all = Lookup::all(None);
+        let tables = self.tables(&all)?;
+        if let Some(objects) = self.last_state.of(&tables) {
+            return Ok(objects);
+        }
+        let objects = self.decode(&self.bodies(&all, &tables))?;
+        if let Objects::Recorded(recorded) = &self.objects
+            && recorded.link.decoded().could_hold::<K>(objects.len())
+            && tables.iter().all(|table| !table.spec.sensitive)
+        {
+            self.last_state.set(&tables, &objects);
+        }
+        Ok(objects)
     }
 
     /// The objects of one namespace.
     pub fn in_namespace(&self, namespace: &str) -> Result<Vec<Arc<K>>, CacheError> {
-        self.select(Some(namespace), &kube::core::Selector::default())
+        self.read(&Lookup::all(Some(namespace)))
     }
 
     /// The objects that match a label selector, in one namespace or in all.
     pub fn select(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Arc<K>>, CacheError> {
-        self.decode(self.selected(namespace, selector)?)
+        self.read(&Lookup::labelled(namespace, selector)?)
     }
 
     /// As [`select`](Self::select), but an object that does not decode fails only itself. It gives the objects that
@@ -95,9 +114,9 @@ impl<K: Object> Cache<K> {
         selector: &kube::core::Selector,
     ) -> Result<(Vec<Arc<K>>, Vec<CacheError>), CacheError> {
         let (mut objects, mut errors) = (Vec::new(), Vec::new());
-        for cached in self.selected(namespace, selector)? {
-            match cached.decode() {
-                Ok(object) => objects.push(Arc::new(object)),
+        for decoded in self.decode_each(&self.find(&Lookup::labelled(namespace, selector)?)?) {
+            match decoded {
+                Ok(object) => objects.push(object),
                 Err(error) => errors.push(CacheError::Decode(error.to_string())),
             }
         }
@@ -106,37 +125,51 @@ impl<K: Object> Cache<K> {
 
     /// The objects that name `owner`'s UID among their owners.
     pub fn owned_by(&self, owner: &impl Resource) -> Result<Vec<Arc<K>>, CacheError> {
-        let Some(uid) = owner.meta().uid.as_deref().map(Uid::from) else { return Ok(Vec::new()) };
-        let namespace = owner.meta().namespace.as_deref();
-        let members = || Members::OwnedBy(uid.as_str().into());
-        self.decode(self.read(namespace, members, |table| table.owned_by(namespace, &uid).collect())?)
+        Lookup::owned_by(owner).map_or(Ok(Vec::new()), |lookup| self.read(&lookup))
     }
 
-    fn selected(&self, namespace: Option<&str>, selector: &kube::core::Selector) -> Result<Vec<Cached>, CacheError> {
-        let selector: Selector = crate::feed::parse(&selector.to_string()).map_err(CacheError::Selector)?;
-        let members = || {
-            if selector == Selector::default() { Members::All } else { Members::Labelled(selector.to_string().into()) }
+    /// The same reads for names, labels, owners and the like, which need no decoding.
+    pub fn metadata(&self) -> MetadataCache<'_, K> {
+        MetadataCache(self)
+    }
+
+    fn read(&self, lookup: &Lookup<'_>) -> Result<Vec<Arc<K>>, CacheError> {
+        self.decode(&self.find(lookup)?)
+    }
+
+    fn find(&self, lookup: &Lookup<'_>) -> Result<Vec<Cached>, CacheError> {
+        Ok(self.bodies(lookup, &self.tables(lookup)?))
+    }
+
+    fn tables(&self, lookup: &Lookup<'_>) -> Result<Vec<Arc<Table>>, CacheError> {
+        match &self.objects {
+            Objects::Recorded(recorded) => recorded.tables(lookup),
+            Objects::Given(table) => Ok(vec![table.clone()]),
+        }
+    }
+
+    /// The objects that match, for a reader who may learn something of their bodies.
+    fn bodies(&self, lookup: &Lookup<'_>, tables: &[Arc<Table>]) -> Vec<Cached> {
+        let found = lookup.find(tables);
+        if let Objects::Recorded(recorded) = &self.objects {
+            recorded.note_bodies(&found);
+        }
+        found
+    }
+
+    fn decode(&self, found: &[Cached]) -> Result<Vec<Arc<K>>, CacheError> {
+        self.decode_each(found).collect::<Result<_, _>>().map_err(|error| self.failed(error))
+    }
+
+    fn decode_each(&self, found: &[Cached]) -> impl Iterator<Item = Result<Arc<K>, DecodeError>> {
+        let kept = match &self.objects {
+            Objects::Recorded(recorded) => Some((recorded.link.decoded(), recorded.link.lane())),
+            Objects::Given(_) => None,
         };
-        self.read(namespace, members, |table| table.select(namespace, &selector, None).collect())
-    }
-
-    /// `members` describes what `find` looks for.
-    fn read(
-        &self,
-        namespace: Option<&str>,
-        members: impl FnOnce() -> Members,
-        find: impl Fn(&Table) -> Vec<Cached>,
-    ) -> Result<Vec<Cached>, CacheError> {
-        let mut found = match &self.objects {
-            Objects::Recorded(recorded) => recorded.read(namespace, members, find)?,
-            Objects::Given(table) => find(table),
-        };
-        found.sort_by(|a, b| a.envelope().key.cmp(&b.envelope().key));
-        Ok(found)
-    }
-
-    fn decode(&self, found: Vec<Cached>) -> Result<Vec<Arc<K>>, CacheError> {
-        found.iter().map(|cached| cached.decode().map(Arc::new).map_err(|error| self.failed(error))).collect()
+        found.iter().map(move |cached| match kept {
+            Some((decoded, lane)) => decoded.get(cached, lane),
+            None => cached.decode().map(Arc::new),
+        })
     }
 
     /// A mapping function may swallow the error, and must lose no trigger by that.
@@ -152,7 +185,7 @@ impl<K: Object> Index<K> {
     /// The objects under `value`. It fails while the index cannot place some object, which may belong there.
     pub fn get(&self, value: &str) -> Result<Vec<Arc<K>>, CacheError> {
         let found = self.find(value)?;
-        let objects = self.cache.decode(found.clone())?;
+        let objects = self.cache.decode(&found)?;
         match found.iter().find(|object| self.indexer.is_unknown(object)) {
             Some(object) => Err(self.cache.failed(format!("an index function failed on {}", object.envelope().key))),
             None => Ok(objects),
@@ -167,15 +200,7 @@ impl<K: Object> Index<K> {
     }
 
     fn find(&self, value: &str) -> Result<Vec<Cached>, CacheError> {
-        let members = || Members::Indexed(self.indexer.id(), value.into());
-        self.cache.read(None, members, |table| match self.indexer.id() {
-            id if table.has_index(id) => table.indexed(id, value).chain(table.indexed(id, Indexer::UNKNOWN)).collect(),
-            // In a replay, the recording may lack the index. An object with no body may be under any value.
-            _ => table
-                .select(None, &Selector::default(), None)
-                .filter(|object| !object.has_body() || self.indexer.finds(object, value))
-                .collect(),
-        })
+        self.cache.find(&Lookup::indexed(&self.indexer, value))
     }
 }
 
@@ -199,7 +224,7 @@ pub(crate) fn key_of<K: Resource>(reference: &ObjectRef<K>) -> Key {
 
 impl<K: Object> Clone for Cache<K> {
     fn clone(&self) -> Self {
-        Self { objects: self.objects.clone(), dyntype: self.dyntype.clone() }
+        Self { objects: self.objects.clone(), dyntype: self.dyntype.clone(), last_state: self.last_state.clone() }
     }
 }
 

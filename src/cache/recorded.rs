@@ -6,14 +6,15 @@ use warmlog_engine::cache::{Cache, Cached, Table};
 use warmlog_engine::controller::Reads;
 use warmlog_runtime::{Binding, Bound, BoundFeeds, Source};
 use warmlog_store::Key;
-use warmlog_store::record::{CacheId, FeedId, Members, Read};
+use warmlog_store::record::{CacheId, FeedId, Read};
 
 use super::CacheError;
+use super::lookup::Lookup;
 use crate::scope::Link;
 
 #[derive(Clone)]
 pub(crate) struct Recorded {
-    link: Link,
+    pub(super) link: Link,
     binding: Binding,
     id: CacheId,
     /// What the engine calls the resource while the server does not serve it.
@@ -27,32 +28,34 @@ impl Recorded {
         Self { link, binding, id: source.map_or(CacheId(0), Source::cache_id), resource }
     }
 
-    /// It needs only the feeds that can have objects of `namespace`.
-    pub(super) fn read(
-        &self,
-        namespace: Option<&str>,
-        members: impl FnOnce() -> Members,
-        find: impl Fn(&Table) -> Vec<Cached>,
-    ) -> Result<Vec<Cached>, CacheError> {
+    /// The feeds that can have objects of the lookup's namespace. It needs no others.
+    pub(super) fn tables(&self, lookup: &Lookup<'_>) -> Result<Vec<Arc<Table>>, CacheError> {
         let scope = self.link.view();
         let bound = match self.binding.get() {
             Bound::To(bound) => bound,
             Bound::Removed => return Err(CacheError::Removed),
             Bound::Awaited => return Err(self.awaited(scope.map(|(_, reads)| reads))),
         };
-        let found = match scope {
+        match scope {
             Some((view, reads)) => {
-                let namespace = namespace.filter(|_| bound.is_namespaced);
-                reads.follow(|| Read { cache: self.id, namespace: namespace.map(Into::into), members: members() });
-                self.tables_in(&view, &reads, &bound, namespace)?.into_iter().flat_map(find).collect()
+                let namespace = lookup.namespace.filter(|_| bound.is_namespaced);
+                reads.follow(|| Read {
+                    cache: self.id,
+                    namespace: namespace.map(Into::into),
+                    members: lookup.members(),
+                });
+                self.tables_in(&view, &reads, &bound, namespace)
             }
-            None => self.read_newest(&bound, namespace, find).ok_or(CacheError::NotReady)?,
-        };
-        found.iter().for_each(|cached| self.link.note_if_bare(cached));
-        if let Some(ticket) = self.link.ticket() {
-            found.iter().for_each(|cached| ticket.secrets.note(cached));
+            None => self.newest_tables(&bound, lookup.namespace).ok_or(CacheError::NotReady),
         }
-        Ok(found)
+    }
+
+    pub(super) fn note_bodies(&self, found: &[Cached]) {
+        let ticket = self.link.ticket();
+        for cached in found {
+            self.link.note_if_bare(cached);
+            ticket.iter().for_each(|ticket| ticket.secrets.note(cached));
+        }
     }
 
     pub(super) fn note_failure(&self) {
@@ -68,17 +71,18 @@ impl Recorded {
         CacheError::NotReady
     }
 
-    fn tables_in<'a>(
+    fn tables_in(
         &self,
-        view: &'a Cache,
+        view: &Cache,
         reads: &Reads,
         bound: &BoundFeeds,
         namespace: Option<&str>,
-    ) -> Result<Vec<&'a Table>, CacheError> {
+    ) -> Result<Vec<Arc<Table>>, CacheError> {
         // A mapping function has no effects, so it may read on. It is called again.
         let may_read = |feed: &FeedId| reads.admit(*feed) || self.link.ticket().is_none();
-        let table = |feed: FeedId| may_read(&feed).then(|| view.table(feed)).flatten().ok_or(CacheError::NotReady);
-        if bound.scope.map(table).transpose()?.is_some_and(|selected| has_lost(bound, selected, namespace)) {
+        let table =
+            |feed: FeedId| may_read(&feed).then(|| view.0.get(&feed).cloned()).flatten().ok_or(CacheError::NotReady);
+        if bound.scope.map(table).transpose()?.is_some_and(|selected| has_lost(bound, &selected, namespace)) {
             // It would find nothing where its own moment has objects, so it is cut off, and runs again at once.
             reads.note_unserved(&self.resource);
             return Err(CacheError::NotReady);
@@ -86,12 +90,7 @@ impl Recorded {
         bound.feeds.covering(namespace).into_iter().map(table).collect()
     }
 
-    fn read_newest(
-        &self,
-        bound: &BoundFeeds,
-        namespace: Option<&str>,
-        find: impl Fn(&Table) -> Vec<Cached>,
-    ) -> Option<Vec<Cached>> {
+    fn newest_tables(&self, bound: &BoundFeeds, namespace: Option<&str>) -> Option<Vec<Arc<Table>>> {
         let handle = self.link.handle().filter(|handle| !handle.has_stopped())?;
         let view = handle.view();
         bound.scope.map_or(Some(()), |scope| view.table(scope).map(drop))?;
@@ -101,9 +100,8 @@ impl Recorded {
         let is_new = |feed: &FeedId| {
             may_lack_some && !is_awaited(feed) && view.partial(*feed).is_none_or(|table| table.schema().is_none())
         };
-        let tables =
-            bound.feeds.covering(namespace).into_iter().filter(|feed| !is_new(feed)).map(|feed| view.table(feed));
-        Some(tables.collect::<Option<Vec<_>>>()?.into_iter().flat_map(find).collect())
+        let feeds = bound.feeds.covering(namespace).into_iter().filter(|feed| !is_new(feed));
+        feeds.map(|feed| view.whole.get(&feed).cloned()).collect()
     }
 }
 

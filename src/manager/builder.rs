@@ -14,6 +14,7 @@ use warmlog_kube::{Cluster, Connection, Inner, Layers};
 use warmlog_runtime::{LeasePlan, Plan};
 
 use super::Manager;
+use crate::cache::{DEFAULT_BUDGET, Decoded};
 use crate::client::recording_client;
 use crate::error::Error;
 use crate::feed::parse;
@@ -29,6 +30,7 @@ pub struct Builder {
     peers: Vec<String>,
     config: Option<Config>,
     layers: Layers,
+    decoded_bytes: u64,
 }
 
 impl Builder {
@@ -41,6 +43,7 @@ impl Builder {
             peers: Vec::new(),
             config: None,
             layers: Layers::default(),
+            decoded_bytes: DEFAULT_BUDGET,
         }
     }
 
@@ -86,6 +89,12 @@ impl Builder {
     /// How much history the store keeps. The default is 1 GiB and 7 days.
     pub fn retention(mut self, max_bytes: u64, max_age: Duration) -> Self {
         self.plan.retention = warmlog_store::Retention { max_bytes, max_age };
+        self
+    }
+
+    /// About how much memory the manager spends on decoded objects, so that reading them again is free. The default is 64 MiB.
+    pub fn decoded_cache_size(mut self, max_bytes: u64) -> Self {
+        self.decoded_bytes = max_bytes;
         self
     }
 
@@ -192,7 +201,7 @@ impl Builder {
         let namespace = config.default_namespace.clone();
         let retries = config.default_retry;
         let cluster = Cluster::new(config).map_err(Error::from_cause)?.with_layers(self.layers);
-        let link = Link::default();
+        let link = Link::new(Decoded::with_budget(self.decoded_bytes));
         let sensitive =
             self.sensitive.iter().map(|name| parse(name)).collect::<Result<_, _>>().map_err(Error::from_cause)?;
         let lease =

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -62,7 +63,7 @@ impl Found {
         &self.metadata.name
     }
 
-    /// The moment that it was read at. An event of a watch has none.
+    /// The moment that it was read at, by the store's time.
     pub fn as_of(&self) -> Option<Timestamp> {
         self.as_of
     }
@@ -154,6 +155,8 @@ impl Reader {
                 .iter()
                 .any(|target| in_namespace(target) && target.name.as_ref().is_none_or(|name| name == found.name()))
         };
+        // A stopped store's time is that of its end.
+        let (page_time, began) = (page.time, Instant::now());
         let event = move |line| {
             let (wrap, json): (fn(Found) -> WatchEvent, _) = match line {
                 objects::WatchEvent::Added(json) => (WatchEvent::Added, json),
@@ -161,7 +164,8 @@ impl Reader {
                 objects::WatchEvent::Removed(json) => (WatchEvent::Removed, json),
                 objects::WatchEvent::Error(problem) => return Err(QueryError::Unavailable(problem)),
             };
-            Ok(Some(Found::new(&resource, json)?).filter(&is_wanted).map(wrap))
+            let as_of = page_time.checked_add(began.elapsed()).ok();
+            Ok(Some(Found { as_of, ..Found::new(&resource, json)? }).filter(&is_wanted).map(wrap))
         };
         let lines = self.0.follow(request).await.map_err(QueryError::from_engine)?;
         Ok(lines.map_err(QueryError::from_engine).try_filter_map(move |line| std::future::ready(event(line))).boxed())

@@ -158,10 +158,6 @@ impl Store {
 }
 
 impl Lock {
-    pub fn store(&self) -> &Store {
-        &self.store
-    }
-
     /// Makes and takes the store, if that was put off.
     pub(crate) fn complete(&mut self) -> Result<(), Error> {
         if self.marker.is_none() {

@@ -7,6 +7,7 @@
 mod block;
 mod body;
 mod codec;
+mod cursors;
 mod encryption;
 mod erasure;
 mod error;
@@ -31,10 +32,12 @@ mod tail;
 mod time;
 mod topics;
 mod transfer;
+mod unflushed;
 mod verify;
 mod watchdog;
 
 pub use body::{Body, Dictionaries, Dictionary, Packer};
+pub use cursors::Cursor;
 pub use encryption::{Keyring, MalformedKeys};
 pub use erasure::Erasure;
 pub use error::{Damage, Error, is_full};
@@ -45,6 +48,7 @@ pub use object::{Envelope, IndexId, IndexValues, Key, Object, Owner, ResourceVer
 pub use pack::{About, PackWriter};
 pub use position::{Epoch, Position, Stamp};
 pub use record::Record;
+pub use recovery::Preloaded;
 pub use restore::Fold;
 pub use retention::{Retention, Usage};
 pub use time::Time;

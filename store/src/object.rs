@@ -114,8 +114,8 @@ pub struct Envelope {
     pub uid: Uid,
     pub version: ResourceVersion,
     pub generation: Option<i64>,
-    pub labels: Box<[(Text, Text)]>,
-    pub owners: Box<[Owner]>,
+    pub labels: Arc<[(Text, Text)]>,
+    pub owners: Arc<[Owner]>,
     pub finalizers: Box<[Text]>,
     pub created: Option<Time>,
     pub deleted: Option<Time>,
@@ -125,6 +125,16 @@ impl Envelope {
     /// Whether more than its metadata and status may have changed since `old`, or its deletion has begun.
     pub fn is_new_generation(&self, old: &Self) -> bool {
         self.generation.is_none() || self.generation != old.generation || self.deleted != old.deleted
+    }
+
+    /// Takes `other`'s labels and owners where they are the same, so that one copy serves both.
+    pub fn share_with(&mut self, other: &Self) {
+        if self.labels == other.labels {
+            self.labels = other.labels.clone();
+        }
+        if self.owners == other.owners {
+            self.owners = other.owners.clone();
+        }
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {

@@ -7,7 +7,7 @@ use crate::folder::FORMAT;
 use crate::head::{Head, HeadFile};
 use crate::record::EpochCause;
 use crate::restore::{Restored, Tails};
-use crate::{Error, Fold, Keyring, Position, Store};
+use crate::{Error, Fold, Keyring, Lock, Position, Store};
 
 /// sled could abort on damage, which no handler catches. After this many deaths it is not asked again.
 /// An abort leaves the same traces as a kill, so the number is one that kills do not reach by chance.
@@ -22,12 +22,37 @@ pub(crate) struct Found<S> {
     pub(crate) cause: Option<EpochCause>,
 }
 
+/// A store with its newest snapshot read, which is most of a restore. Nothing has been written to it.
+pub struct Preloaded<S> {
+    pub(crate) lock: Lock,
+    pub(crate) keys: Keyring,
+    pub(crate) newest: Newest<S>,
+}
+
+pub(crate) enum Newest<S> {
+    None,
+    OfAnotherFormat,
+    Log(PathBuf, Box<Result<Restored<S>, Unreadable>>),
+}
+
+impl<S: Fold> Preloaded<S> {
+    /// With `keys`, the log will keep sensitive bodies, encrypted.
+    pub fn read(lock: Lock, keys: Keyring) -> Result<Self, Error> {
+        let newest = match lock.store.newest_log()? {
+            None => Newest::None,
+            Some(log) if log.format != FORMAT => Newest::OfAnotherFormat,
+            Some(log) => Newest::Log(log.path.clone(), Restored::from_snapshot(&log.path, &keys).into()),
+        };
+        Ok(Self { lock, keys, newest })
+    }
+}
+
 impl<S: Fold> Found<S> {
-    pub(crate) fn in_store(store: &Store, keys: &Keyring) -> Result<Self, Error> {
-        match store.newest_log()? {
-            None => Self::fresh(store, Position::default(), None),
-            Some(log) if log.format != FORMAT => Self::fresh(store, Position::default(), Some(EpochCause::NewerFormat)),
-            Some(log) => Self::in_log(store, log.path, keys),
+    pub(crate) fn in_store(store: &Store, newest: Newest<S>) -> Result<Self, Error> {
+        match newest {
+            Newest::None => Self::fresh(store, Position::default(), None),
+            Newest::OfAnotherFormat => Self::fresh(store, Position::default(), Some(EpochCause::NewerFormat)),
+            Newest::Log(path, snapshot) => Self::in_log(store, path, *snapshot),
         }
     }
 
@@ -36,7 +61,7 @@ impl<S: Fold> Found<S> {
         Ok(Self { head: HeadFile::of(&path, Head::default()), path, restored: Restored::empty(), highest, cause })
     }
 
-    fn in_log(store: &Store, path: PathBuf, keys: &Keyring) -> Result<Self, Error> {
+    fn in_log(store: &Store, path: PathBuf, snapshot: Result<Restored<S>, Unreadable>) -> Result<Self, Error> {
         let found = Head::read(&path);
         let before = found.unwrap_or_default();
         let mut head = HeadFile::of(&path, before);
@@ -52,7 +77,7 @@ impl<S: Fold> Found<S> {
         } else {
             Tails::Distrusted
         };
-        let restored = Restored::from(&path, found, tails, keys);
+        let restored = snapshot.and_then(|restored| restored.with_tails(found, tails));
         if is_counted {
             let _ = head.set_unfinished_restores(0);
         }

@@ -1,5 +1,6 @@
 //! Rebuilding a state from the newest snapshot that can be read and the commits after it.
 
+use std::mem;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -41,6 +42,9 @@ pub(crate) struct Restored<S> {
     was_cut_short: bool,
     /// The first damage met, and the generations from there on.
     pub(crate) damage: Option<(Damage, Vec<Generation>)>,
+    generations: Vec<Generation>,
+    /// The one whose snapshot was loaded.
+    base: Option<usize>,
 }
 
 impl<S: Fold> Restored<S> {
@@ -53,25 +57,35 @@ impl<S: Fold> Restored<S> {
             was_refused: false,
             was_cut_short: false,
             damage: None,
+            generations: Vec::new(),
+            base: None,
         }
     }
 
-    /// Never fails for damage, which the result describes.
-    pub(crate) fn from(log: &Path, head: Option<Head>, tails: Tails, keys: &Keyring) -> Result<Self, Unreadable> {
+    /// The first step, which writes nothing. Neither step fails for damage, which the result describes.
+    pub(crate) fn from_snapshot(log: &Path, keys: &Keyring) -> Result<Self, Unreadable> {
         let generations = Generation::list(log)?;
         let mut restored = Self { decryptor: Decryptor::new(keys.clone()), ..Self::empty() };
         for base in (0..generations.len()).rev().filter(|base| generations[*base].has_snapshot()) {
             let loaded = restored.load_snapshot(&generations[base]);
             if restored.tolerate(loaded, &generations[base..])? {
-                restored.replay_tails(&generations[base..], tails)?;
+                restored.base = Some(base);
                 break;
             }
         }
-        if restored.damage.is_none() && !restored.was_cut_short {
-            let checked = restored.check_end(&generations, head);
-            restored.tolerate(checked, &generations[generations.len().saturating_sub(1)..])?;
+        Ok(Self { generations, ..restored })
+    }
+
+    pub(crate) fn with_tails(mut self, head: Option<Head>, tails: Tails) -> Result<Self, Unreadable> {
+        let generations = mem::take(&mut self.generations);
+        if let Some(base) = self.base {
+            self.replay_tails(&generations[base..], tails)?;
         }
-        Ok(restored)
+        if self.damage.is_none() && !self.was_cut_short {
+            let checked = self.check_end(&generations, head);
+            self.tolerate(checked, &generations[generations.len().saturating_sub(1)..])?;
+        }
+        Ok(self)
     }
 
     pub(crate) fn last(&self) -> Position {
@@ -165,6 +179,7 @@ impl<S: Fold> Restored<S> {
                 }
                 ControlFlow::Continue(())
             })
+            .map(drop)
         });
         if end.next > applied {
             self.reached = Some((header, end));
@@ -175,7 +190,7 @@ impl<S: Fold> Restored<S> {
                 format!("sled hung on {}, and on a copy of it", generation.tail_path().display()),
             )),
             Err(Unreadable::Failed(_)) => Err(refusal.into()),
-            other => other.map(drop),
+            other => other,
         }
     }
 

@@ -1,28 +1,30 @@
-//! The timer that calls fsync on a tail. sled has one too, but tells nobody when it fails.
+//! The timer that flushes a tail and calls fsync. sled has one too, but tells nobody when it fails.
 
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 const SYNC_EVERY: Duration = Duration::from_millis(500);
 
+type SyncFiles = Box<dyn Fn() -> io::Result<()> + Send>;
+
 /// Its thread ends when it is dropped.
 pub(crate) struct Syncer(Arc<Shared>);
 
 struct Shared {
-    file: File,
+    /// `None` once the syncer is dropped, so that its thread touches no file from then on.
+    sync: Mutex<Option<SyncFiles>>,
     is_owed: AtomicBool,
     /// The OS reports a failure once, and then calls the lost pages clean.
     failure: OnceLock<io::Error>,
 }
 
 impl Syncer {
-    pub(crate) fn start(path: &Path) -> io::Result<Self> {
-        let shared = Arc::new(Shared { file: File::open(path)?, is_owed: true.into(), failure: OnceLock::new() });
+    pub(crate) fn start(sync: impl Fn() -> io::Result<()> + Send + 'static) -> io::Result<Self> {
+        let sync = Mutex::new(Some(Box::new(sync) as SyncFiles));
+        let shared = Arc::new(Shared { sync, is_owed: true.into(), failure: OnceLock::new() });
         let weak = Arc::downgrade(&shared);
         thread::Builder::new().name("warmlog-sync".into()).spawn(move || {
             loop {
@@ -50,9 +52,17 @@ impl Syncer {
     }
 }
 
+impl Drop for Syncer {
+    fn drop(&mut self) {
+        self.0.sync.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
 impl Shared {
     fn sync(&self) {
-        if let Err(failure) = self.file.sync_all() {
+        if let Some(sync) = &*self.sync.lock().unwrap_or_else(PoisonError::into_inner)
+            && let Err(failure) = sync()
+        {
             let _ = self.failure.set(failure);
         }
     }

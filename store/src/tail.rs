@@ -1,8 +1,9 @@
 //! A generation's commits. This is the only module that names sled.
 //!
 //! A commit is one block, cut into values under the keys (first position, part). sled recovers
-//! writes in order, so a crash leaves at most the last commit short, and that one was never seen.
+//! writes in order, so a crash leaves a prefix. The commits that were seen after it are in the file of [`Unflushed`] ones.
 
+use std::fs::File;
 use std::ops::{Bound, ControlFlow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 use crate::block::{self, Chain};
 use crate::error::{IoContext, Unreadable};
 use crate::syncer::Syncer;
+use crate::unflushed::{Entry, Unflushed};
 use crate::watchdog::{Watched, watched};
 use crate::{Error, Keyring, Position, Record, Stamp, Time, files, frames};
 
@@ -41,6 +43,7 @@ struct Db(Option<sled::Db>);
 
 pub(crate) struct Tail {
     db: Arc<Db>,
+    unflushed: Unflushed,
     syncer: Syncer,
     path: Arc<Path>,
     end: End,
@@ -62,7 +65,17 @@ pub(crate) struct TailReader {
     path: Arc<Path>,
     /// The first position that may not be whole yet.
     until: Option<Position>,
+    /// Empty beside the writer, whose sled has every commit.
+    unflushed: Vec<Entry>,
     _copy: Option<TempDir>,
+}
+
+/// What a tail turned out to hold.
+#[derive(Default)]
+pub(crate) struct Contents<'a> {
+    weight: u64,
+    /// The commits that sled had not flushed when its process died.
+    recovered: Vec<&'a Entry>,
 }
 
 impl Db {
@@ -73,6 +86,10 @@ impl Db {
 
     fn sled(&self) -> &sled::Db {
         self.0.as_ref().expect("only dropping takes it")
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        contained(|| self.sled().flush().map(drop))
     }
 }
 
@@ -89,11 +106,20 @@ impl OpenTail {
     }
 
     pub(crate) fn reader(&self) -> Option<TailReader> {
-        Some(TailReader { db: self.db.upgrade()?, path: self.path.clone(), until: Some(self.until), _copy: None })
+        Some(TailReader::beside_writer(self.db.upgrade()?, self.path.clone(), self.until))
     }
 }
 
 impl TailReader {
+    fn beside_writer(db: Arc<Db>, path: Arc<Path>, until: Position) -> Self {
+        Self { db, path, until: Some(until), unflushed: Vec::new(), _copy: None }
+    }
+
+    fn open(path: &Path) -> Result<Self, Unreadable> {
+        let unflushed = Unflushed::read(path).map_err(|cause| Unreadable::reading(path, cause))?;
+        Ok(Self { db: Arc::new(Db::open(path)?), path: path.into(), until: None, unflushed, _copy: None })
+    }
+
     /// Opening sled writes to its files.
     pub(crate) fn of_copy(path: &Path) -> Result<Self, Unreadable> {
         Self::of_copy_in(path, &env::temp_dir()).or_else(|first| match first {
@@ -111,11 +137,11 @@ impl TailReader {
         let private = copy.path().join("tail");
         files::create_private_folder(&private)?;
         files::copy_folder(path, &private)?;
-        let db = Db::open(&private).map_err(|error| match error {
+        let reader = Self::open(&private).map_err(|error| match error {
             Unreadable::Damaged(damage) => Unreadable::damaged(format!("{damage}, a copy of {}", path.display())),
             other => other,
         })?;
-        Ok(Self { db: Arc::new(db), path: path.into(), until: None, _copy: Some(copy) })
+        Ok(Self { path: path.into(), _copy: Some(copy), ..reader })
     }
 
     /// The keys and values in order, fetched under the watchdog.
@@ -150,47 +176,70 @@ impl TailReader {
     }
 
     /// Gives each frame from `end` on, with its record if it is known, and moves `end` past it.
-    /// After an error, what was given is still a valid prefix. It goes on with the commits' weight.
+    /// After an error, what was given is still a valid prefix.
     pub(crate) fn read(
         &self,
         end: &mut End,
         mut visit: impl FnMut(Stamp, &[u8], Option<Record>) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<(), u64>, Unreadable> {
-        let broken = |at| Unreadable::damaged(format!("{} breaks off at position {at}", self.path.display()));
+    ) -> Result<ControlFlow<(), Contents<'_>>, Unreadable> {
+        let mut contents = Contents::default();
         let mut commit = Vec::new();
         let mut part = 0;
-        let mut weight = 0;
         guarded(&self.path, || {
             for entry in self.entries()? {
                 let (found, value) = entry?;
                 if found != key(end.next, part) {
-                    return Err(broken(end.next));
+                    return Err(self.broken(end));
                 }
                 commit.extend_from_slice(&value);
                 part += 1;
                 if block::size(&commit).is_some_and(|size| size > commit.len() as u64) {
                     continue;
                 }
-                let content = end.chain.open(&commit).and_then(<[u8]>::split_first_chunk);
-                let (time, mut frames) = content.ok_or_else(|| broken(end.next))?;
-                let time = Time(i64::from_le_bytes(*time));
-                let frames = std::iter::from_fn(|| (!frames.is_empty()).then(|| frames::take_frame(&mut frames)));
-                for (frame, record) in frames.collect::<Result<Vec<_>, _>>()? {
-                    if visit(Stamp { time, position: end.next }, frame, record).is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
-                    end.next = end.next.next();
+                if self.read_commit(&commit, end, &mut visit)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
                 }
-                weight += commit.len() as u64 + COMMIT_WEIGHT;
+                contents.weight += weight_of(&commit);
                 commit.clear();
                 part = 0;
             }
+            for entry in &self.unflushed {
+                if entry.first != end.next || { end.chain }.open(&entry.commit).is_none() {
+                    continue;
+                }
+                if self.read_commit(&entry.commit, end, &mut visit)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                contents.weight += weight_of(&entry.commit);
+                contents.recovered.push(entry);
+            }
             if self.until.is_some_and(|until| until != end.next) {
-                Err(broken(end.next))
+                Err(self.broken(end))
             } else {
-                Ok(ControlFlow::Continue(weight))
+                Ok(ControlFlow::Continue(contents))
             }
         })
+    }
+
+    fn read_commit(
+        &self,
+        commit: &[u8],
+        end: &mut End,
+        visit: &mut impl FnMut(Stamp, &[u8], Option<Record>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Unreadable> {
+        let content = end.chain.open(commit).and_then(<[u8]>::split_first_chunk);
+        let (time, mut frames) = content.ok_or_else(|| self.broken(end))?;
+        let time = Time(i64::from_le_bytes(*time));
+        let frames = std::iter::from_fn(|| (!frames.is_empty()).then(|| frames::take_frame(&mut frames)));
+        Ok(frames.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(|(frame, record)| {
+            visit(Stamp { time, position: end.next }, frame, record)?;
+            end.next = end.next.next();
+            ControlFlow::Continue(())
+        }))
+    }
+
+    fn broken(&self, end: &End) -> Unreadable {
+        Unreadable::damaged(format!("{} breaks off at position {}", self.path.display(), end.next))
     }
 }
 
@@ -202,8 +251,12 @@ impl Tail {
     }
 
     fn new(db: Arc<Db>, path: &Path, end: End, weight: u64) -> Result<Self, Error> {
-        let syncer = Syncer::start(&path.join("db")).while_trying("sync", path)?;
-        Ok(Self { db, syncer, path: path.into(), end, weight })
+        let unflushed = Unflushed::create(path).while_trying("write to", path)?;
+        let file = File::open(path.join("db")).while_trying("sync", path)?;
+        let flushed = db.clone();
+        let syncer =
+            Syncer::start(move || flushed.flush().and_then(|()| file.sync_all())).while_trying("sync", path)?;
+        Ok(Self { db, unflushed, syncer, path: path.into(), end, weight })
     }
 
     /// Opens a tail that starts at `end`, and moves `end` past each frame and record given to `apply`.
@@ -213,15 +266,17 @@ impl Tail {
         end: &mut End,
         mut apply: impl FnMut(Stamp, &[u8], Record),
     ) -> Result<Self, Unreadable> {
-        let reader = TailReader { db: Arc::new(Db::open(path)?), path: path.into(), until: None, _copy: None };
+        let reader = TailReader::open(path)?;
         let read = reader.read(end, |stamp, frame, record| {
             record.into_iter().for_each(|record| apply(stamp, frame, record));
             ControlFlow::Continue(())
         })?;
+        let Contents { weight, recovered } = read.continue_value().unwrap_or_default();
+        let recovered = Vec::from_iter(recovered.into_iter().cloned());
         let db = reader.db.sled().clone();
         let next = end.next;
-        watched(path, move || drop_unfinished_commit(db, next))?.map_err(|error| unreadable(path, error))?;
-        Ok(Self::new(reader.db, path, *end, read.continue_value().unwrap_or(0))?)
+        watched(path, move || mend_end(&db, &recovered, next))?.map_err(|error| unreadable(path, error))?;
+        Ok(Self::new(reader.db, path, *end, weight)?)
     }
 
     pub(crate) fn opened(&self) -> OpenTail {
@@ -229,7 +284,7 @@ impl Tail {
     }
 
     pub(crate) fn into_reader(self) -> TailReader {
-        TailReader { db: self.db, path: self.path, until: Some(self.end.next), _copy: None }
+        TailReader::beside_writer(self.db, self.path, self.end.next)
     }
 
     /// Returns once the OS has all of the records.
@@ -244,19 +299,17 @@ impl Tail {
     pub(crate) fn commit_frames(&mut self, time: Time, frames: &[u8], count: usize) -> Result<(), Error> {
         let mut chain = self.end.chain;
         let commit = chain.seal(&[&time.0.to_le_bytes(), frames].concat());
-        contained(|| self.write_parts(&commit)).while_trying("write to", &self.path)?;
+        contained(|| self.write_parts(&commit))
+            .and_then(|()| self.unflushed.keep(self.end.next, &commit, || self.db.flush()))
+            .while_trying("write to", &self.path)?;
         self.syncer.note_write();
         self.end = End { next: Position(self.end.next.0 + count as u64), chain };
-        self.weight += commit.len() as u64 + COMMIT_WEIGHT;
+        self.weight += weight_of(&commit);
         Ok(())
     }
 
     pub(crate) fn write_parts(&self, commit: &[u8]) -> sled::Result<()> {
-        for (part, value) in (0..).zip(commit.chunks(VALUE_BYTES)) {
-            self.db.sled().insert(key(self.end.next, part), value)?;
-            hasten_eviction(self.db.sled(), &key(self.end.next, part), value);
-        }
-        self.db.sled().flush().map(drop)
+        insert_parts(self.db.sled(), self.end.next, commit)
     }
 
     /// Returns once the disk has every commit.
@@ -278,6 +331,18 @@ impl Tail {
     }
 }
 
+fn weight_of(commit: &[u8]) -> u64 {
+    commit.len() as u64 + COMMIT_WEIGHT
+}
+
+fn insert_parts(db: &sled::Db, first: Position, commit: &[u8]) -> sled::Result<()> {
+    for (part, value) in (0..).zip(commit.chunks(VALUE_BYTES)) {
+        db.insert(key(first, part), value)?;
+        hasten_eviction(db, &key(first, part), value);
+    }
+    Ok(())
+}
+
 /// Otherwise the large commits of a list would all stay in memory.
 fn hasten_eviction(db: &sled::Db, key: &[u8], value: &[u8]) {
     if value.len() >= VALUE_BYTES {
@@ -285,10 +350,13 @@ fn hasten_eviction(db: &sled::Db, key: &[u8], value: &[u8]) {
     }
 }
 
-/// Goes from the last part to the first, so that another crash still leaves a short commit.
-fn drop_unfinished_commit(db: sled::Db, first: Position) -> sled::Result<()> {
-    let parts: Vec<_> = db.range(key(first, 0)..).keys().collect::<Result<_, _>>()?;
-    parts.iter().rev().try_for_each(|part| db.remove(part).map(drop))
+/// Makes sled hold exactly the commits before `next`.
+fn mend_end(db: &sled::Db, recovered: &[Entry], next: Position) -> sled::Result<()> {
+    recovered.iter().try_for_each(|entry| insert_parts(db, entry.first, &entry.commit))?;
+    // From the last part to the first, so that another crash still leaves a short commit.
+    let unfinished: Vec<_> = db.range(key(next, 0)..).keys().collect::<Result<_, _>>()?;
+    unfinished.iter().rev().try_for_each(|part| db.remove(part).map(drop))?;
+    db.flush().map(drop)
 }
 
 /// A record that panics whoever takes it in would do so at every start.

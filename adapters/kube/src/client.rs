@@ -105,6 +105,10 @@ impl Cluster {
         Ok(self.link.as_ref().is_some_and(|link| link.is_usable()))
     }
 
+    pub(crate) fn link(&self) -> Option<&Link> {
+        self.link.as_deref()
+    }
+
     fn on(&self, link: Arc<Link>) -> Self {
         Self { link: Some(link), ..self.clone() }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use tokio::sync::OwnedSemaphorePermit;
 use warmlog_apimachinery::Form;
 use warmlog_apimachinery::documents::definition_path;
@@ -12,6 +12,7 @@ use warmlog_engine::feed::{Fault, FaultKind, NextRequest, Query, Reply, Request}
 use warmlog_store::Key;
 use warmlog_store::record::{Encoding, FeedId, FeedSpec};
 
+use crate::head_start::HeadStart;
 use crate::list::{At, List, look_up, reached};
 use crate::sample::sample;
 use crate::watch::Watch;
@@ -23,8 +24,8 @@ pub async fn drive(cluster: Cluster, handle: Handle, feed: FeedId, opening: Open
     // The feed may have been recorded in another encoding than the run would choose now.
     let spec = handle.call(move |engine| Some(FeedSpec::clone(&engine.state().cache.table(feed)?.spec))).await;
     let Ok(Some(spec)) = spec else { return };
-    let (list, audit) = Default::default();
-    let mut client = FeedClient { cluster, seat: None, handle: handle.clone(), feed, spec, list, audit, watch: None };
+    let (seat, list, audit, watch, head_start) = Default::default();
+    let mut client = FeedClient { cluster, seat, handle: handle.clone(), feed, spec, list, audit, watch, head_start };
     let work = async {
         loop {
             let reply = client.carry_out(next).await;
@@ -60,12 +61,15 @@ struct FeedClient {
     list: List,
     audit: List,
     watch: Option<Watch>,
+    /// It lasts from the first probe to the end of the first watch.
+    head_start: Option<HeadStart>,
 }
 
 impl FeedClient {
     async fn carry_out(&mut self, NextRequest { after, request }: NextRequest) -> Reply {
-        if !matches!(request, Request::Read | Request::Audit(_)) {
-            self.watch = None;
+        let ends_watch = !matches!(request, Request::Read | Request::Audit(_)) && self.watch.take().is_some();
+        if ends_watch || matches!(request, Request::List(_)) {
+            self.head_start = None;
         }
         if request != Request::NextPage {
             self.list = List::Ended;
@@ -107,6 +111,7 @@ impl FeedClient {
                     let spec = self.spec.clone();
                     tokio::spawn(async move { reached(&cluster, &spec, true).await });
                 }
+                self.head_start.iter_mut().for_each(|head_start| head_start.note_reached(&from));
                 self.watch = Some(Watch::open(&self.cluster, &self.spec, &from, timeout).await?);
                 Ok(Reply::Opened)
             }
@@ -127,6 +132,7 @@ impl FeedClient {
         }
         let identity = identity::identify(&self.cluster, &self.spec.resource).await?;
         self.spec.resource.clone_from(&identity.resource);
+        self.head_start = HeadStart::take(&self.cluster, self.feed, &self.spec);
         Ok(Reply::Identified(identity))
     }
 
@@ -138,6 +144,7 @@ impl FeedClient {
             Some(newest) => newest.at.clone(),
             None => reached(cluster, spec, consistent).await?,
         };
+        self.head_start.iter_mut().for_each(|head_start| head_start.note_target(&target));
         Ok(Reply::Probed { target, lookups })
     }
 
@@ -162,7 +169,16 @@ impl FeedClient {
     async fn read(&mut self) -> Result<Reply, ApiError> {
         let Some(watch) = &mut self.watch else { return Ok(Reply::Ended) };
         let page = tokio::select! {
-            events = watch.read(&self.cluster) => return Ok(events?.map_or(Reply::Ended, Reply::Events)),
+            events = watch.read(&self.cluster) => {
+                let Some(events) = events? else { return Ok(Reply::Ended) };
+                if let Some((head_start, last)) = self.head_start.as_mut().zip(events.last()) {
+                    head_start.note_reached(last.version());
+                }
+                return Ok(Reply::Events(events));
+            }
+            Some(Some(bookmark)) = OptionFuture::from(self.head_start.as_mut().map(HeadStart::bookmark)) => {
+                return Ok(Reply::Events(vec![bookmark]));
+            }
             Some(page) = self.audit.next() => page,
             () = self.handle.interrupted() => return Ok(Reply::Events(Vec::new())),
         };

@@ -18,8 +18,9 @@ use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 use tower::{BoxError, ServiceExt, service_fn};
-use warmlog_store::record::FeedId;
+use warmlog_store::record::{FeedId, FeedSpec};
 
 use crate::ApiError;
 use crate::connect::{Credential, Transport};
@@ -44,10 +45,21 @@ pub(crate) struct Link {
     pub(crate) seats: Arc<Semaphore>,
     /// By path and `Accept`.
     pub(crate) documents: SingleFlight<(String, String), Result<Bytes, ApiError>>,
+    /// The watches that were opened for feeds before those ran.
+    pub(crate) head_starts: Mutex<HashMap<FeedId, (FeedSpec, Waiting)>>,
     /// The one that it was opened with.
     credential: Arc<Credential>,
     opened: Instant,
     is_retired: AtomicBool,
+}
+
+pub(crate) type Waiting = AbortOnDropHandle<Option<Quiet>>;
+
+/// A watch had no event after `last_event`, up to its `bookmark`.
+#[derive(Clone, Copy)]
+pub(crate) struct Quiet {
+    pub(crate) last_event: u64,
+    pub(crate) bookmark: u64,
 }
 
 /// A link lasts for as long as someone uses it, or it is the newest.
@@ -126,6 +138,7 @@ impl Link {
             http2,
             seats,
             documents: SingleFlight::default(),
+            head_starts: Mutex::default(),
             credential,
             opened: Instant::now(),
             is_retired: AtomicBool::new(false),

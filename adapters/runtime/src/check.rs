@@ -16,7 +16,7 @@ use warmlog_engine::text::printable;
 use warmlog_engine::{Engine, Sensitivity, State};
 use warmlog_kube::{ApiError, Catalog, Cluster};
 use warmlog_store::record::FeedSpec;
-use warmlog_store::{History, Lock};
+use warmlog_store::{History, Store};
 
 use crate::elect::LeaseLock;
 use crate::resolve::Resolver;
@@ -39,8 +39,8 @@ pub(crate) async fn first_start(plan: &Plan, cluster: &Cluster) -> Result<Checke
     check(plan, cluster, &discover(cluster, plan.has_gateway()).await?, &[]).await
 }
 
-/// It changes nothing in the store. `None` if the server is away.
-pub(crate) async fn restart(plan: &Plan, cluster: &Cluster, lock: &Lock) -> Result<Option<Checked>, StartError> {
+/// It changes nothing in the store, which this process must hold. `None` if the server is away.
+pub(crate) async fn restart(plan: &Plan, cluster: &Cluster, store: &Store) -> Result<Option<Checked>, StartError> {
     let catalog = match timeout(RESTART_PATIENCE, Catalog::read(cluster)).await {
         Ok(Ok(catalog)) => catalog,
         Ok(Err(cause)) if cause.status() == Some(StatusCode::UNAUTHORIZED) => {
@@ -51,7 +51,7 @@ pub(crate) async fn restart(plan: &Plan, cluster: &Cluster, lock: &Lock) -> Resu
     // Reading the store takes as long as a restore, so it is done only for an excuse.
     match check(plan, cluster, &catalog, &[]).await {
         Err(StartError::UnknownResource { .. } | StartError::Forbidden { .. } | StartError::Lease { .. }) => {
-            let store = lock.store().clone();
+            let store = store.clone();
             let recorded = spawn_blocking(move || History::of_own(&store)?.fold::<State>()).await;
             // The restore will tell of damage.
             let recorded = recorded.ok().and_then(Result::ok).map(|(state, _)| feeds_of(&state)).unwrap_or_default();

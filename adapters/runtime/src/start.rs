@@ -13,11 +13,11 @@ use tracing::{error, info, warn};
 use warmlog_engine::State;
 use warmlog_engine::driver::{self, Driver, Handle};
 use warmlog_engine::text::human_duration;
-use warmlog_kube::{Cluster, Connection, identify_cluster};
+use warmlog_kube::{Cluster, Connection, give_head_start, identify_cluster};
 use warmlog_otel::{Metrics, Span, Telemetry};
 use warmlog_peer::{Hello, Peers};
 use warmlog_store::record::EpochCause;
-use warmlog_store::{Keyring, Lock, Log, Opened, Retention, Store, Time};
+use warmlog_store::{Keyring, Lock, Log, Opened, Preloaded, Retention, Store, Time};
 
 use crate::check::{self, Checked};
 use crate::endpoints::Endpoints;
@@ -72,12 +72,15 @@ pub async fn start(
     let metrics = Metrics::new(plan.dropped_log_lines.clone());
     endpoints.publish(&plan, &metrics).await?;
 
-    let checked = match &held {
-        Some(lock) if blocking(&store, |store| store.has_log()).await? => check::restart(&plan, &cluster, lock).await?,
-        _ => Some(check::first_start(&plan, &cluster).await?),
+    let (checked, preloaded) = if held.is_some() && blocking(&store, |store| store.has_log()).await? {
+        tokio::spawn(give_head_start(cluster.clone(), blocking(&store, |store| Ok(store.cursors())).await?));
+        tokio::join!(check::restart(&plan, &cluster, &store), preload(&store, held, keys))
+    } else {
+        (Ok(Some(check::first_start(&plan, &cluster).await?)), preload(&store, held, keys).await)
     };
+    let checked = checked?;
 
-    let (mut log, mut state) = restore(&store, held, plan.retention, keys).await?;
+    let (mut log, mut state) = restore(&store, preloaded?, plan.retention).await?;
     let identity = elect::identity(&log);
     let mut hello = Hello::new(identity.clone(), state.cluster.clone(), None);
     if let (0, Some(Checked { sensitivity, lock, .. })) = (state.cache().tables().count(), &checked) {
@@ -144,16 +147,20 @@ pub async fn start(
     Ok(Started { driver, handle, grace, replica, endpoints, _wiring: wiring, _metrics: metrics })
 }
 
+/// The span lasts to the end of the restore.
+async fn preload(store: &Store, held: Option<Lock>, keys: Keyring) -> Result<(Preloaded<State>, Span), StartError> {
+    let span = Span::start("restore", SpanKind::Internal);
+    let read = |store: Store| Preloaded::read(held.map_or_else(|| store.lock(), Ok)?, keys);
+    let preloaded = blocking(store, read).await.inspect_err(|error| span.fail(error.to_string()))?;
+    Ok((preloaded, span))
+}
+
 async fn restore(
     store: &Store,
-    held: Option<Lock>,
+    (preloaded, span): (Preloaded<State>, Span),
     retention: Retention,
-    keys: Keyring,
 ) -> Result<(Log, State), StartError> {
-    let span = Span::start("restore", SpanKind::Internal);
-    let open = move |store: Store| {
-        Log::open_with_keys::<State>(held.map_or_else(|| store.lock(), Ok)?, retention, keys, Time::now())
-    };
+    let open = move |_| Log::open_preloaded(preloaded, retention, Time::now());
     let opened = blocking(store, open).await.inspect_err(|error| span.fail(error.to_string()))?;
     span.describe(|| {
         let objects: usize = opened.state.cache().tables().map(|(_, table)| table.count()).sum();

@@ -1,7 +1,11 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 use warmlog_apimachinery::Selector;
-use warmlog_store::Key;
+use warmlog_engine::State;
+use warmlog_store::{Fold, Key, Record, Stamp};
 
 use crate::world::*;
 
@@ -67,4 +71,27 @@ fn indexes_agree_with_a_scan_and_old_views_do_not_change() {
         assert_eq!(keys(&mut world.table(PODS).owned_by(Some("ns"), &owner.envelope().uid)), children);
     }
     assert!(first_view.count() == 1 && world.repairs(PODS).iter().any(|(_, count)| *count > 5));
+}
+
+#[test]
+fn the_pods_of_one_owner_share_one_list_of_owners_live_and_after_a_restore() {
+    let mut world = World::settled(&["a", "b"]);
+    ["a-3", "a-1", "a-2"].into_iter().for_each(|name| world.put_pod(name, "a"));
+    world.sync();
+    let copies = |state: &State| {
+        let pods = state.cache().tables().map(|(_, table)| table).find(|table| table.spec.resource.kind == "Pod");
+        HashSet::<_>::from_iter(pods.unwrap().objects().map(|pod| pod.envelope.owners.as_ptr())).len()
+    };
+    assert_eq!(copies(&world.restored()), 2);
+
+    let mut restored = State::default();
+    for mut record in world.restored().snapshot() {
+        // As a disk gives it.
+        if let Record::Put { object, .. } = &mut record {
+            let envelope = &mut Arc::make_mut(object).envelope;
+            envelope.owners = envelope.owners.to_vec().into();
+        }
+        restored.apply(Stamp::default(), record);
+    }
+    assert_eq!(copies(&restored), 2);
 }

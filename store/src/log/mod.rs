@@ -10,11 +10,12 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 
 use crate::block::Chain;
+use crate::cursors::CursorFile;
 use crate::encryption::OldCiphertext;
 use crate::generation::{Generation, Header};
 use crate::head::HeadFile;
 use crate::record::EpochCause;
-use crate::recovery::Found;
+use crate::recovery::{Found, Preloaded};
 use crate::tail::{OpenTail, Tail};
 use crate::{Epoch, Erasure, Error, Fold, Keyring, Lock, OpenTails, Position, Record, Retention, Stamp, Time, files};
 use upkeep::{Upkeep, newest_snapshot_bytes};
@@ -33,6 +34,7 @@ pub struct Log {
     /// The tail before, until it is sealed.
     sealing: Option<OpenTail>,
     head: HeadFile,
+    cursors: CursorFile,
     /// The size of the newest snapshot, or `None` if the newest generation was found without one.
     snapshot_bytes: Option<u64>,
     upkeep: Option<JoinHandle<Upkeep>>,
@@ -67,21 +69,21 @@ impl Log {
     /// Restores the state. Damage and newer data start a new epoch, and a full disk one in memory.
     /// It fails only if the store may not be written, or cannot be read.
     pub fn open<S: Fold>(lock: Lock, retention: Retention, now: Time) -> Result<Opened<S>, Error> {
-        Self::open_with_keys(lock, retention, Keyring::default(), now)
+        Self::open_preloaded(Preloaded::read(lock, Keyring::default())?, retention, now)
     }
 
-    /// The same for a log that keeps sensitive bodies, encrypted.
-    pub fn open_with_keys<S: Fold>(
-        lock: Lock,
+    /// The same, once the part that only reads is done.
+    pub fn open_preloaded<S: Fold>(
+        Preloaded { lock, keys, newest }: Preloaded<S>,
         retention: Retention,
-        keys: Keyring,
         now: Time,
     ) -> Result<Opened<S>, Error> {
-        let Found { path, head, restored, highest, cause } = Found::<S>::in_store(&lock.store, &keys)?;
+        let Found { path, head, restored, highest, cause } = Found::in_store(&lock.store, newest)?;
         let mut log = Self {
             keys,
             old_ciphertext: restored.decryptor.finish(),
             snapshot_bytes: None,
+            cursors: CursorFile::of(&path),
             path,
             retention,
             epoch: Epoch::random(),

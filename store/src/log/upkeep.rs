@@ -11,12 +11,14 @@ use super::Log;
 use crate::encryption::OldCiphertext;
 use crate::generation::{Generation, Header};
 use crate::tail::{End, Tail};
-use crate::{Erasure, Error, Fold, Time, files};
+use crate::{Cursor, Erasure, Error, Fold, Time, files};
 
 /// Below this, a tail restores too fast for a new snapshot to be worth its disk.
 const MIN_TAIL_WEIGHT: u64 = 4 << 20;
 /// A tail takes up to this many times its weight on disk.
 const TAIL_OVERHEAD: u64 = 4;
+/// A smaller store restores before a watch could be opened.
+const SLOW_SNAPSHOT_BYTES: u64 = 4 << 20;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) struct Upkeep {
@@ -29,6 +31,12 @@ impl Log {
     /// Says whether a list is coming in. A snapshot taken meanwhile would be outdated at once, so the tail may grow.
     pub fn set_listing(&mut self, is_listing: bool) {
         self.is_listing = is_listing;
+    }
+
+    /// Leaves the next start a hint of where the feeds are, if its restore will be slow.
+    pub fn note_cursors(&mut self, now: Time, cursors: impl Iterator<Item = Cursor>) {
+        let is_slow = self.snapshot_bytes >= Some(SLOW_SNAPSHOT_BYTES);
+        self.cursors.update(now, cursors.take_while(|_| is_slow));
     }
 
     /// Starts a generation and applies retention when they are due. The slow parts run on another

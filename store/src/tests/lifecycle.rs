@@ -186,3 +186,12 @@ fn a_child_that_inherited_the_lock_does_not_keep_it() {
     drop(lock);
     assert!(rig.store().lock_for_reading().is_ok());
 }
+
+#[test]
+fn preloading_changes_no_byte() {
+    let mut rig = Rig::new(9);
+    rig.write(&mut rig.resume(), 10);
+    let before = contents(rig.folder.path());
+    drop(Preloaded::<Map>::read(rig.store().lock().unwrap(), Keyring::default()).unwrap());
+    assert!(contents(rig.folder.path()) == before);
+}

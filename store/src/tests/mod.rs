@@ -6,6 +6,7 @@ mod erasure;
 mod format;
 mod fuzz;
 mod history;
+mod kills;
 mod lifecycle;
 
 use std::collections::BTreeMap;
@@ -104,7 +105,8 @@ impl Rig {
     }
 
     fn open(&self) -> Opened<Map> {
-        Log::open_with_keys(self.store().lock().unwrap(), self.retention, self.keys.clone(), self.now).unwrap()
+        let preloaded = Preloaded::read(self.store().lock().unwrap(), self.keys.clone()).unwrap();
+        Log::open_preloaded(preloaded, self.retention, self.now).unwrap()
     }
 
     /// What a reader finds at the end of the stopped store.

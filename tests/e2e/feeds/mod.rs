@@ -1,6 +1,7 @@
 //! Feeds: what they record, and how they restart and recover.
 
 mod faults;
+mod head_starts;
 mod limits;
 mod lists;
 mod protobuf;

@@ -191,3 +191,29 @@ async fn a_client_that_stops_reading_is_cut_off_alone() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_streaming_list_needs_no_bookmark_if_the_metadata_is_unchanged_and_never_shows_the_past() {
+    let (mut gate, plane) = Gate::shared("compared").await;
+    let elsewhere = Gate::on(plane, "compared-too").await;
+    let proxy = gate.scene.proxy().await;
+    let (_run, gateway) = gate.start().await;
+    let url = |version: &serde_json::Value| {
+        gate.url(&format!("configmaps?resourceVersion={}&{STREAMING}", version.as_str().unwrap()))
+    };
+    gate.create_config_maps(2).await;
+    List::get(&gateway, &gate.url("configmaps?resourceVersion=0"), JSON).await;
+    gate.until_in_step("configmaps").await;
+    proxy.set_rule(|url| (url.contains("watch=true") && !url.contains(STREAMING)).then_some(Injection::Silence));
+
+    let later = elsewhere.create_map("later", json!({})).await["metadata"]["resourceVersion"].take();
+    let cached = elsewhere.url("configmaps/later?resourceVersion=0");
+    until("the watch cache", async || gate.api.try_text(&cached).await.is_some()).await;
+    let mut watch = Watch::open(&gateway, &url(&later), JSON).await;
+    let (objects, end) = watch.initial_events().await;
+    assert!(watch.is_local && objects.len() == 2 && end.version >= later.as_str().unwrap().parse().unwrap());
+
+    // The feed is on a silent watch by now, and hears of nothing.
+    let changed = gate.api.patch(&gate.url("configmaps/map-0000"), json!({"data": {"new": "value"}})).await;
+    assert!(!Watch::open(&gateway, &url(&changed["metadata"]["resourceVersion"]), JSON).await.is_local);
+}

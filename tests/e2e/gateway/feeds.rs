@@ -82,7 +82,7 @@ async fn a_consistent_read_waits_for_a_feed_that_lags() {
 }
 
 #[tokio::test]
-async fn a_consistent_streaming_list_of_a_quiet_resource_waits_for_a_bookmark_and_never_lists() {
+async fn a_consistent_streaming_list_of_a_quiet_resource_never_lists_bodies() {
     let plane = ControlPlane::start().await;
     let gate = Gate::on(&plane, "quiet").await;
     gate.create_sets(&["a"]).await;

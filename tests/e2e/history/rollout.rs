@@ -2,8 +2,10 @@
 //!
 //! `WARMLOG_RECORD=1 ./dev test rollout::recording` records the rollout anew, and rewrites the page's output.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
-use warmlog_harness::{ControlPlane, eventually, until};
+use warmlog_harness::{ControlPlane, Warmlog, eventually, until};
 
 use super::pages::{docs, keep_if_asked, page_for};
 use crate::scene::{Scene, assert_has};
@@ -13,6 +15,15 @@ const BAD_IMAGE: &str = "example.com/web:1.4.O";
 #[tokio::test]
 async fn the_page_shows_what_its_commands_print() {
     assert_eq!(page_for("rollout", &docs()).await, include_str!("../../../docs/rollout.md"));
+}
+
+#[tokio::test]
+async fn a_watch_of_an_archive_counts_ages_from_its_end() {
+    let warmlog = Warmlog::new(env!("CARGO_BIN_EXE_warmlog"), PathBuf::new());
+    let archive = docs().join("rollout.warmlog");
+    let watched = warmlog.text(&format!("get pods -n shop -w --no-headers --store {}", archive.display())).await;
+    let is_under_two_minutes = |row: &str| row.rsplit(' ').next().unwrap().trim_end_matches('s').parse::<u8>().is_ok();
+    assert_eq!(watched.lines().filter(|row| is_under_two_minutes(row)).count(), 2, "{watched}");
 }
 
 async fn pod_with(scene: &Scene, image: &str) -> Value {

@@ -106,3 +106,17 @@ async fn ignoring_a_path_hides_no_change_to_a_secret_and_a_selector_is_told_of()
     assert_has(&scene.warmlog.text("history -n unseen").await, &["created, or put into the selector, by an unknown"]);
     assert_has(&scene.notices("history -n unseen").await, &["the store has only secrets"]);
 }
+
+#[tokio::test]
+async fn a_tree_has_every_generation() {
+    let (scene, _) = Scene::shared("generations").await;
+    // Each is listed before its owner.
+    let mut owner = scene.create_map("z", json!({})).await;
+    for name in ('o'..'z').rev() {
+        let child = json!({"metadata": {"name": name, "ownerReferences": [reference(&owner)]}});
+        owner = scene.api.create(&scene.url("configmaps"), child).await;
+    }
+    let _run = scene.warmlog.run(&scene.watch("cm")).await;
+    scene.touch("configmaps/o").await;
+    until("the last one's change", async || scene.timeline("cm/z --tree").await.contains(&"o modified".into())).await;
+}

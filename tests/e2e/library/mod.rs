@@ -2,6 +2,7 @@
 
 pub mod caches;
 pub mod controllers;
+mod decoded;
 mod departures;
 pub mod embedded;
 mod operations;

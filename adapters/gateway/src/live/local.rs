@@ -34,6 +34,9 @@ const TRY_A_BOOKMARK_AGAIN: Duration = Duration::from_mins(10);
 /// A feed is not tiny if it has this many bytes for each object that a tiny one may have. It is about a pod's size.
 const TINY_BYTES_EACH: usize = 8 << 10;
 
+/// The metadata of a smaller feed comes sooner than a bookmark, and costs the server a fraction of a streaming list.
+const COMPARED_OBJECTS: usize = 10_000;
+
 type Answer = Result<(Local, Response), Upstream>;
 
 /// An error is the reason to send the read upstream.
@@ -51,8 +54,9 @@ async fn prepare(feeds: &Feeds, Read { scope, mut verb, timeout }: Read, client:
         *at = VersionMatch::NotOlderThan(latest(&feeds.cluster_for(&scope), &spec, true).await?);
     }
     let negotiated = feeds.negotiated(&scope, &spec, verb.starts_a_feed()).await?;
-    let mut reading =
-        Reading { feeds, feed_view: negotiated.feed.feed_view.subscribe(), negotiated: negotiated.clone(), spec };
+    let feed_view = negotiated.feed.feed_view.subscribe();
+    let may_compare = matches!(verb, Verb::StreamingList { .. });
+    let mut reading = Reading { feeds, feed_view, negotiated: negotiated.clone(), spec, may_compare };
     // A feed that the server refuses is left to expire.
     if reading.feed_view.borrow().condition != Condition::Failing {
         negotiated.feed.touch();
@@ -92,6 +96,10 @@ async fn prepare(feeds: &Feeds, Read { scope, mut verb, timeout }: Read, client:
     Ok((kind, response))
 }
 
+fn at_its_version(table: Arc<Table>) -> Result<(Arc<Table>, u64), Upstream> {
+    table.version().map(|version| (table, version)).ok_or(Upstream::Refused)
+}
+
 fn is_tiny(table: &Table, objects: usize) -> bool {
     let bytes = || table.objects().filter_map(|object| object.body.size()).sum::<usize>();
     table.count() < objects && bytes() < objects.saturating_mul(TINY_BYTES_EACH)
@@ -107,26 +115,31 @@ struct Reading<'a> {
     negotiated: Arc<Negotiated>,
     spec: FeedSpec,
     feed_view: Receiver<FeedView>,
+    /// Whether a list of metadata may stand in for a bookmark. An informer's start is worth that.
+    may_compare: bool,
 }
 
 impl Reading<'_> {
     /// A table that `at` allows, and the version to give for it.
     async fn state(&mut self, at: VersionMatch) -> Result<(Arc<Table>, u64), Upstream> {
         let table = self.settled(|_| true).await?.table;
-        let table = match at {
-            VersionMatch::Any => table,
+        match at {
+            VersionMatch::Any => at_its_version(table),
             VersionMatch::Exactly(version) => {
-                return table.is_at(version).then_some((table, version)).ok_or(Upstream::VersionNotHeld);
+                table.is_at(version).then_some((table, version)).ok_or(Upstream::VersionNotHeld)
             }
-            VersionMatch::Latest if is_tiny(&table, self.feeds.settings.tiny_feed) => return Err(Upstream::TinyFeed),
-            VersionMatch::Latest => self.reach(self.latest(true).await?).await?,
-            VersionMatch::NotOlderThan(version) => self.reach(version).await?,
-        };
-        table.version().map(|version| (table, version)).ok_or(Upstream::Refused)
+            VersionMatch::Latest if is_tiny(&table, self.feeds.settings.tiny_feed) => Err(Upstream::TinyFeed),
+            VersionMatch::Latest => self.reach(self.latest(true).await?).await,
+            VersionMatch::NotOlderThan(version) => self.reach(version).await,
+        }
+    }
+
+    fn cluster(&self) -> Cluster {
+        self.feeds.cluster.of_feed(self.negotiated.feed.id)
     }
 
     async fn latest(&self, consistent: bool) -> Result<u64, Upstream> {
-        latest(&self.feeds.cluster.of_feed(self.negotiated.feed.id), &self.spec, consistent).await
+        latest(&self.cluster(), &self.spec, consistent).await
     }
 
     /// A table that has every change after `version`. A list under way will not have them, so it is not waited for.
@@ -141,10 +154,25 @@ impl Reading<'_> {
         holds(&feed_view).then_some(feed_view.table).ok_or(Upstream::VersionNotHeld)
     }
 
-    async fn reach(&mut self, target: u64) -> Result<Arc<Table>, Upstream> {
+    async fn reach(&mut self, target: u64) -> Result<(Arc<Table>, u64), Upstream> {
         if let Ok(reached) = timeout(WAIT_FOR_AN_EVENT, self.at_least(target)).await {
-            return reached;
+            return at_its_version(reached?);
         }
+        let FeedView { table, condition } = self.feed_view.borrow().clone();
+        let compares = self.may_compare && condition == Condition::Current && is_tiny(&table, COMPARED_OBJECTS);
+        let cluster = self.cluster();
+        let spec = self.spec.clone();
+        let compared = async {
+            (compares && latest(&cluster, &spec, false).await.ok()? >= target).then_some(())?;
+            warmlog_kube::unchanged_at(&cluster, &table).await.filter(|version| *version >= target)
+        };
+        tokio::select! {
+            reached = self.by_a_bookmark(target) => at_its_version(reached?),
+            Some(version) = compared => Ok((table, version)),
+        }
+    }
+
+    async fn by_a_bookmark(&mut self, target: u64) -> Result<Arc<Table>, Upstream> {
         let missed = *self.negotiated.feed.missed_bookmark.lock();
         // Bookmarks come from the watch cache, which Events do not have.
         if self.spec.resource.kind == "Event" || missed.is_some_and(|missed| missed.elapsed() < TRY_A_BOOKMARK_AGAIN) {

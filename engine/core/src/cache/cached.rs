@@ -13,6 +13,7 @@ use warmlog_store::record::{Encoding, FeedSpec};
 use warmlog_store::{Body, Dictionaries, Envelope, Object, Owner};
 
 use super::decode_shallow;
+use super::size::decoded_size;
 
 /// One version of an object. Its body stays compressed until it is asked for.
 #[derive(Clone, Debug)]
@@ -70,6 +71,11 @@ impl Cached {
                 Ok(_) => self.error(error),
             }
         })
+    }
+
+    /// An estimate of the heap that it takes once decoded.
+    pub fn decoded_size(&self) -> usize {
+        self.body().map_or(0, |body| decoded_size(&body))
     }
 
     /// For a replay: the same object with the body of its stand-in, if there is one. The recorded metadata wins.

@@ -7,6 +7,7 @@ mod index;
 mod indexer;
 mod namespaces;
 mod shallow;
+mod size;
 mod table;
 mod window;
 

@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use serde_json::Value;
 use warmlog_apimachinery::Selector;
 use warmlog_store::record::{Doubts, Encoding, FeedProgress, FeedSpec, ListReason, Schema, Traffic, Transfer};
-use warmlog_store::{Body, Dictionaries, IndexId, IndexValues, Key, Object, Stamp, Uid};
+use warmlog_store::{Body, Dictionaries, Envelope, IndexId, IndexValues, Key, Object, Stamp, Uid};
 
 use super::Cached;
 use super::index::{Index, Term};
@@ -116,6 +116,12 @@ impl Table {
 
     pub fn cached(&self, object: &Arc<Object>) -> Cached {
         Cached { object: object.clone(), feed: self.spec.clone(), dictionaries: self.dictionaries.clone() }
+    }
+
+    /// The likeliest to have the same labels and owners: the object's last version, and those with the nearest names.
+    pub(crate) fn share_metadata(&self, envelope: &mut Envelope) {
+        let neighbours = [self.objects.get_prev(&envelope.key), self.objects.get_next(&envelope.key)];
+        neighbours.into_iter().flatten().for_each(|(_, neighbour)| envelope.share_with(&neighbour.envelope));
     }
 
     pub fn put(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {

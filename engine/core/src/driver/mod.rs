@@ -189,6 +189,7 @@ impl<O: Observer> Worker<O> {
 
             self.log.set_listing(self.engine.is_listing());
             self.log.maintain(now, self.engine.state());
+            self.log.note_cursors(now, self.engine.cursors());
             self.take_calls(effects.wake_at, &mut replies).await;
         }
     }

@@ -17,7 +17,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tracing::warn;
 use warmlog_store::record::{Cause, ControllerId, EpochCause, Exchange, FeedId, Resource, SweepReason};
-use warmlog_store::{Erasure, Key, Packer, Position, Record, Text, Time};
+use warmlog_store::{Cursor, Erasure, Key, Packer, Position, Record, Text, Time};
 
 use crate::View;
 use crate::cache::Indexer;
@@ -315,6 +315,14 @@ impl Engine {
 
     pub(crate) fn is_listing(&self) -> bool {
         self.feeds.values().any(Feed::is_listing)
+    }
+
+    /// Those of the open feeds.
+    pub(crate) fn cursors(&self) -> impl Iterator<Item = Cursor> {
+        self.feeds.keys().filter_map(|&feed| {
+            let table = self.journal.state.cache.table(feed)?;
+            Some(Cursor { feed, spec: table.spec.clone(), version: table.progress.cursor.clone()? })
+        })
     }
 
     pub fn health(&self) -> Health {

@@ -107,7 +107,8 @@ impl Sink<'_> {
         }
     }
 
-    pub(super) fn pack(&mut self, Incoming { envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {
+    pub(super) fn pack(&mut self, Incoming { mut envelope, bytes }: Incoming) -> io::Result<Arc<Object>> {
+        self.table().share_metadata(&mut envelope);
         let body = if self.table().spec.sensitive {
             Body::Sensitive(Some(bytes.into()))
         } else {

@@ -20,6 +20,6 @@ mod samples;
 
 pub use delta::{Delta, Origin, Router};
 pub use intake::Sink;
-pub use machine::Feed;
+pub use machine::{CATCH_UP_TIMEOUT, Feed};
 pub use protocol::*;
 pub use samples::Samples;

@@ -137,6 +137,15 @@ pub enum Event {
     Bookmark(ResourceVersion),
 }
 
+impl Event {
+    pub fn version(&self) -> &ResourceVersion {
+        match self {
+            Self::Put(object) | Self::Removed(object) => &object.envelope.version,
+            Self::Bookmark(version) => version,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: FaultKind,

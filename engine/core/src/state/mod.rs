@@ -298,8 +298,12 @@ impl State {
         }
     }
 
-    fn put(&mut self, feed: FeedId, object: Arc<Object>, stamp: Stamp) {
+    fn put(&mut self, feed: FeedId, mut object: Arc<Object>, stamp: Stamp) {
         let Some(table) = self.cache.table_mut(feed) else { return };
+        // Only one that was read from the disk has no other holder. A feed has seen to the rest.
+        if let Some(restored) = Arc::get_mut(&mut object) {
+            table.share_metadata(&mut restored.envelope);
+        }
         let old = table.put(object.clone());
         match &old {
             // A new default is no event, and leaves the cursor where it is.

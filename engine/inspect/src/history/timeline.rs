@@ -18,7 +18,6 @@ use crate::recording::walk::{Range, Source, Step, Transition, WalkCursor, walk};
 use crate::recording::{Question, Recording, When, check_namespace, key_in, never_seen};
 
 const DEFAULT_LIMIT: usize = 200;
-const MAX_GENERATIONS: usize = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -103,7 +102,7 @@ impl TimelineQuery {
         let key = key_in(&resource, self.namespace.as_deref(), name)?;
         let mut family = HashSet::new();
         let mut names = HashSet::from([Text::from(name)]);
-        for _ in 0..MAX_GENERATIONS {
+        while !names.is_empty() {
             let topics = Topics { names: std::mem::take(&mut names), ..Topics::default() };
             let mut consider = |object: &Cached| {
                 let envelope = object.envelope();
@@ -118,9 +117,6 @@ impl TimelineQuery {
                 Step::Change(changed) => consider(&changed.new),
                 _ => {}
             })?;
-            if names.is_empty() {
-                break;
-            }
         }
         if family.is_empty() { Err(never_seen(&resource, &key, "in this period")) } else { Ok(family) }
     }

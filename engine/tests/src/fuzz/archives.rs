@@ -72,7 +72,7 @@ fn mutate_fields(record: &mut Record, rng: &mut Rng) {
             let object = Arc::make_mut(object);
             object.body = any_body(rng);
             // An owner of its own UID and kind makes a cycle.
-            for owner in &mut object.envelope.owners {
+            for owner in Arc::make_mut(&mut object.envelope.owners) {
                 owner.uid = object.envelope.uid.clone();
                 owner.kind = one_of("Set|Pod", rng).into();
             }

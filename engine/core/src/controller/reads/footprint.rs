@@ -10,7 +10,7 @@ use warmlog_store::{IndexId, Key, Object, Position, Text};
 pub(in crate::controller) struct Footprint {
     pub(super) cache: CacheId,
     pub(super) key: Key,
-    pub(super) labels: Box<[(Text, Text)]>,
+    pub(super) labels: Arc<[(Text, Text)]>,
     /// Their UIDs.
     pub(super) owners: Box<[Text]>,
     pub(super) indexed: Box<[(IndexId, Text)]>,

@@ -28,6 +28,7 @@ use crate::text::counted;
 use audit::{Audit, AuditRetry};
 use listing::Listing;
 use repair::Repair;
+pub use watching::CATCH_UP_TIMEOUT;
 use watching::Watching;
 
 pub struct Feed {

@@ -12,7 +12,7 @@ use crate::feed::proof::Proof;
 use crate::feed::{Event, Fault, NextRequest, Request, Sink};
 
 /// The server sends a bookmark 2 s before a watch's timeout. A shorter watch gets none.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+pub const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 /// A busy server can miss one bookmark, and a repair costs far more than a second try.
 const IDLE_CATCH_UPS: u8 = 2;
 /// A watch that ends sooner, with no event, has failed.
