@@ -8,7 +8,8 @@ use warmlog_store::record::{Doubts, Encoding, FeedId, Schema, Transfer};
 use warmlog_store::{Body, Object, Packer, Record, ResourceVersion};
 
 use super::content::same_content;
-use super::{Delta, Origin, Router, Samples};
+use super::training::Training;
+use super::{Delta, Origin, Router};
 use crate::cache::{Cached, Indexer, Table, index_values};
 use crate::state::Journal;
 
@@ -131,13 +132,12 @@ impl Sink<'_> {
         self.router.route(change, self.journal);
     }
 
-    pub(super) fn learn<'a>(&mut self, samples: &mut Samples, objects: impl Iterator<Item = &'a Incoming> + Clone) {
-        let table = self.table();
-        if !table.spec.sensitive
-            && table.dictionaries.as_slice().is_empty()
-            && let Some(dictionary) = samples.add(objects.map(|object| object.bytes.as_slice()))
+    pub(super) fn learn<'a>(&mut self, training: &mut Training, objects: impl Iterator<Item = &'a Incoming> + Clone) {
+        let current = self.table().dictionaries.clone();
+        if !self.table().spec.sensitive
+            && let Some(dictionary) = training.add(objects.map(|object| object.bytes.as_slice()), &current, self.packer)
         {
-            self.journal.log(Record::DictionaryTrained { feed: self.feed, dictionary: Arc::new(dictionary) });
+            self.journal.log(Record::DictionaryTrained { feed: self.feed, dictionary });
         }
     }
 }

@@ -16,10 +16,10 @@ mod intake;
 mod machine;
 mod proof;
 mod protocol;
-mod samples;
+mod training;
 
 pub use delta::{Delta, Origin, Router};
 pub use intake::Sink;
 pub use machine::{CATCH_UP_TIMEOUT, Feed};
 pub use protocol::*;
-pub use samples::Samples;
+pub use training::Samples;

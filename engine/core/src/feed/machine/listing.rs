@@ -92,7 +92,7 @@ impl Feed {
 
     pub(super) fn paged(&mut self, mut listing: Listing, page: Page, sink: &mut Sink<'_>) -> io::Result<Request> {
         self.take_page(&mut listing, &page, sink);
-        sink.learn(&mut self.samples, page.objects.iter());
+        sink.learn(&mut self.training, page.objects.iter());
         for object in page.objects {
             listing.seen.insert(object.envelope.key.clone());
             listing.differences += usize::from(sink.put(object)?);

@@ -21,7 +21,8 @@ use warmlog_store::{Position, Record, ResourceVersion, Time};
 
 use super::intake::Sink;
 use super::proof::{self, Proof};
-use super::{Fault, Identity, Lookup, NextRequest, Reply, Request, Samples};
+use super::training::Training;
+use super::{Fault, Identity, Lookup, NextRequest, Reply, Request};
 use crate::cache::Table;
 use crate::health::{Condition, FeedError, FeedHealth, FeedState};
 use crate::text::counted;
@@ -63,7 +64,7 @@ pub struct Feed {
     trouble: Option<FeedState>,
     missed: usize,
     watch_timeout: Duration,
-    samples: Samples,
+    training: Training,
     rng: Rng,
     /// Dropping it ends the task that drives the feed.
     _open: oneshot::Sender<Infallible>,
@@ -138,7 +139,7 @@ impl Feed {
             trouble: None,
             missed: 0,
             watch_timeout,
-            samples: Samples::default(),
+            training: Training::default(),
             rng,
             _open: open,
         }
@@ -245,7 +246,7 @@ impl Feed {
         self.was_current = false;
         self.before_list = None;
         self.owed_list = Some(ListReason::OtherCluster);
-        self.samples = Samples::default();
+        self.training = Training::default();
     }
 
     pub fn advance(&mut self, reply: Reply, sink: &mut Sink<'_>) -> NextRequest {

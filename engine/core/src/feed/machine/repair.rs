@@ -52,7 +52,7 @@ impl Feed {
             return Ok(self.compare(repair, page, sink));
         }
         repair.listing.bytes += page.bytes;
-        sink.learn(&mut self.samples, page.objects.iter());
+        sink.learn(&mut self.training, page.objects.iter());
         for object in page.objects {
             if repair.wanted.get(&object.envelope.key) == Some(&instance(&object.envelope)) {
                 repair.wanted.remove(&object.envelope.key);

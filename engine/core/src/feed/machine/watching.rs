@@ -80,7 +80,7 @@ impl Feed {
         // A short watch gets only one.
         let is_spent = watching.short && events.iter().any(|event| matches!(event, Event::Bookmark(_)));
         sink.learn(
-            &mut self.samples,
+            &mut self.training,
             events.iter().filter_map(|event| if let Event::Put(object) = event { Some(object) } else { None }),
         );
         for event in events {
