@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, RwLock};
-use std::time::Duration;
 
 use futures::channel::mpsc;
 use futures::{StreamExt, TryStreamExt};
@@ -42,8 +41,7 @@ pub async fn with_warmlog(measures_rates: bool) -> Result<(), warmlog::Error> {
             running(&pods.owned_by(&*set)?)
         };
         report(began, &set, count);
-        let runs_again = rounds.count(&set);
-        Ok::<_, CacheError>(if runs_again { Action::requeue(Duration::ZERO) } else { Action::await_change() })
+        Ok::<_, CacheError>(rounds.count(&set).map_or_else(Action::await_change, Action::requeue))
     };
     let all_pods = || Feed::<Pod>::all().drop_managed_fields();
     let mut manager = Manager::builder("store").build().await?;
@@ -98,7 +96,7 @@ pub async fn with_kube(client: Client, measures_rates: bool) {
             running(&pods)
         };
         report(began, &set, count);
-        let again = owned.rounds.count(&set).then(|| controller::Action::requeue(Duration::ZERO));
+        let again = owned.rounds.count(&set).map(controller::Action::requeue);
         Ok::<_, Infallible>(again.unwrap_or_else(controller::Action::await_change))
     };
     let (sweeper, sweeps) = mpsc::unbounded();

@@ -1,6 +1,6 @@
 //! How fast a controller runs under warmlog and under kube-rs. Each process measures itself, and logs its figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -20,6 +20,8 @@ const BUSY_OWNERS: usize = 200;
 const STATE_CALLS: usize = 101;
 const WINDOW: Duration = Duration::from_secs(1);
 const FINISHED: &str = "measured everything";
+/// A sweep that finds the busy owners. They wait between attempts, or the first of them would keep it from the rest.
+const GATHERING: &str = "gathering";
 
 pub const BUSY: &str = "Reconciles a second, over 200 busy owners";
 pub const SWEEP: &str = "The same in a sweep";
@@ -82,19 +84,22 @@ pub struct Rounds {
     name: Mutex<&'static str>,
     reconciles: AtomicUsize,
     last_reconcile: Mutex<Option<Instant>>,
+    busy_owners: Mutex<BTreeSet<usize>>,
 }
 
 impl Rounds {
     pub fn reads_only_metadata(&self) -> bool {
-        self.is(METADATA)
+        self.is(METADATA) || self.is(GATHERING)
     }
 
-    /// Counts a reconcile, and says whether the owner is to run again at once.
-    pub fn count(&self, set: &ReplicaSet) -> bool {
+    /// Counts a reconcile, and says when the owner is to run again.
+    pub fn count(&self, set: &ReplicaSet) -> Option<Duration> {
         self.reconciles.fetch_add(1, Ordering::Relaxed);
         *self.last_reconcile.lock().expect("no holder panics") = Some(Instant::now());
-        let number = || set.metadata.name.as_ref()?.split('-').nth(1)?.parse::<usize>().ok();
-        self.is(BUSY) && number().is_some_and(|number| number < BUSY_OWNERS)
+        let wait = if self.is(BUSY) { Duration::ZERO } else { self.is(GATHERING).then_some(WINDOW)? };
+        let number = set.metadata.name.as_ref()?.split('-').nth(1)?.parse().ok().filter(|it| *it < BUSY_OWNERS)?;
+        self.busy_owners.lock().expect("no holder panics").insert(number);
+        Some(wait)
     }
 
     /// `sweep` makes every owner due.
@@ -110,15 +115,19 @@ impl Rounds {
             }
         }
 
-        self.begin(BUSY);
+        self.begin(GATHERING);
         sweep().await;
-        // The other owners have had their turn by then.
+        while !self.has_seen_every_busy_owner() {
+            sleep(WINDOW).await;
+        }
+        self.begin(BUSY);
         sleep(3 * WINDOW).await;
         for _ in 0..runs() {
             self.begin(BUSY);
             let began = Instant::now();
             sleep(WINDOW).await;
             let reconciles = self.reconciles.load(Ordering::Relaxed);
+            assert!(self.has_seen_every_busy_owner());
             eprintln!("measured {BUSY}: {}", reconciles as f64 / began.elapsed().as_secs_f64());
         }
 
@@ -139,7 +148,12 @@ impl Rounds {
         *self.name.lock().expect("no holder panics") == name
     }
 
+    fn has_seen_every_busy_owner(&self) -> bool {
+        self.busy_owners.lock().expect("no holder panics").len() == BUSY_OWNERS
+    }
+
     fn begin(&self, name: &'static str) {
+        self.busy_owners.lock().expect("no holder panics").clear();
         *self.name.lock().expect("no holder panics") = name;
         self.reconciles.store(0, Ordering::Relaxed);
     }

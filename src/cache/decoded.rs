@@ -53,8 +53,10 @@ impl Default for Decoded {
 impl Decoded {
     pub(crate) fn with_budget(bytes: u64) -> Self {
         // Shards would split the budget, and leave no room for a large object.
-        let options = OptionsBuilder::new().shards(1).weight_capacity(bytes).build();
-        let options = options.expect("it has a capacity");
+        let mut options = OptionsBuilder::new();
+        options.shards(1).weight_capacity(bytes);
+        // By default, objects that are read in turn never displace older ones if they take over half of the budget.
+        let options = options.hot_allocation(0.5).ghost_allocation(1.0).build().expect("it has a capacity");
         Self {
             kept: Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default()),
             read_in_a_sweep: Mutex::default(),
@@ -92,5 +94,44 @@ impl Decoded {
     /// Whether the budget could have room for this many objects.
     pub(super) fn could_hold<K>(&self, count: usize) -> bool {
         count <= self.kept.len() && (count * size_of::<K>()) as u64 <= self.kept.capacity()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+    use warmlog_apimachinery::Incoming;
+    use warmlog_store::Body;
+    use warmlog_store::record::FeedSpec;
+
+    use super::*;
+
+    fn maps(prefix: &str, count: usize, bytes: usize) -> Vec<Cached> {
+        let feed = Arc::new(FeedSpec::default());
+        let map = |number| {
+            let map = json!({"metadata": {"name": format!("{prefix}-{number}")}, "data": {"a": "x".repeat(bytes)}});
+            let json = map.to_string();
+            let Incoming { envelope, bytes } = Incoming::parse(&json, &feed).unwrap();
+            let object = Arc::new(warmlog_store::Object::new(envelope, Body::Sensitive(Some(bytes.into()))));
+            Cached { object, feed: feed.clone(), dictionaries: Default::default() }
+        };
+        (0..count).map(map).collect()
+    }
+
+    /// How many of them are still kept once all have been read.
+    fn read_in_turn(decoded: &Decoded, maps: &[Cached]) -> usize {
+        let read = Vec::from_iter(maps.iter().map(|map| Arc::downgrade(&decoded.get::<ConfigMap>(map, None).unwrap())));
+        read.iter().filter(|map| map.strong_count() > 0).count()
+    }
+
+    #[test]
+    fn objects_that_fit_the_budget_displace_those_that_are_read_no_more() {
+        for (count, bytes) in [(800, 10_000), (4, 2_400_000)] {
+            let decoded = Decoded::with_budget(12_000_000);
+            let (old, new) = (maps("old", count, bytes), maps("new", 800, 10_000));
+            assert!((0..3).all(|_| read_in_turn(&decoded, &old) == count));
+            assert!((0..10).any(|_| read_in_turn(&decoded, &new) == new.len()), "after {count} of {bytes} bytes");
+        }
     }
 }

@@ -18,7 +18,7 @@ impl Key {
     /// The key of `name` in `namespace`, which is `None` for a cluster-scoped object.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         // The slash is always there, so that a name with one in it cannot pass for a namespace.
-        Self(format!("{}/{name}", namespace.unwrap_or_default()).into())
+        Self([namespace.unwrap_or_default(), "/", name].concat().into())
     }
 
     /// From `namespace/name`, or the name of a cluster-scoped object.
@@ -127,19 +127,22 @@ impl Envelope {
         self.generation.is_none() || self.generation != old.generation || self.deleted != old.deleted
     }
 
-    /// Takes `other`'s labels and owners where they are the same, so that one copy serves both.
-    pub fn share_with(&mut self, other: &Self) {
-        if self.labels == other.labels {
-            self.labels = other.labels.clone();
-        }
-        if self.owners == other.owners {
-            self.owners = other.owners.clone();
-        }
+    /// Takes `other`'s labels and owners where they are the same, so that one copy serves both. Says whether both were.
+    pub fn share_with(&mut self, other: &Self) -> bool {
+        share(&mut self.labels, &other.labels) & share(&mut self.owners, &other.owners)
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.iter().find(|(label, _)| label == name).map(|(_, value)| value.as_str())
     }
+}
+
+fn share<T: PartialEq>(own: &mut Arc<[T]>, other: &Arc<[T]>) -> bool {
+    let is_same = own == other;
+    if is_same {
+        own.clone_from(other);
+    }
+    is_same
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

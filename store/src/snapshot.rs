@@ -7,7 +7,10 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use crate::block::{self, Chain};
 use crate::encryption::{Decryptor, sensitive_objects};
@@ -15,6 +18,7 @@ use crate::error::Unreadable;
 use crate::{Error, Keyring, Record, files, frames};
 
 const BLOCK_BYTES: usize = 128 << 10;
+const BLOCKS_AHEAD: usize = 4;
 
 /// The file appears only when it is whole and synced.
 pub(crate) fn write(path: &Path, mut chain: Chain, records: impl Iterator<Item = Record>) -> Result<(), Error> {
@@ -35,16 +39,28 @@ pub(crate) fn write(path: &Path, mut chain: Chain, records: impl Iterator<Item =
     })
 }
 
-pub(crate) fn read(path: &Path, mut chain: Chain, mut apply: impl FnMut(Record)) -> Result<(), Unreadable> {
+/// Another thread reads and decodes the blocks ahead, which is about half of the work.
+pub(crate) fn read(path: &Path, chain: Chain, mut apply: impl FnMut(Record)) -> Result<(), Unreadable> {
+    let (decoded, blocks) = mpsc::sync_channel(BLOCKS_AHEAD);
+    thread::scope(|scope| {
+        let decoder = thread::Builder::new().name("warmlog-snapshot".into());
+        let decoder = decoder.spawn_scoped(scope, move || decode(path, chain, &decoded));
+        let decoder = decoder.map_err(|cause| Unreadable::reading(path, cause))?;
+        blocks.into_iter().flatten().flatten().for_each(&mut apply);
+        decoder.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
+fn decode(path: &Path, mut chain: Chain, decoded: &SyncSender<Vec<Option<Record>>>) -> Result<(), Unreadable> {
     let unreadable = |cause| Unreadable::reading(path, cause);
     let mut file = File::open(path).map_err(unreadable)?;
     let mut block = Vec::new();
     loop {
         read_block(&mut file, &mut block).map_err(unreadable)?;
-        match chain.open(&block) {
-            None => return Err(Unreadable::damaged(format!("{} fails its checksum", path.display()))),
-            Some([]) => return Ok(()),
-            Some(frames) => frames::read_frames(frames)?.into_iter().flatten().for_each(&mut apply),
+        let damaged = || Unreadable::damaged(format!("{} fails its checksum", path.display()));
+        let frames = chain.open(&block).ok_or_else(damaged)?;
+        if frames.is_empty() || decoded.send(frames::read_frames(frames)?).is_err() {
+            return Ok(());
         }
     }
 }

@@ -25,8 +25,8 @@ const VALUE_BYTES: usize = 2000;
 /// The log is read once, so a cache is of no use. sled evicts lazily, and holds far more than this while it reads.
 const CACHE_BYTES: u64 = 256 << 10;
 const BATCH_VALUES: usize = 64;
-/// sled evicts a page only after 64 accesses to its shard of the cache. A page holds 8 values or more.
-const READS_TO_EVICT: usize = 8;
+/// sled evicts a page only after 64 accesses to its shard of the cache. With one for so many bytes, it holds about 4 MiB.
+const BYTES_PER_ACCESS: usize = 250;
 /// A container has this even when its root is read-only, or is on the disk that is full.
 const MEMORY_FOLDER: &str = "/dev/shm";
 /// What restoring a commit costs beyond its size, in bytes of equal cost.
@@ -343,11 +343,9 @@ fn insert_parts(db: &sled::Db, first: Position, commit: &[u8]) -> sled::Result<(
     Ok(())
 }
 
-/// Otherwise the large commits of a list would all stay in memory.
+/// Otherwise a list would stay in memory as it is written, and a whole tail as it is read.
 fn hasten_eviction(db: &sled::Db, key: &[u8], value: &[u8]) {
-    if value.len() >= VALUE_BYTES {
-        (0..READS_TO_EVICT).for_each(|_| drop(db.contains_key(key)));
-    }
+    (0..value.len() / BYTES_PER_ACCESS).for_each(|_| drop(db.contains_key(key)));
 }
 
 /// Makes sled hold exactly the commits before `next`.

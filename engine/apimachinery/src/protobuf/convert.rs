@@ -2,11 +2,12 @@
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, IntoDeserializer, Visitor};
-use serde::{Serialize, Serializer, de, forward_to_deserialize_any, ser};
+use serde::{Serialize, Serializer, forward_to_deserialize_any, ser};
 use serde_json::value::RawValue;
 use serde_json::{Error, Value};
 
 use super::node::{Content, Node};
+use super::stream::Stream;
 
 const MALFORMED: &str = "it is not protobuf";
 
@@ -34,7 +35,8 @@ impl Serialize for Node<'_> {
     }
 }
 
-/// It gives a type what serde_json would, or fails. Raw values, and enums that hold data, need the JSON text.
+/// It gives a type what serde_json would, or fails. Raw values, enums that hold data, and fields that the table lacks
+/// need the JSON text.
 impl<'de> Deserializer<'de> for Node<'de> {
     type Error = Error;
 
@@ -48,10 +50,7 @@ impl<'de> Deserializer<'de> for Node<'de> {
             Content::Json(json) => serde_json::Deserializer::from_slice(json).deserialize_any(visitor),
             Content::List(items) => SeqDeserializer::new(items.into_iter()).deserialize_any(visitor),
             Content::Map(members) => visitor.visit_map(MapDeserializer::new(members.into_iter())),
-            Content::Message(message) => {
-                let members = message.members().ok_or_else(|| <Error as de::Error>::custom(MALFORMED))?;
-                visitor.visit_map(MapDeserializer::new(members.into_iter()))
-            }
+            Content::Message(message) => visitor.visit_map(Stream::of(message)),
         }
     }
 

@@ -56,12 +56,14 @@ fn any_message(index: usize, depth: u8, is_wild: bool, rng: &mut Rng) -> Vec<u8>
         if rng.usize(..fields.map_or(1, Vec::len)) >= 4 {
             continue;
         }
-        if field.shape == Shape::Map {
-            let mut entry = b"\x0a\x01k".to_vec();
-            put_value(2, field.value, depth - 1, is_wild, rng, &mut entry);
-            put_bytes(field.number, &entry, &mut out);
-        } else {
-            put_value(field.number, field.value, depth - 1, is_wild, rng, &mut out);
+        for key in 0..if matches!(field.shape, Shape::List | Shape::Map) { rng.u8(1..3) } else { 1 } {
+            if field.shape == Shape::Map {
+                let mut entry = vec![0x0a, 1, b'k' + key];
+                put_value(2, field.value, depth - 1, is_wild, rng, &mut entry);
+                put_bytes(field.number, &entry, &mut out);
+            } else {
+                put_value(field.number, field.value, depth - 1, is_wild, rng, &mut out);
+            }
         }
     }
     out
@@ -94,8 +96,11 @@ fn a_message_is_refused_or_becomes_json() {
             Incoming::from_protobuf(&message, &FeedSpec::default()),
             has_only_known_fields(api_version, kind, &message),
         );
-        let _ = Node::of(api_version, kind, &message).map(Value::deserialize);
-        to_json(api_version, kind, &message).map(|json| assert_eq!(json["kind"], kind)).is_some()
+        let decoded = Node::of(api_version, kind, &message).and_then(|node| Value::deserialize(node).ok());
+        let Some(json) = to_json(api_version, kind, &message) else { return false };
+        assert_eq!(json["kind"], kind);
+        assert!(decoded.is_none_or(|decoded| decoded == json), "{json}");
+        true
     });
 }
 

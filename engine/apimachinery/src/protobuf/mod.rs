@@ -5,6 +5,7 @@ mod convert;
 mod fuzz;
 mod messages;
 mod node;
+mod stream;
 mod types;
 mod wire;
 

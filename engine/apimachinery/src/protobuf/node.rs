@@ -36,13 +36,13 @@ pub(super) type Members<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
-    fields: &'static [Field],
-    bytes: &'a [u8],
-    walk: Walk,
+    pub(super) fields: &'static [Field],
+    pub(super) bytes: &'a [u8],
+    pub(super) walk: Walk,
 }
 
 #[derive(Clone, Copy)]
-struct Walk {
+pub(super) struct Walk {
     depth: usize,
     keeps_unnamed: bool,
 }
@@ -70,7 +70,7 @@ fn check_known(fields: &[Field], message: &[u8]) -> Option<()> {
     })
 }
 
-fn map_entry(entry: Wire<'_>) -> Option<(Wire<'_>, Wire<'_>)> {
+pub(super) fn map_entry(entry: Wire<'_>) -> Option<(Wire<'_>, Wire<'_>)> {
     let Wire::Bytes(entry) = entry else { return None };
     part(entry, 1).zip(part(entry, 2))
 }
@@ -90,7 +90,7 @@ fn time(message: &[u8]) -> Option<DateTime> {
 }
 
 /// As in Go's JSON, each byte that is not UTF-8 is replaced.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
     let mended = |chunk: Utf8Chunk<'_>| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len());
     str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(mended).collect(), Cow::from)
 }
@@ -167,15 +167,10 @@ impl Walk {
 
     /// `None` if the value is not what the table says.
     fn add<'a>(self, field: &Field, wire: Wire<'a>, may_repeat: bool, members: &mut Members<'a>) -> Option<()> {
-        let content = match (field.shape, wire) {
-            (Shape::NonZero, Wire::Number(0) | Wire::Bytes([])) => return Some(()),
-            (Shape::Map, _) => self.value(field.value, map_entry(wire)?.1)?,
-            // The server gives these their type, which protobuf has no field for.
-            (Shape::List, Wire::Bytes(claim)) if field.name == "volumeClaimTemplates" => {
-                self.object("v1", "PersistentVolumeClaim", claim)?
-            }
-            _ => self.value(field.value, wire)?,
-        };
+        if field.leaves_out(wire) {
+            return Some(());
+        }
+        let content = self.item(field, wire)?;
         let earlier = may_repeat.then(|| members.iter_mut().rfind(|(name, _)| name == field.name)).flatten();
         let key = || if let (Wire::Bytes(key), _) = map_entry(wire)? { Some(text(key)) } else { None };
         match (field.shape, content, earlier.map(|(_, node)| &mut node.0)) {
@@ -192,6 +187,18 @@ impl Walk {
             (_, content, None) => members.push((field.name.into(), Node(content))),
         }
         Some(())
+    }
+
+    /// The value of one occurrence of a field.
+    pub(super) fn item<'a>(self, field: &Field, wire: Wire<'a>) -> Option<Content<'a>> {
+        match (field.shape, wire) {
+            (Shape::Map, _) => self.value(field.value, map_entry(wire)?.1),
+            // The server gives these their type, which protobuf has no field for.
+            (Shape::List, Wire::Bytes(claim)) if field.name == "volumeClaimTemplates" => {
+                self.object("v1", "PersistentVolumeClaim", claim)
+            }
+            _ => self.value(field.value, wire),
+        }
     }
 
     fn value(self, value: Type, wire: Wire<'_>) -> Option<Content<'_>> {

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use super::wire::Wire;
+
 pub(super) static TYPES: LazyLock<Types> = LazyLock::new(|| Types::parse(include_str!("types.txt")));
 
 pub(super) struct Types {
     /// Indexes into `messages`, by `apiVersion` and kind.
     pub(super) kinds: HashMap<(&'static str, &'static str), usize>,
+    /// Each one's fields are in order of number.
     pub(super) messages: Vec<Vec<Field>>,
     /// What every kind has.
     pub(super) only_metadata: [Field; 1],
@@ -70,12 +73,18 @@ impl Types {
                 _ => unreachable!("the table is generated"),
             }
         }
+        messages.iter_mut().for_each(|fields| fields.sort_by_key(|field| field.number));
         let metadata = Field::parse(&["1", "metadata", "one", "meta/v1.ObjectMeta"], &indexes);
         Self { kinds, messages, only_metadata: [metadata] }
     }
 }
 
 impl Field {
+    /// Whether JSON has no member for this value.
+    pub(super) fn leaves_out(&self, wire: Wire<'_>) -> bool {
+        self.shape == Shape::NonZero && matches!(wire, Wire::Number(0) | Wire::Bytes([]))
+    }
+
     fn parse(words: &[&'static str], messages: &HashMap<&str, usize>) -> Self {
         let shape = match words[2] {
             "nonzero" => Shape::NonZero,

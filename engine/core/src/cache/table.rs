@@ -120,8 +120,12 @@ impl Table {
 
     /// The likeliest to have the same labels and owners: the object's last version, and those with the nearest names.
     pub(crate) fn share_metadata(&self, envelope: &mut Envelope) {
-        let neighbours = [self.objects.get_prev(&envelope.key), self.objects.get_next(&envelope.key)];
-        neighbours.into_iter().flatten().for_each(|(_, neighbour)| envelope.share_with(&neighbour.envelope));
+        let before = self.objects.get_prev(&envelope.key);
+        if !before.is_some_and(|(_, before)| envelope.share_with(&before.envelope))
+            && let Some((_, after)) = self.objects.get_next(&envelope.key)
+        {
+            envelope.share_with(&after.envelope);
+        }
     }
 
     pub fn put(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
