@@ -1,7 +1,7 @@
 //! What earlier releases wrote must open, whole, in this one.
 //!
-//! `fixtures/format-N/` has a store, an archive of it, and what that release answered about them.
-//! They are never written again: a new format gets a new folder.
+//! Each folder of `fixtures/` has a store, an archive of it, and what their release answered about them.
+//! They are never written again: a new layout or a new version of frames gets a new folder.
 #![allow(clippy::unwrap_used)]
 
 use std::fs;

@@ -110,7 +110,8 @@ mod tests {
     fn maps(prefix: &str, count: usize, bytes: usize) -> Vec<Cached> {
         let feed = Arc::new(FeedSpec::default());
         let map = |number| {
-            let map = json!({"metadata": {"name": format!("{prefix}-{number}")}, "data": {"a": "x".repeat(bytes)}});
+            let (name, text) = (format!("{prefix}-{number}"), "x".repeat(bytes));
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": text}});
             let json = map.to_string();
             let Incoming { envelope, bytes } = Incoming::parse(&json, &feed).unwrap();
             let object = Arc::new(warmlog_store::Object::new(envelope, Body::Sensitive(Some(bytes.into()))));

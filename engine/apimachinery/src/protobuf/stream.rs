@@ -1,4 +1,4 @@
-//! A message's members one at a time, for decoding it into a type. Collecting them first takes twice as long.
+//! A message's members one at a time, for decoding it into a type. That saves collecting and moving them.
 //!
 //! It takes only what Go writes: known fields, in the order of their numbers.
 
