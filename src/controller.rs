@@ -16,7 +16,8 @@ use warmlog_engine::controller::{Action, Attempt, Departure, Failure, Reads, Rec
 use warmlog_runtime::{ControllerPlan, Source};
 use warmlog_store::Key;
 
-use crate::cache::{Decoded, key_of};
+use crate::cache::key_of;
+use crate::decoded::Decoded;
 use crate::error::BoxError;
 use crate::feed::{Feed, Object};
 use crate::scope::Link;

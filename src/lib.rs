@@ -44,6 +44,7 @@
 mod cache;
 mod client;
 mod controller;
+mod decoded;
 mod error;
 mod feed;
 mod listener;

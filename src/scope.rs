@@ -12,7 +12,7 @@ use warmlog_engine::driver::{Handle, Stopped};
 use warmlog_runtime::Wiring;
 use warmlog_store::record::Lane;
 
-use crate::cache::Decoded;
+use crate::decoded::Decoded;
 
 tokio::task_local!(static SCOPE: Scope);
 

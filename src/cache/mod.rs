@@ -1,6 +1,5 @@
 //! Typed reads of the cache.
 
-mod decoded;
 mod given;
 mod last_state;
 mod lookup;
@@ -16,7 +15,6 @@ use warmlog_engine::cache::{Cached, DecodeError, Indexer, Table};
 use warmlog_store::Key;
 
 use crate::feed::Object;
-pub(crate) use decoded::{DEFAULT_BUDGET, Decoded};
 use last_state::LastState;
 use lookup::Lookup;
 pub use metadata::{Metadata, MetadataCache, Owner};

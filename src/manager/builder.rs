@@ -14,8 +14,8 @@ use warmlog_kube::{Cluster, Connection, Inner, Layers};
 use warmlog_runtime::{LeasePlan, Plan};
 
 use super::Manager;
-use crate::cache::{DEFAULT_BUDGET, Decoded};
 use crate::client::recording_client;
+use crate::decoded::{DEFAULT_BUDGET, Decoded};
 use crate::error::Error;
 use crate::feed::parse;
 use crate::scope::Link;

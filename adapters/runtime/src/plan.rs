@@ -10,6 +10,7 @@ use warmlog_apimachinery::ResourceName;
 use warmlog_otel::DroppedLines;
 use warmlog_peer::PeerPlan;
 use warmlog_store::Retention;
+use warmlog_store::record::FeedSpec;
 
 use crate::{Binding, ControllerPlan, LeasePlan, ListenerPlan, Part, SeedPlan, Source};
 
@@ -78,6 +79,16 @@ impl Plan {
 
     pub(crate) fn listeners(&self) -> impl Iterator<Item = &ListenerPlan> {
         self.parts().flat_map(|part| &part.listeners)
+    }
+
+    /// Whether a feed of an earlier run needs no rights that this run may lack, as far as can be told without the server.
+    pub(crate) fn may_watch(&self, feed: &FeedSpec) -> bool {
+        let covers = |source: &Source| match &feed.namespace {
+            None => !feed.resource.namespaced || (source.namespaces.is_empty() && source.namespace_selector.is_none()),
+            Some(name) => source.namespace_selector.is_some() || source.namespaces.iter().any(|it| it.as_str() == name),
+        };
+        let is_named = |source: &Source| source.resource.find([&feed.resource]).is_some();
+        self.serves_clients() || self.sources().any(|source| is_named(source) && covers(source))
     }
 
     pub(crate) fn has_gateway(&self) -> bool {

@@ -17,7 +17,7 @@ use warmlog_kube::{Cluster, Connection, give_head_start, identify_cluster};
 use warmlog_otel::{Metrics, Span, Telemetry};
 use warmlog_peer::{Hello, Peers};
 use warmlog_store::record::EpochCause;
-use warmlog_store::{Keyring, Lock, Log, Opened, Preloaded, Retention, Store, Time};
+use warmlog_store::{Cursor, Keyring, Lock, Log, Opened, Preloaded, Retention, Store, Time};
 
 use crate::check::{self, Checked};
 use crate::endpoints::Endpoints;
@@ -73,7 +73,9 @@ pub async fn start(
     endpoints.publish(&plan, &metrics).await?;
 
     let (checked, preloaded) = if held.is_some() && blocking(&store, |store| store.has_log()).await? {
-        tokio::spawn(give_head_start(cluster.clone(), blocking(&store, |store| Ok(store.cursors())).await?));
+        let mut cursors = blocking(&store, |store| Ok(store.cursors())).await?;
+        cursors.retain(|Cursor { spec, .. }| plan.may_watch(spec) && !(spec.sensitive && keys.is_empty()));
+        tokio::spawn(give_head_start(cluster.clone(), cursors));
         tokio::join!(check::restart(&plan, &cluster, &store), preload(&store, held, keys))
     } else {
         (Ok(Some(check::first_start(&plan, &cluster).await?)), preload(&store, held, keys).await)

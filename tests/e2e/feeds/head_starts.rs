@@ -1,5 +1,6 @@
 //! The watch that waits for a bookmark during the restore. The feed's own watches are silenced, so only it can bring one.
 
+use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -66,4 +67,17 @@ async fn its_bookmark_skips_no_event_that_the_feed_has_not_had() {
     run.wait_for("ready after").await;
     assert!(scene.is_in_step("configmaps").await);
     assert_has(&run.log(), &["caught up on 1 missed event"]);
+}
+
+#[tokio::test]
+async fn a_feed_that_the_run_does_not_want_gets_none() {
+    let (scene, proxy) = killed_with_a_large_store("head-start-unwanted").await;
+    let (seen, watches) = mpsc::channel();
+    proxy.set_rule(move |url| {
+        let _ = url.contains("watch=true").then(|| seen.send(url.to_owned()));
+        None
+    });
+    scene.warmlog.run("--watch cm --namespace default").await;
+    let watches = Vec::from_iter(watches.try_iter());
+    assert!(!watches.is_empty() && watches.iter().all(|url| url.contains("/namespaces/default/")), "{watches:?}");
 }

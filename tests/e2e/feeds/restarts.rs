@@ -244,7 +244,9 @@ async fn a_damaged_store_is_set_aside_and_rebuilt() {
     let database = scene.warmlog.store().join("log-1.v1/0000000001/tail/db");
     let mut bytes = fs::read(&database).unwrap();
     bytes[600..700].fill(0xAA);
-    fs::write(database, bytes).unwrap();
+    fs::write(&database, bytes).unwrap();
+    // So short a log has a whole copy here.
+    fs::remove_file(database.with_file_name("unflushed")).unwrap();
 
     let run = scene.warmlog.run(&args).await;
     assert_has(&run.log(), &["ERROR the store is damaged", "set-aside"]);

@@ -213,6 +213,10 @@ async fn a_streaming_list_needs_no_bookmark_if_the_metadata_is_unchanged_and_nev
     let (objects, end) = watch.initial_events().await;
     assert!(watch.is_local && objects.len() == 2 && end.version >= later.as_str().unwrap().parse().unwrap());
 
+    // A list that waits for a bookmark in vain does not end the comparing.
+    List::get(&gateway, &gate.url(&format!("configmaps?resourceVersion={}", end.version)), JSON).await;
+    assert!(Watch::open(&gateway, &url(&later), JSON).await.is_local);
+
     // The feed is on a silent watch by now, and hears of nothing.
     let changed = gate.api.patch(&gate.url("configmaps/map-0000"), json!({"data": {"new": "value"}})).await;
     assert!(!Watch::open(&gateway, &url(&changed["metadata"]["resourceVersion"]), JSON).await.is_local);

@@ -109,7 +109,7 @@ async fn ignoring_a_path_hides_no_change_to_a_secret_and_a_selector_is_told_of()
 
 #[tokio::test]
 async fn a_tree_has_every_generation() {
-    let (scene, _) = Scene::shared("generations").await;
+    let (scene, _) = Scene::shared("deep-tree").await;
     // Each is listed before its owner.
     let mut owner = scene.create_map("z", json!({})).await;
     for name in ('o'..'z').rev() {

@@ -20,7 +20,10 @@ fn read<K: Object<DynamicType = ()>>(scene: &Scene, cache: &Cache<K>, name: &str
 #[tokio::test]
 async fn a_read_shares_the_last_ones_object_until_it_changes_but_never_a_secret() {
     let (scene, _) = Scene::shared("decoded").await;
-    scene.create_config_maps(2).await;
+    // An empty one has no managedFields.
+    for name in ["map-0000", "map-0001"] {
+        scene.create_map(name, json!({"a": "b"})).await;
+    }
     scene.api.create(&scene.url("secrets"), json!({"metadata": {"name": "key"}})).await;
     let mut manager = scene.manager().await;
     let maps = manager.cache(scene.feed::<ConfigMap>());

@@ -166,9 +166,11 @@ impl Reading<'_> {
             (compares && latest(&cluster, &spec, false).await.ok()? >= target).then_some(())?;
             warmlog_kube::unchanged_at(&cluster, &table).await.filter(|version| *version >= target)
         };
+        // Either may fail while the other can still succeed.
         tokio::select! {
-            reached = self.by_a_bookmark(target) => at_its_version(reached?),
+            Ok(reached) = self.by_a_bookmark(target) => at_its_version(reached),
             Some(version) = compared => Ok((table, version)),
+            else => Err(Upstream::NotCaughtUp),
         }
     }
 

@@ -25,8 +25,9 @@ pub struct Samples {
 pub(super) struct Training {
     first: Samples,
     seen: usize,
-    /// The share of their size that bodies kept at the last trial. With none in this run, the first that is measured.
-    accepted: Option<f64>,
+    /// The share of their size that bodies kept at the last trial. It starts at zero, so each run has one trial: the first
+    /// page may be like no other, and objects may have changed while the process was down.
+    accepted: f64,
     stage: Stage,
 }
 
@@ -70,8 +71,7 @@ impl Training {
         packer: &mut Packer,
     ) -> Option<Arc<Dictionary>> {
         match current.as_slice().len() {
-            // The first page may be of one namespace and like no other, so a trial follows whatever is measured.
-            0 => self.first.add(bodies).map(Arc::new).inspect(|_| self.accepted = Some(0.0)),
+            0 => self.first.add(bodies).map(Arc::new),
             MAX_DICTIONARIES.. => None,
             _ => bodies.find_map(|body| self.review(sample(body), current, packer)),
         }
@@ -83,11 +83,8 @@ impl Training {
             _ if !self.seen.is_multiple_of(STRIDE) => {}
             Stage::Measuring(sizes) => {
                 sizes.add(body, current, packer);
-                if sizes.count == SAMPLES_TO_TRAIN {
-                    let share = mem::take(sizes).share();
-                    if share > *self.accepted.get_or_insert(share) * WORTHWHILE {
-                        self.stage = Stage::Sampling(Vec::new());
-                    }
+                if sizes.count == SAMPLES_TO_TRAIN && mem::take(sizes).share() > self.accepted * WORTHWHILE {
+                    self.stage = Stage::Sampling(Vec::new());
                 }
             }
             Stage::Sampling(samples) => {
@@ -113,13 +110,13 @@ impl Training {
             samples.iter().skip(1).step_by(2).for_each(|body| sizes.add(body, dictionaries, packer));
             sizes.share()
         };
-        let now = *self.accepted.insert(share_with(current));
+        self.accepted = share_with(current);
         let candidate = Arc::new(Dictionary::train(&Vec::from_iter(samples.iter().step_by(2)))?);
         let mut renewed = current.clone();
         renewed.push(candidate.clone());
         let then = share_with(&renewed);
-        (then * WORTHWHILE <= now).then(|| {
-            self.accepted = Some(then);
+        (then * WORTHWHILE <= self.accepted).then(|| {
+            self.accepted = then;
             candidate
         })
     }
@@ -188,6 +185,14 @@ mod tests {
     fn a_first_page_that_is_like_no_other_does_not_decide() {
         let mut feed = Feed::default();
         feed.take(500, 1, 20);
+        assert!(feed.take(7000, 2, 20) < 100);
+    }
+
+    #[test]
+    fn a_dictionary_that_went_stale_before_a_restart_is_replaced() {
+        let mut feed = Feed::default();
+        feed.take(10_000, 1, 20);
+        feed.training = Training::default();
         assert!(feed.take(7000, 2, 20) < 100);
     }
 

@@ -38,7 +38,7 @@ impl Feed {
         // Only a narrow feed is kept from the last event, and so may be owed a bookmark that does not come.
         let spec = &sink.table().spec;
         let may_be_stuck = spec.namespace.is_some() || spec.is_filtered() || watching.idle_rounds > 0;
-        let nudge = short && watching.proof.is_some() && may_be_stuck;
+        let nudge = short && may_be_stuck;
         self.enter(Phase::Watching(Watching { short, timeout, ..watching }), Request::Watch { from, timeout, nudge })
     }
 

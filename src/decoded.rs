@@ -92,7 +92,7 @@ impl Decoded {
     }
 
     /// Whether the budget could have room for this many objects.
-    pub(super) fn could_hold<K>(&self, count: usize) -> bool {
+    pub(crate) fn could_hold<K>(&self, count: usize) -> bool {
         count <= self.kept.len() && (count * size_of::<K>()) as u64 <= self.kept.capacity()
     }
 }
