@@ -24,6 +24,10 @@ fn damage_gives_a_reported_prefix_and_never_a_wrong_state() {
     for seed in 0..48 {
         let mut rig = Rig::new(seed);
         let last = written(&mut rig);
+        // It holds the whole of so short a tail, and so mends any damage to sled.
+        if seed % 4 > 0 {
+            fs::remove_file(rig.generation(2).join("tail/unflushed")).unwrap();
+        }
         let files = contents(&rig.generation(2));
         let (path, bytes) =
             rig.rng.choice(files.iter().filter(|(_, bytes)| !bytes.is_empty()).collect::<Vec<_>>()).unwrap();
