@@ -284,7 +284,7 @@ impl<K: Object, Ctx, E: Into<BoxError>> Logic<K, Ctx, E> {
         let undecodable = |error: DecodeError| {
             if attempt.has_successor() { Failure::from(error).then(Action::await_change()) } else { error.into() }
         };
-        let object: Arc<K> = decoded.get(cached, Some(*lane)).map_err(undecodable)?;
+        let object: Arc<K> = decoded.reading(Some(*lane)).get(cached).map_err(undecodable)?;
         let result = match departure.zip(self.on_removed.as_ref()) {
             Some((departure, handler)) => {
                 handler(object.clone(), departure, self.context.clone()).await.map(|()| Action::await_change())

@@ -2,12 +2,11 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashSet;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Weak};
 
+use lru::LruCache;
 use parking_lot::Mutex;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use warmlog_engine::cache::{Cached, DecodeError};
 use warmlog_store::record::Lane;
 
@@ -22,12 +21,17 @@ const REMEMBERED_READS: usize = 14_000;
 type Slot = u64;
 
 pub(crate) struct Decoded {
-    kept: Cache<Slot, Kept, BySize>,
-    read_in_a_sweep: Mutex<HashSet<Slot, DefaultHashBuilder>>,
-    hasher: DefaultHashBuilder,
+    budget: u64,
+    shelf: Mutex<Shelf>,
+    read_in_a_sweep: Mutex<HashSet<Slot>>,
+    hasher: RandomState,
 }
 
-#[derive(Clone)]
+struct Shelf {
+    kept: LruCache<Slot, Kept>,
+    bytes: u64,
+}
+
 struct Kept {
     /// The version that was decoded. While this is held, no other can have its address.
     source: Weak<warmlog_store::Object>,
@@ -35,13 +39,12 @@ struct Kept {
     bytes: u64,
 }
 
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<Slot, Kept> for BySize {
-    fn weight(&self, _: &Slot, kept: &Kept) -> u64 {
-        kept.bytes
-    }
+/// One read of any number of objects.
+pub(crate) struct Reading<'a> {
+    decoded: &'a Decoded,
+    lane: Option<Lane>,
+    /// What is left of the budget. A larger read would push out its own first objects, and never find one again.
+    room: u64,
 }
 
 impl Default for Decoded {
@@ -51,36 +54,25 @@ impl Default for Decoded {
 }
 
 impl Decoded {
-    pub(crate) fn with_budget(bytes: u64) -> Self {
-        // Shards would split the budget, and leave no room for a large object.
-        let mut options = OptionsBuilder::new();
-        options.shards(1).weight_capacity(bytes);
-        // By default, objects that are read in turn never displace older ones if they take over half of the budget.
-        let options = options.hot_allocation(0.5).ghost_allocation(1.0).build().expect("it has a capacity");
-        Self {
-            kept: Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default()),
-            read_in_a_sweep: Mutex::default(),
-            hasher: DefaultHashBuilder::default(),
-        }
+    pub(crate) fn with_budget(budget: u64) -> Self {
+        let shelf = Mutex::new(Shelf { kept: LruCache::unbounded(), bytes: 0 });
+        Self { budget, shelf, read_in_a_sweep: Mutex::default(), hasher: RandomState::new() }
     }
 
     /// `lane` is that of the attempt that reads. A sweep reads most objects once, so it keeps only those that it reads again.
-    pub(crate) fn get<K: Object>(&self, cached: &Cached, lane: Option<Lane>) -> Result<Arc<K>, DecodeError> {
-        // Its values must not stay in memory after it is deleted.
-        if cached.feed.sensitive {
-            return cached.decode().map(Arc::new);
-        }
-        let slot = self.hasher.hash_one((TypeId::of::<K>(), Arc::as_ptr(&cached.feed), &cached.envelope().key));
-        let kept = self.kept.get(&slot).filter(|kept| kept.source.as_ptr() == Arc::as_ptr(&cached.object));
-        if let Some(object) = kept.and_then(|kept| kept.object.downcast().ok()) {
-            return Ok(object);
-        }
-        let object: Arc<K> = Arc::new(cached.decode()?);
-        if lane != Some(Lane::Sweep) || self.is_read_again(slot) {
-            let bytes = (size_of::<K>() + size_of::<warmlog_store::Object>() + cached.decoded_size()) as u64;
-            self.kept.insert(slot, Kept { source: Arc::downgrade(&cached.object), object: object.clone(), bytes });
-        }
-        Ok(object)
+    pub(crate) fn reading(&self, lane: Option<Lane>) -> Reading<'_> {
+        Reading { decoded: self, lane, room: self.budget }
+    }
+
+    /// Whether this many objects could all be kept now.
+    pub(crate) fn could_hold(&self, count: usize) -> bool {
+        count <= self.shelf.lock().kept.len()
+    }
+
+    fn find<K: Object>(&self, slot: Slot, cached: &Cached) -> Option<(Arc<K>, u64)> {
+        let mut shelf = self.shelf.lock();
+        let kept = shelf.kept.get(&slot).filter(|kept| kept.source.as_ptr() == Arc::as_ptr(&cached.object))?;
+        Some((kept.object.clone().downcast().ok()?, kept.bytes))
     }
 
     fn is_read_again(&self, slot: Slot) -> bool {
@@ -90,10 +82,45 @@ impl Decoded {
         }
         !read.insert(slot)
     }
+}
 
-    /// Whether the budget could have room for this many objects.
-    pub(crate) fn could_hold<K>(&self, count: usize) -> bool {
-        count <= self.kept.len() && (count * size_of::<K>()) as u64 <= self.kept.capacity()
+impl Shelf {
+    /// Gives those that had to go, since freeing them is too slow to do under the lock.
+    fn put(&mut self, slot: Slot, kept: Kept, budget: u64) -> Vec<Kept> {
+        self.bytes += kept.bytes;
+        let mut gone = Vec::from_iter(self.kept.put(slot, kept).inspect(|old| self.bytes -= old.bytes));
+        while self.bytes > budget
+            && let Some((_, oldest)) = self.kept.pop_lru()
+        {
+            self.bytes -= oldest.bytes;
+            gone.push(oldest);
+        }
+        gone
+    }
+}
+
+impl Reading<'_> {
+    pub(crate) fn get<K: Object>(&mut self, cached: &Cached) -> Result<Arc<K>, DecodeError> {
+        // Its values must not stay in memory after it is deleted.
+        if cached.feed.sensitive {
+            return cached.decode().map(Arc::new);
+        }
+        let decoded = self.decoded;
+        let slot = decoded.hasher.hash_one((TypeId::of::<K>(), Arc::as_ptr(&cached.feed), &cached.envelope().key));
+        if let Some((object, bytes)) = decoded.find(slot, cached) {
+            self.room = self.room.saturating_sub(bytes);
+            return Ok(object);
+        }
+        let object: Arc<K> = Arc::new(cached.decode()?);
+        if self.room > 0 && (self.lane != Some(Lane::Sweep) || decoded.is_read_again(slot)) {
+            let bytes = (size_of::<K>() + size_of::<warmlog_store::Object>() + cached.decoded_size()) as u64;
+            if bytes <= self.room {
+                let kept = Kept { source: Arc::downgrade(&cached.object), object: object.clone(), bytes };
+                let _gone = decoded.shelf.lock().put(slot, kept, decoded.budget);
+            }
+            self.room = self.room.saturating_sub(bytes);
+        }
+        Ok(object)
     }
 }
 
@@ -120,19 +147,28 @@ mod tests {
         (0..count).map(map).collect()
     }
 
-    /// How many of them are still kept once all have been read.
-    fn read_in_turn(decoded: &Decoded, maps: &[Cached]) -> usize {
-        let read = Vec::from_iter(maps.iter().map(|map| Arc::downgrade(&decoded.get::<ConfigMap>(map, None).unwrap())));
-        read.iter().filter(|map| map.strong_count() > 0).count()
+    /// Reads them all, and gives those that are kept.
+    fn read(decoded: &Decoded, maps: &[Cached]) -> Vec<Arc<ConfigMap>> {
+        let mut reading = decoded.reading(None);
+        let read = Vec::from_iter(maps.iter().map(|map| Arc::downgrade(&reading.get(map).unwrap())));
+        read.iter().filter_map(Weak::upgrade).collect()
     }
 
     #[test]
-    fn objects_that_fit_the_budget_displace_those_that_are_read_no_more() {
-        for (count, bytes) in [(800, 10_000), (4, 2_400_000)] {
-            let decoded = Decoded::with_budget(12_000_000);
-            let (old, new) = (maps("old", count, bytes), maps("new", 800, 10_000));
-            assert!((0..3).all(|_| read_in_turn(&decoded, &old) == count));
-            assert!((0..10).any(|_| read_in_turn(&decoded, &new) == new.len()), "after {count} of {bytes} bytes");
+    fn objects_that_fit_the_budget_displace_older_ones_at_once() {
+        for (count, bytes) in [(80, 10_000), (4, 240_000)] {
+            let decoded = Decoded::with_budget(1_200_000);
+            let old = maps("old", count, bytes);
+            assert!((0..3).all(|_| read(&decoded, &old).len() == count));
+            assert_eq!(read(&decoded, &maps("new", 80, 10_000)).len(), 80);
         }
+    }
+
+    #[test]
+    fn a_read_past_the_budget_finds_its_first_objects_again() {
+        let (decoded, maps) = (Decoded::with_budget(550_000), maps("a", 20, 100_000));
+        let (first, again) = (read(&decoded, &maps), read(&decoded, &maps));
+        assert!(first.len() == 5 && first.iter().zip(&again).all(|(first, again)| Arc::ptr_eq(first, again)));
+        assert!(read(&Decoded::with_budget(0), &maps).is_empty());
     }
 }

@@ -86,7 +86,7 @@ impl<K: Object> Cache<K> {
         }
         let objects = self.decode(&self.bodies(&all, &tables))?;
         if let Objects::Recorded(recorded) = &self.objects
-            && recorded.link.decoded().could_hold::<K>(objects.len())
+            && recorded.link.decoded().could_hold(objects.len())
             && tables.iter().all(|table| !table.spec.sensitive)
         {
             self.last_state.set(&tables, &objects);
@@ -160,12 +160,12 @@ impl<K: Object> Cache<K> {
     }
 
     fn decode_each(&self, found: &[Cached]) -> impl Iterator<Item = Result<Arc<K>, DecodeError>> {
-        let kept = match &self.objects {
-            Objects::Recorded(recorded) => Some((recorded.link.decoded(), recorded.link.lane())),
+        let mut reading = match &self.objects {
+            Objects::Recorded(recorded) => Some(recorded.link.decoded().reading(recorded.link.lane())),
             Objects::Given(_) => None,
         };
-        found.iter().map(move |cached| match kept {
-            Some((decoded, lane)) => decoded.get(cached, lane),
+        found.iter().map(move |cached| match &mut reading {
+            Some(reading) => reading.get(cached),
             None => cached.decode().map(Arc::new),
         })
     }
